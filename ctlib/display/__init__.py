@@ -1,0 +1,3 @@
+"""Plots and sliders."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Generators and encoders."""
+
+__all__: list[str] = []

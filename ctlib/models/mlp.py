@@ -1,0 +1,43 @@
+"""Networks for toy data."""
+
+import torch
+from torch import Tensor, nn
+
+from ctlib.transport.navigators import dense_layers
+
+
+class Generator(nn.Sequential):
+    """Layers that turn standard normal noise of shape ``(n, latent_dim)`` into samples."""
+
+    def __init__(self, latent_dim: int, *layers: nn.Module) -> None:
+        super().__init__(*layers)
+        self.latent_dim = latent_dim
+
+
+def mlp_generator(
+    dim: int,
+    latent_dim: int = 50,
+    widths: tuple[int, ...] = (100, 50),
+    batch_norm: bool = True,
+    slope: float = 0.1,
+) -> Generator:
+    """A dense generator. The defaults give Table 5(a)."""
+    return Generator(latent_dim, *dense_layers([latent_dim, *widths, dim], batch_norm, slope))
+
+
+def mlp_encoder(
+    dim: int, features: int = 10, hidden: int = 100, batch_norm: bool = False, slope: float = 0.1
+) -> nn.Sequential:
+    """The feature encoder of Table 5(b)."""
+    return dense_layers([dim, hidden, hidden // 2, features], batch_norm, slope)
+
+
+class Scale(nn.Module):
+    """Multiplies by ``e^(theta / 2)``, which turns noise into the ``N(0, e^theta)`` of eq. (6)."""
+
+    def __init__(self, theta: float) -> None:
+        super().__init__()
+        self.theta = nn.Parameter(torch.tensor(float(theta)))
+
+    def forward(self, noise: Tensor) -> Tensor:
+        return noise * torch.exp(self.theta / 2)

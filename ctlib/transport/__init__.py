@@ -1,0 +1,3 @@
+"""The loss and the navigators. Its public names are exported by ctlib."""
+
+__all__: list[str] = []
