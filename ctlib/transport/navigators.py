@@ -34,14 +34,17 @@ class MLPNavigator(nn.Module):
         hidden: Width of the first layer. The paper uses 100 for toy data and 512 for images.
         batch_norm: Normalise over all pairs, as Table 5 does and the authors' code does not.
             Each pair's distance then depends on the rest of the batch.
+        slope: Of the leaky ReLUs: 0.1 in the paper, 0.01 in the authors' code.
     """
 
-    def __init__(self, dim: int, hidden: int = 100, batch_norm: bool = False) -> None:
+    def __init__(
+        self, dim: int, hidden: int = 100, batch_norm: bool = False, *, slope: float = 0.1
+    ) -> None:
         super().__init__()
         if dim < 1 or hidden < 2:
             raise ValueError(f"dim must be at least 1 and hidden at least 2, not {dim}, {hidden}")
         self.dim = dim
-        self.layers = dense_layers([dim, hidden, hidden // 2, 1], batch_norm)
+        self.layers = dense_layers([dim, hidden, hidden // 2, 1], batch_norm, slope)
 
     def forward(self, squared: Tensor) -> Tensor:
         if squared.shape[-1] != self.dim:
@@ -55,7 +58,7 @@ class MLPNavigator(nn.Module):
         return distance.reshape(*squared.shape[:-1], 1)
 
 
-def dense_layers(widths: list[int], batch_norm: bool, slope: float = 0.1) -> nn.Sequential:
+def dense_layers(widths: list[int], batch_norm: bool, slope: float) -> nn.Sequential:
     """Table 5's pattern: dense, batch norm and leaky ReLU, then a linear last layer."""
     layers = nn.Sequential()
     for inputs, outputs in pairwise(widths[:-1]):

@@ -1,0 +1,3 @@
+from ctlib.cli import app
+
+app(prog_name="ctlib")

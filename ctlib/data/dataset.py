@@ -1,0 +1,48 @@
+"""A data set held in memory, and its passage to and from a network's units."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """Points or uint8 images. A network sees ``(items - centre) / scale``."""
+
+    name: str
+    items: NDArray[Any]
+    centre: NDArray[np.float64] | float = 0.0
+    scale: NDArray[np.float64] | float = 1.0
+    labels: NDArray[np.int64] | None = None
+    axes: tuple[str, ...] = ("x", "y")
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes with what a network is shown, and not with the file's name or layout."""
+        digest = hashlib.sha256(repr(self.items.shape).encode())
+        for part in (self.items, self.centre, self.scale):
+            digest.update(np.ascontiguousarray(part).data)
+        return digest.hexdigest()[:16]
+
+    def describe(self) -> dict[str, Any]:
+        return {"name": self.name, "shape": list(self.items.shape), "fingerprint": self.fingerprint}
+
+    def standardise(self, items: NDArray[Any]) -> NDArray[np.float64]:
+        # A constant column has scale 0: it is 0 to the network, and `restore` gives it back.
+        return (items - self.centre) / np.where(self.scale, self.scale, 1.0)
+
+    def batch(self, indices: NDArray[np.int64]) -> Tensor:
+        return torch.from_numpy(self.standardise(self.items[indices])).float()
+
+    def restore(self, outputs: Tensor) -> NDArray[Any]:
+        """A generator's outputs, in the data's own units and type."""
+        values = outputs.cpu().double().numpy() * self.scale + self.centre
+        if self.items.dtype == np.uint8:
+            return values.round().clip(0, 255).astype(np.uint8)
+        return values

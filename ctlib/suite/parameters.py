@@ -1,0 +1,112 @@
+"""Notebook parameters: presets fill in what is unset, and every value is checked."""
+
+import difflib
+from pathlib import PurePath
+from typing import Annotated, Any, Literal, Self, get_args
+
+import torch
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
+
+from ctlib.data.digits import DIGIT_SETS
+from ctlib.data.toy import TOYS_2D
+from ctlib.errors import UserError
+
+Preset = Literal["smoke", "quick", "cpu", "gpu", "paper"]
+PRESETS: tuple[Preset, ...] = get_args(Preset)
+Rate = Annotated[float, Field(gt=0, le=1e6)]
+Beta = Annotated[float, Field(ge=0, lt=1)]
+Steps = Annotated[int, Field(le=10**8)]
+LogVariance = Annotated[float, Field(ge=-30, le=30)]
+MAX_SEED = 2**32 - 1
+
+
+class Parameters(BaseModel):
+    """What every notebook takes. Each experiment extends it."""
+
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+    preset: Preset = "quick"
+    seed: int = Field(0, ge=0, le=MAX_SEED)
+    repeats: int = Field(1, ge=1, le=100)
+    device: str = Field("auto", validate_default=True)
+    output_dir: str | None = Field(None, min_length=1)
+    rho: float = Field(0.5, ge=0, le=1)
+    batch_size: int
+    steps: Steps = Field(ge=1)
+    sweep: bool = False
+
+    @classmethod
+    def preset_values(cls, preset: Preset, dataset: str | None) -> dict[str, Any]:
+        raise NotImplementedError
+
+    @classmethod
+    def resolve(cls, given: dict[str, Any]) -> Self:
+        """Check ``given``, in which None means unset, and complete it from its preset."""
+        for name in given.keys() - cls.model_fields.keys():
+            close = difflib.get_close_matches(name.lower(), cls.model_fields, n=1)
+            fix = f"did you mean {close[0]}?" if close else f"use {', '.join(cls.model_fields)}"
+            raise UserError(f"there is no parameter called {name}: {fix}")
+        values = {name: _tidy(name, value) for name, value in given.items() if value is not None}
+        preset = values.get("preset", "quick")
+        if preset not in PRESETS:
+            raise UserError(f"preset is {preset!r}: choose from {', '.join(PRESETS)}")
+        try:
+            return cls(**cls.preset_values(preset, values.get("dataset")) | values)
+        except ValidationError as error:
+            raise UserError("; ".join(map(_explain, error.errors()))) from None
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.repeats)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _no_truth_values_as_numbers(cls, value: Any, info: ValidationInfo) -> Any:
+        if isinstance(value, bool) and cls.model_fields[str(info.field_name)].annotation is not bool:
+            raise ValueError("it should not be a truth value")
+        return value
+
+    @field_validator("device")
+    @classmethod
+    def _available(cls, device: str) -> str:
+        cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+        choices = ["cpu", *(["cuda", *cards] if cards else [])]
+        choices += ["mps"] if torch.backends.mps.is_available() else []
+        if device == "auto":
+            return "cuda" if cards else "cpu"
+        if device not in choices:
+            raise ValueError(f"on this machine it should be one of auto, {', '.join(choices)}")
+        return device
+
+
+class NetworkParameters(Parameters):
+    """What a notebook takes if it trains a generator network with CT."""
+
+    dataset: str = Field(min_length=1)
+    navigator: Literal["gaussian", "mlp"] = "gaussian"
+    navigator_batch_norm: bool = False
+    log_variance: LogVariance = 0.0
+    learning_rate: Rate
+    navigator_rate: float = Field(ge=0, le=1e6)
+    decay_steps: Steps = Field(0, ge=0)
+    beta1: Beta
+    beta2: Beta = 0.99
+    slope: float = Field(0.1, ge=0, le=1)
+
+
+def _tidy(name: str, value: Any) -> Any:
+    """Paths become text, and names lose their letter case."""
+    if isinstance(value, PurePath):
+        return str(value)
+    if not isinstance(value, str):
+        return value
+    lower = value.strip().lower()
+    is_name = name in ("preset", "device", "navigator", "backbone")
+    return lower if is_name or (name == "dataset" and lower in TOYS_2D + DIGIT_SETS) else value
+
+
+def _explain(error: Any) -> str:
+    reason = error["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
+    return f"{error['loc'][0]} is {error['input']!r}: {reason}" if error["loc"] else reason

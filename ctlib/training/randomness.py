@@ -1,0 +1,45 @@
+"""Randomness as a function of the seed and the step, so a checkpoint has none to store."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+from functools import lru_cache
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+
+class Stream(IntEnum):
+    WEIGHTS = 0
+    ORDER = 1
+    STEP = 2
+    SAMPLES = 3
+
+
+@contextmanager
+def seeded(device: torch.device, seed: int, stream: Stream, index: int = 0) -> Iterator[None]:
+    """Seed torch for a block, then give the caller's random state back."""
+    value = int(np.random.SeedSequence([seed, stream, index]).generate_state(1)[0])
+    cards = [device.index or 0] if device.type == "cuda" else []
+    with torch.random.fork_rng(cards, device_type="cuda"):
+        torch.default_generator.manual_seed(value)
+        for card in cards:
+            torch.cuda.default_generators[card].manual_seed(value)
+        yield
+
+
+def batch_indices(seed: int, number: int, batch_size: int, count: int) -> NDArray[np.int64]:
+    """Batch ``number`` of an endless row of shuffled epochs. A batch may span several."""
+    start = number * batch_size
+    epochs = range(start // count, (start + batch_size - 1) // count + 1)
+    parts = [
+        _shuffled(seed, epoch, count)[max(start - epoch * count, 0) :][:batch_size]
+        for epoch in epochs
+    ]
+    return np.concatenate(parts)[:batch_size]
+
+
+@lru_cache(maxsize=2)
+def _shuffled(seed: int, epoch: int, count: int) -> NDArray[np.int64]:
+    return np.random.default_rng([seed, Stream.ORDER, epoch]).permutation(count)
