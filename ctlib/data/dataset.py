@@ -33,6 +33,10 @@ class Dataset:
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "shape": list(self.items.shape), "fingerprint": self.fingerprint}
 
+    def sample(self, count: int) -> NDArray[Any]:
+        """At most ``count`` items, always the same ones, in shuffled order."""
+        return self.items[np.random.default_rng(0).permutation(len(self.items))[:count]]
+
     def standardise(self, items: NDArray[Any]) -> NDArray[np.float64]:
         # A constant column has scale 0: it is 0 to the network, and `restore` gives it back.
         return (items - self.centre) / np.where(self.scale, self.scale, 1.0)

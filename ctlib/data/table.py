@@ -18,7 +18,9 @@ from ctlib.errors import UserError
 # In order of trust: commas and spaces also occur inside numbers.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 PREVIEW_ROWS = 200
-SUMMARY = re.compile(r"(grand |sub)?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
+# A comment or a summary, but not a spreadsheet's #N/A or #DIV/0!, which stands for a value.
+NOTE = re.compile(r"#(?!N/A|\S+[!?]$).*|((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
+WORD = re.compile(r"(?!(na|n/a|nan|inf|null|none)$)[^\W\d]", re.IGNORECASE)
 
 
 class Row(NamedTuple):
@@ -83,44 +85,39 @@ def _score(rows: list[Row]) -> float:
 
 def _split(rows: list[Row]) -> tuple[Row, list[Row]]:
     """The header, which is empty if there is none, and the rows of the table itself."""
-    layouts = Counter(tuple(row.numeric) for row in rows[:PREVIEW_ROWS])
+    layouts = Counter(tuple(row.numeric) for row in rows[:PREVIEW_ROWS] if not _is_note(row))
     numeric = next((layout for layout, _ in layouts.most_common() if len(layout) >= 2), None)
     if numeric is None:
         raise UserError("no row has two numbers; save a CSV with a point on each row")
 
-    def holds_data(row: Row) -> bool:
-        if row.cells[0].startswith("#") or any(SUMMARY.fullmatch(cell) for cell in row.cells):
-            return False
-        filled = [row.cell(column) for column in numeric]
-        # Beside a word, as in "Year,2024" or "x,y,2024", a number is a caption.
-        words = [cell for cell in filled if cell and not is_number(cell) and not _missing(cell)]
-        return any(map(is_number, filled)) and (not words or first is not None)
+    def has_number(row: Row) -> bool:
+        return not _is_note(row) and any(is_number(row.cell(column)) for column in numeric)
 
-    first = None
-    first = next((i for i, row in enumerate(rows) if holds_data(row)), 0)
-    last = next(i for i in range(len(rows), first, -1) if i == first + 1 or holds_data(rows[i - 1]))
-    above, body = rows[:first], rows[first:last]
-    if body[0].cells in _default_headers(len(body[0].cells)) and _fractional(body[1:]):
+    def has_word(row: Row) -> bool:
+        return any(WORD.match(row.cell(column)) for column in numeric)
+
+    # Above the table, a number beside a word is a title or a header, such as "Year,2024".
+    first = next(i for i, row in enumerate(rows) if has_number(row) and not has_word(row))
+    last = next(i for i in reversed(range(len(rows))) if has_number(rows[i]))
+    above, body = rows[:first], rows[first : last + 1]
+    if _is_pandas_header(body[0], body[1:]):
         return Row(0, []), body[1:]
-    headers = [row for row in above if all(row.cell(column) for column in numeric[1:])]
-    header = headers[-1] if headers else Row(0, [])
-    body = [row for row in body if row.cells != header.cells and not row.cells[0].startswith("#")]
+    headers = (row for row in reversed(above) if all(row.cell(i) for i in numeric[1:]))
+    header = next(headers, Row(0, []))
+    body = [row for row in body if row.cells != header.cells and not _is_note(row)]
     return Row(header.line, [cell.lstrip("# ") for cell in header.cells]), body
 
 
-def _missing(cell: str) -> bool:
-    return cell.casefold().lstrip("#+-") in ("", "na", "n/a", "nan", "inf", "null", "none")
+def _is_note(row: Row) -> bool:
+    first = next(filter(None, row.cells))
+    return bool(NOTE.fullmatch(first))
 
 
-def _default_headers(width: int) -> list[list[str]]:
-    """What pandas writes above unnamed columns, with and without its index."""
-    numbers = [str(i) for i in range(width)]
-    return [numbers, ["", *numbers[:-1]]]
-
-
-def _fractional(rows: list[Row]) -> bool:
-    """Whether the last column never holds a bare integer, so that one above it is no point."""
-    return bool(rows) and not any(row.cells[-1].lstrip("-").isdigit() for row in rows)
+def _is_pandas_header(row: Row, below: list[Row]) -> bool:
+    """pandas calls unnamed columns 0 and 1. Where all else has decimals, that is no point."""
+    if row.cells == ["", "0", "1"]:
+        return True
+    return row.cells == ["0", "1"] and all("." in other.cells[-1] for other in below)
 
 
 def _guess_columns(names: list[str], body: list[Row]) -> list[int]:
@@ -136,13 +133,10 @@ def _guess_columns(names: list[str], body: list[Row]) -> list[int]:
             f"it has numbers in the columns {_listing(names, numeric)}; "
             "set columns to the two that you want, with a comma between them"
         )
-    for row in body:
-        if any(column not in counts or not names[column] for column in {*row.numeric} - {*numeric}):
-            if row.numeric[-1] > numeric[-1]:
-                raise UserError(
-                    f"line {row.line} has more numbers than the others; "
-                    "remove the extra one, or set columns"
-                )
+    for row in body:  # as when one row has a decimal comma in a comma-separated file
+        extra = range(numeric[-1] + 1, len(row.cells))
+        if any(not names[column] and is_number(row.cells[column]) for column in extra):
+            raise UserError(f"line {row.line} has an extra number; remove it, or set columns")
     swapped = [names[column].casefold() for column in numeric] == ["y", "x"]
     return numeric[::-1] if swapped else numeric
 

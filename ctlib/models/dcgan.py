@@ -1,6 +1,8 @@
 """Convolutional networks for images of 32 pixels, with values in [-1, 1]."""
 
-from torch import nn
+from typing import cast
+
+from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
 from ctlib.models.mlp import Generator
@@ -32,6 +34,10 @@ def dcgan_encoder(channels: int, features: int, slope: float) -> nn.Sequential:
 
 def small_generator(channels: int) -> Generator:
     """Two dense layers and two deconvolutions: enough for digits, and quick on a CPU."""
+    last = nn.ConvTranspose2d(16, channels, 4, stride=2, padding=1)
+    # Start from a nearly blank page, so that a short run need not learn to erase noise.
+    nn.init.normal_(last.weight, std=0.04)
+    nn.init.constant_(cast(Tensor, last.bias), -1.0)
     return Generator(
         32,
         nn.Linear(32, 128),
@@ -42,7 +48,7 @@ def small_generator(channels: int) -> Generator:
         nn.BatchNorm2d(32),
         nn.ReLU(),
         *_up(32, 16),
-        nn.ConvTranspose2d(16, channels, 4, stride=2, padding=1),
+        last,
         nn.Tanh(),
     )
 

@@ -35,6 +35,4 @@ class CT(Objective):
     def loss(self, real: Tensor, fake: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         forward, backward = ct_costs(real, fake, self.navigator)
         log = {"forward": forward, "backward": backward}
-        if isinstance(self.navigator, GaussianNavigator):
-            log["phi"] = self.navigator.log_variance
         return self.recipe.rho * forward + (1 - self.recipe.rho) * backward, log

@@ -13,7 +13,7 @@ SOURCE_ROOT = Path(__file__).resolve().parents[2]
 
 @cache
 def commit() -> str:
-    """The checkout's commit, marked if the library differs from it; empty without a checkout."""
+    """The checkout's commit, marked if the code differs from it; empty without a checkout."""
 
     def git(*arguments: str) -> str:
         command = ["git", "-C", str(SOURCE_ROOT), *arguments]
@@ -22,7 +22,7 @@ def commit() -> str:
     if not (SOURCE_ROOT / ".git").exists():
         return ""
     try:
-        changed = git("status", "--porcelain", "--", "ctlib")
+        changed = git("status", "--porcelain", "--", "ctlib", "*_experiments/*.py")
         return git("rev-parse", "--short=12", "HEAD") + ("+changes" if changed else "")
     except (OSError, subprocess.CalledProcessError):
         return ""
@@ -36,6 +36,10 @@ def versions() -> dict[str, str]:
 def hardware(device: str) -> str:
     if device.startswith("cuda"):
         return torch.cuda.get_device_name(device)
-    name = torch.cpu.get_capabilities().get("cpu_name") or platform.machine()
+    name = platform.machine()
+    if hasattr(torch.cpu, "get_capabilities"):  # not in older releases
+        name = torch.cpu.get_capabilities().get("cpu_name") or name
     threads = torch.get_num_threads()
-    return f"{name} " + (f"CPU, {threads} thread{'s' * (threads > 1)}" if device == "cpu" else "GPU")
+    return f"{name} " + (
+        f"CPU, {threads} thread{'s' * (threads > 1)}" if device == "cpu" else "GPU"
+    )

@@ -55,6 +55,10 @@ class Run:
         return self.summary.metrics
 
 
+def mean_metrics(runs: list[Run]) -> dict[str, Any]:
+    return {k: np.mean([run.metrics[k] for run in runs], axis=0).tolist() for k in runs[0].metrics}
+
+
 def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 

@@ -36,7 +36,9 @@ class Trainer:
         shape = data.items.shape[1:]
         backbone = Backbone(spec.backbone, shape, spec.features, spec.slope, spec.theta)
         with seeded(self.device, spec.seed, Stream.WEIGHTS):
-            self.objective = OBJECTIVES[spec.objective](backbone, spec).to(self.device)
+            self.objective = OBJECTIVES[spec.objective](backbone, spec)
+        # Convolutions run faster with channels last. Other layers are not affected.
+        self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.phases = self.objective.phases()
         self._rates = [group["lr"] for group in self._groups()]
         self.step = 0
@@ -88,7 +90,13 @@ class Trainer:
                 f"the loss or a weight became non-finite between steps {first} and {self.step}: "
                 f"lower learning_rate (step {first} is kept in {self.checkpoint})"
             )
-        self.history.append({"step": self.step} | {k: v.item() for k, v in means.items()})
+        scalars = {
+            name.rpartition(".")[2]: value
+            for name, value in self.objective.named_parameters()
+            if value.ndim == 0  # such as a Gaussian navigator's log variance
+        }
+        entry = {name: value.item() for name, value in (means | scalars).items()}
+        self.history.append({"step": self.step, **entry})
         if self.step in spec.snapshot_steps:
             self.snapshots[self.step] = self.sample(spec.snapshot_size)
         self.seconds += time.perf_counter() - started
@@ -107,7 +115,7 @@ class Trainer:
             noise = torch.randn(len(real), self.objective.generator.latent_dim).to(self.device)
             loss, scalars = phase.loss(*phase.features(Batch(real, noise)))
             for name, value in {f"{phase.name}_loss": loss, **scalars}.items():
-                log[name].append(value.detach().clone())
+                log[name].append(value.detach())
             phase.optimizer.zero_grad()
             loss.backward(inputs=phase.parameters)
             phase.optimizer.step()

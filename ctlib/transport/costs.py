@@ -6,6 +6,8 @@ from typing import Generic, NamedTuple, TypeVar
 import torch
 from torch import Tensor, nn
 
+from ctlib.transport.navigators import GaussianNavigator
+
 Value = TypeVar("Value", float, Tensor)
 
 
@@ -62,10 +64,22 @@ def ct_costs(real: Tensor, fake: Tensor, navigator: nn.Module) -> CTCosts[Tensor
     _check_batches(real, fake)
     dtype = torch.float64 if torch.float64 in (real.dtype, fake.dtype) else torch.float32
     with torch.autocast(real.device.type, enabled=False):
-        squared = (real.to(dtype)[:, None] - fake.to(dtype)[None]).square()
+        squared = _squared_differences(real.to(dtype), fake.to(dtype), navigator)
         cost = squared.sum(dim=-1)
         distance = _navigate(navigator, squared)
         return CTCosts(_expected(cost, distance, dim=1), _expected(cost, distance, dim=0))
+
+
+def _squared_differences(real: Tensor, fake: Tensor, navigator: nn.Module) -> Tensor:
+    """Shape ``(N, M, d)``; or already summed to ``(N, M, 1)`` if the navigator only sums them."""
+    has_wider_dtype = real.dtype == torch.float32 and real.device.type != "mps"
+    if type(navigator) is not GaussianNavigator or real.shape[1] < 8 or not has_wider_dtype:
+        return (real[:, None] - fake[None]).square()
+    # A matrix product is far quicker. Centring and float64 absorb its cancellation.
+    centre = real.detach().double().mean(dim=0)
+    x, y = real.double() - centre, fake.double() - centre
+    summed = x.square().sum(dim=1, keepdim=True) + y.square().sum(dim=1) - 2 * x @ y.T
+    return summed.clamp(min=0).float()[..., None]
 
 
 def _expected(cost: Tensor, distance: Tensor, dim: int) -> Tensor:

@@ -66,4 +66,4 @@ def dense_layers(widths: list[int], batch_norm: bool, slope: float) -> nn.Sequen
         if batch_norm:
             layers.append(nn.BatchNorm1d(outputs))
         layers.append(nn.LeakyReLU(slope))
-    return layers.append(nn.Linear(*widths[-2:]))
+    return layers.append(nn.Linear(widths[-2], widths[-1]))

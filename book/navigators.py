@@ -1,0 +1,154 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Two navigators
+#
+# How can two piles of samples be compared without a density? Pair them up, and ask how far apart
+# the partners are. Everything then depends on how a point finds its partner.
+#
+# ## The chain rule gives two directions
+#
+# A pairing is a joint distribution $\pi(x, y)$ of a data point $x$ and a generated point $y$.
+# Given a cost $c(x, y)$, which in this book is the squared distance, the pairing's price is
+# $\mathbb E_{\pi}\, c(x, y)$. The chain rule offers two ways to build one:
+#
+# $$
+# \underbrace{p_X(x)\; \pi(y \mid x)}_{\text{forward}}
+# \qquad \text{or} \qquad
+# \underbrace{p_Y(y)\; \pi(x \mid y)}_{\text{backward}}.
+# $$
+#
+# Going *forward*, we draw a data point and then choose a generated partner for it. Going
+# *backward*, we draw a generated point and then choose a data partner. Optimal transport demands
+# one joint distribution that has both $p_X$ and $p_Y$ as its marginals, and must solve an
+# optimisation problem to find it. CT keeps two joint distributions, each with one marginal fixed,
+# and writes them down directly.
+#
+# ## Bayes' theorem gives the partner
+#
+# A good partner for $x$ is a point that the generator often makes, and that is close to $x$. Take
+# $p_Y(y)$ as a prior and $e^{-d(x, y)}$ as a likelihood, where $d$ is a distance. The posterior is
+# the **forward navigator**, and swapping the roles gives the **backward navigator**:
+#
+# $$
+# \pi(y \mid x) = \frac{e^{-d(x, y)}\, p_Y(y)}{\int e^{-d(x, y')}\, p_Y(y')\, dy'}, \qquad
+# \pi(x \mid y) = \frac{e^{-d(x, y)}\, p_X(x)}{\int e^{-d(x', y)}\, p_X(x')\, dx'}.
+# $$
+#
+# The distance $d$ has parameters $\phi$, which are learned. The simplest choice is
+# $d(x, y) = \lVert x - y \rVert^2 / (2 e^\phi)$; a small neural network also works. On a line, a
+# navigator is three operations:
+
+# %% tags=["hide-input"]
+import numpy as np
+from matplotlib.figure import Figure
+
+import ctlib
+from ctlib.display import page, plots
+from ctlib.display.sliders import sliders
+
+line, dx = np.linspace(-10, 8, 901, retstep=True)
+
+
+def bell(mean: float) -> np.ndarray:
+    return np.exp(-((line - mean) ** 2) / 2) / np.sqrt(2 * np.pi)
+
+
+mixture = ctlib.data.toy_mixture("mixture_1d")
+data = sum(w * bell(mean) for w, mean in zip(mixture.weights, mixture.means[:, 0], strict=True))
+
+
+# %%
+def navigator(start: float, prior: np.ndarray, phi: float) -> np.ndarray:
+    likelihood = np.exp(-((line - start) ** 2) / (2 * np.exp(phi)))
+    posterior = likelihood * prior
+    return posterior / (posterior.sum() * dx)
+
+
+# %% [markdown]
+# Below, the generator has missed the left mode. Put the starting point at $-5$, inside that mode.
+# The forward navigator has to carry it to the right, toward where the generator has mass. Raise
+# $\phi$ and both navigators forget the starting point, until they equal their priors.
+
+# %% tags=["hide-input"]
+dropped = bell(2)
+
+
+def draw(start: float, phi: float) -> Figure:
+    figure, axes = plots.panels(2, sharey=True)
+    sides = [
+        (dropped, plots.FORWARD, r"forward: $\pi(y \mid x)$", "y"),
+        (data, plots.BACKWARD, r"backward: $\pi(x \mid y)$", "x"),
+    ]
+    for ax, (prior, colour, title, label) in zip(axes, sides, strict=True):
+        ax.fill_between(line, data, color=plots.REAL, alpha=0.35, lw=0, label="data")
+        ax.fill_between(line, dropped, color=plots.FAKE, alpha=0.35, lw=0, label="generated")
+        ax.plot(line, navigator(start, prior, phi), color=colour, linewidth=2.5)
+        ax.plot(start, 0, "^", color=plots.BOTH, clip_on=False, label="starting point")
+        ax.set_title(title, fontsize="medium")
+        ax.set(xlabel=label, xlim=(-8, 6), ylim=(0, 0.8))
+    axes[0].set(ylabel="density")
+    plots.legend_above(figure, axes[0])
+    return figure
+
+
+sliders(
+    draw,
+    grid={"start": (-5, -3, -1, 1, 3), "phi": (-1, 0, 1, 2, 4)},
+    start={"start": -5, "phi": 1},
+    caption="Where each navigator sends one point. The bold curve is the posterior.",
+    alt="Two panels of the data and generated densities, each with one navigator's density on top.",
+)
+
+# %% [markdown]
+# ## Two costs
+#
+# Averaging the cost over each pairing gives the paper's eqs (2) and (4):
+#
+# $$
+# \begin{aligned}
+# \mathcal C_\text{forward} &= \mathbb E_{x \sim p_X}\, \mathbb E_{y \sim \pi(\cdot \mid x)}\, c(x, y), \\
+# \mathcal C_\text{backward} &= \mathbb E_{y \sim p_Y}\, \mathbb E_{x \sim \pi(\cdot \mid y)}\, c(x, y).
+# \end{aligned}
+# $$
+#
+# The forward cost makes *every data point* travel, so a missed mode is expensive: lowering it
+# covers modes. The backward cost makes *every generated point* travel, so a sample far from the
+# data is expensive: lowering it seeks modes. We can check that by integrating on the line.
+
+
+# %%
+def cost(source: np.ndarray, target: np.ndarray, phi: float = 0.0) -> float:
+    trips = [np.sum(navigator(x, target, phi) * (line - x) ** 2) * dx for x in line]
+    return np.sum(source * trips) * dx
+
+
+generators = {"perfect": data, "drops a mode": dropped, "invents a mode": (data + bell(-1.5)) / 2}
+
+# %% tags=["hide-input"]
+page.table(
+    [
+        {"generator": name, "forward cost": cost(data, p), "backward cost": cost(p, data)}
+        for name, p in generators.items()
+    ],
+    caption="The two costs of three generators, at phi = 0.",
+)
+
+# %% [markdown]
+# Each fault raises its own cost. Conditional transport is their weighted sum,
+#
+# $$
+# \mathrm{CT} = \rho\, \mathcal C_\text{forward} + (1 - \rho)\, \mathcal C_\text{backward},
+# \qquad 0 \le \rho \le 1,
+# $$
+#
+# and the generator and the navigator both descend it. The paper's default is $\rho = 1/2$.
+#
+# The table also shows that the perfect generator does not score zero. CT is a training loss, and
+# no test of whether two samples share a distribution: do not use its value to rank models.

@@ -1,0 +1,61 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Presets
+#
+# A preset supplies every notebook parameter that you leave unset.
+#
+# | Preset | For | Data |
+# |---|---|---|
+# | `smoke` | Tests. Too short to learn anything. | embedded |
+# | `quick` | This book and the live sliders. The default. | embedded |
+# | `cpu` | Recorded runs: minutes on one core. | real |
+# | `gpu` | Images on one card. For the toy notebooks it equals `cpu`. | real |
+# | `paper` | The published settings. | real |
+#
+# Only `paper` follows the paper. The others are our own recipes, which trade its slow rates and
+# its MLP navigator for speed, and they may be retuned between releases.
+#
+# ## Where the sources disagree
+#
+# | Matter | The appendix | The authors' code | `paper` uses | Parameter |
+# |---|---|---|---|---|
+# | Batch norm in the navigator | yes | no | no, since it makes each pair's distance depend on the batch | `navigator_batch_norm` |
+# | Adam's betas on toy data | 0.5, 0.99 | 0.9, 0.999 | the appendix | `beta1`, `beta2` |
+# | Slope of the leaky ReLUs | 0.1 | 0.01 | the appendix | `slope` |
+# | Output of the 32-pixel encoder | not normalised | unit length | unit length, since ascent is otherwise unbounded | none |
+# | Size of MNIST | 50,000 | | the training file's 60,000 | `dataset` |
+# | Length of image training | not given | 5,000 epochs, though the rate is under 1% after 460 | as many batches as 500 CIFAR-10 epochs | `steps` |
+#
+# Our sources give no settings for Fig. 1, so `normal_normal` uses ours in every preset.
+#
+# ## Values
+#
+# `papermill --help-notebook` explains each parameter. In `fit_2d`, `log_variance` starts lower for
+# data with finer structure than `8gaussians`.
+
+# %% tags=["remove-input"]
+from ctlib.display import page
+from ctlib.suite.experiments.fit_2d import Fit2d
+from ctlib.suite.experiments.mnist import Mnist
+from ctlib.suite.experiments.normal_normal import NormalNormal
+from ctlib.suite.parameters import PRESETS
+
+for study in (NormalNormal(), Fit2d(), Mnist()):
+    values = {
+        preset: study.parameters.resolve({"preset": preset}).model_dump(
+            exclude={"preset", "device", "output_dir", "columns"}
+        )
+        for preset in PRESETS
+    }
+    rows = [
+        {study.name: name, **{preset: values[preset][name] for preset in PRESETS}}
+        for name in values["quick"]
+    ]
+    page.table(rows, f"The presets of {study.notebook}.")

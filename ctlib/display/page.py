@@ -1,0 +1,104 @@
+"""Figures, tables and sentences for a notebook's output, wherever it runs."""
+
+import base64
+import io
+import os
+from collections.abc import Mapping, Sequence
+from html import escape
+from typing import Any, Literal
+
+from IPython.core.getipython import get_ipython
+from IPython.display import display
+from matplotlib import pyplot as plt
+from matplotlib.figure import Figure
+from PIL import Image
+from tqdm import tqdm
+
+BOOK_PRESET = "CTLIB_BOOK_PRESET"  # set while the book builds
+DPI = 110
+AS_TEXT = "tex2jax_ignore mathjax_ignore"  # dollar signs in users' text are not maths
+
+
+def audience() -> Literal["book", "live", "batch"]:
+    """Who sees the output: the book's reader, a person at the kernel, or nobody yet."""
+    if os.environ.get(BOOK_PRESET):
+        return "book"
+    kernel = getattr(get_ipython(), "kernel", None)
+    # A front end with a person behind it offers to answer input(). papermill does not.
+    attended = kernel and kernel.get_parent().get("content", {}).get("allow_stdin")
+    return "live" if attended else "batch"
+
+
+def progress_bar() -> type[tqdm]:
+    if audience() == "live":
+        from tqdm.notebook import tqdm as widget_bar
+
+        return widget_bar
+    return tqdm
+
+
+def render(figure: Figure) -> bytes:
+    """The figure as a PNG. It is closed, so that Jupyter does not show it a second time."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=DPI)
+    plt.close(figure)
+    return buffer.getvalue()
+
+
+def data_uri(png: bytes) -> str:
+    """The picture as WebP, which makes a page several times smaller."""
+    buffer = io.BytesIO()
+    Image.open(io.BytesIO(png)).convert("RGB").save(buffer, format="webp", quality=85)
+    return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
+
+
+def show(picture: Figure | bytes, caption: str, alt: str) -> None:
+    """Display a figure or a PNG, with its caption and alternative text."""
+    png = render(picture) if isinstance(picture, Figure) else picture
+    html = (
+        f'<figure class="ct-figure {AS_TEXT}"><img src="{data_uri(png)}" alt="{escape(alt)}">'
+        f"<figcaption>{escape(caption)}</figcaption></figure>"
+    )
+    show_html(html, caption, png)
+
+
+def say(text: str) -> None:
+    show_html(f'<p class="{AS_TEXT}">{escape(text)}</p>', text)
+
+
+def command(line: str, caption: str) -> None:
+    html = (
+        f'<figure class="ct-command {AS_TEXT}"><pre>{escape(line)}</pre>'
+        f"<figcaption>{escape(caption)}</figcaption></figure>"
+    )
+    show_html(html, f"{line}\n{caption}")
+
+
+def table(rows: Sequence[Mapping[str, Any]], caption: str = "") -> None:
+    """Display rows as a table. Floats get three significant digits."""
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    cells = [[_text(row.get(name)) for name in names] for row in rows]
+    names = [name.replace("_", " ") for name in names]
+
+    def line(tag: str, values: list[str]) -> str:
+        return "<tr>" + "".join(f"<{tag}>{escape(value)}</{tag}>" for value in values) + "</tr>"
+
+    html = (
+        f'<figure class="ct-table {AS_TEXT}"><div><table><thead>{line("th", names)}</thead>'
+        f"<tbody>{''.join(line('td', row) for row in cells)}</tbody></table></div>"
+        f"<figcaption>{escape(caption)}</figcaption></figure>"
+    )
+    show_html(html, "\n".join(" | ".join(row) for row in [names, *cells]))
+
+
+def show_html(html: str, text: str, png: bytes | None = None) -> None:
+    bundle = {"text/html": html, "text/plain": text}
+    if png:  # for viewers and converters that drop HTML
+        bundle["image/png"] = base64.b64encode(png).decode()
+    display(bundle, raw=True)
+
+
+def _text(value: Any) -> str:
+    if value is None or value != value:
+        return "\N{EN DASH}"
+    return f"{value:.3g}" if isinstance(value, float) else str(value)

@@ -1,0 +1,68 @@
+"""The book's colours, and the plots that several pages share."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib import pyplot as plt
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from ctlib.data.dataset import Dataset
+
+# From Okabe and Ito's palette for colour-blind readers.
+REAL, FAKE = "#D55E00", "#0072B2"
+FORWARD, BACKWARD, BOTH = "#009E73", "#CC79A7", "#333333"
+WIDTH = 7.6
+MAX_DRAWN = 2000
+
+
+def panels(layout: int | str, height: float = 3.0, **options: Any) -> tuple[Figure, list[Axes]]:
+    """A figure as wide as the page: a row of ``layout`` axes, or a mosaic such as ``"AA;BC"``."""
+    mosaic: Any = [list(range(layout))] if isinstance(layout, int) else layout
+    figure, _ = plt.subplot_mosaic(mosaic, figsize=(WIDTH, height), layout="constrained", **options)
+    for ax in figure.axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, figure.axes
+
+
+def legend_above(figure: Figure, ax: Axes) -> None:
+    """One legend for the figure, where it hides no data."""
+    handles, labels = ax.get_legend_handles_labels()
+    legend = figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
+    for handle in legend.legend_handles:
+        if handle is not None and hasattr(handle, "set_sizes"):
+            handle.set_sizes([30])
+            handle.set_alpha(1)
+
+
+def scatter(ax: Axes, data: Dataset, samples: NDArray[Any], title: str = "") -> None:
+    """Samples over their data, in a window that depends on the data alone."""
+    real, fake = data.sample(MAX_DRAWN).T, samples[:MAX_DRAWN].T
+    ax.scatter(real[0], real[1], s=26, color=REAL, alpha=0.25, linewidths=0, label="data")
+    ax.scatter(fake[0], fake[1], s=4, color=FAKE, alpha=0.6, linewidths=0, label="generated")
+    low, high = data.items.min(axis=0), data.items.max(axis=0)
+    margin = np.where(high > low, 0.12 * (high - low), np.abs(high) + 1)
+    ax.set(xlim=(low[0] - margin[0], high[0] + margin[0]), box_aspect=1)
+    ax.set(ylim=(low[1] - margin[1], high[1] + margin[1]))
+    ax.set_title(title, fontsize="medium")
+    ax.set_xlabel(data.axes[0][:40], parse_math=False)
+    ax.set_ylabel(data.axes[1][:40], parse_math=False)
+    ax.locator_params(nbins=4)
+
+
+def cost_traces(ax: Axes, history: Mapping[str, NDArray[np.float64]], log: bool = True) -> None:
+    ax.plot(history["step"], history["forward"], color=FORWARD, label="forward")
+    ax.plot(history["step"], history["backward"], color=BACKWARD, linestyle="--", label="backward")
+    ax.set(xlabel="step", ylabel="cost", yscale="log" if log else "linear")
+    ax.legend(frameon=False)
+
+
+def image_grid(ax: Axes, images: NDArray[np.uint8], columns: int, title: str = "") -> None:
+    """Grey ``(n, 1, size, size)`` images side by side. Those short of a full row are left out."""
+    rows, size = len(images) // columns, images.shape[-1]
+    tiles = images[: rows * columns, 0].reshape(rows, columns, size, size)
+    ax.imshow(np.hstack(list(np.hstack(list(tiles)))), cmap="gray_r", vmin=0, vmax=255)
+    ax.set_title(title, fontsize="medium")
+    ax.set_axis_off()

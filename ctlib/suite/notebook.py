@@ -1,0 +1,184 @@
+"""An experiment as its notebook sees it: check parameters, ask for runs, show and save them."""
+
+import ast
+import os
+import shlex
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Generic
+
+from matplotlib.figure import Figure
+
+from ctlib.display import page
+from ctlib.display.sliders import positions, sliders
+from ctlib.errors import UserError
+from ctlib.files import cache_folder
+from ctlib.suite import provenance
+from ctlib.suite.claims import Claim
+from ctlib.suite.recorded import recorded, results_root
+from ctlib.suite.results import Provenance, Results, ResultsFolder
+from ctlib.suite.runs import Run, digest, execute
+from ctlib.suite.study import P, Study
+from ctlib.training.spec import RunSpec
+
+
+class Experiment(Generic[P]):
+    """Reads a study's parameters from the notebook's ``namespace`` and opens its output folder."""
+
+    def __init__(self, study: Study[P], namespace: dict[str, Any]) -> None:
+        self.study, self._started = study, time.perf_counter()
+        names = [*study.parameters.model_fields, *_injected_names(namespace)]
+        given = {name: namespace.get(name) for name in names}
+        if page.audience() == "book":
+            given["preset"] = os.environ[page.BOOK_PRESET]
+        self.parameters = study.parameters.resolve(given)
+        self.plan = study.plan(self.parameters)
+        self.data = self.plan[0].load_data()
+
+        public = self.parameters.model_dump(exclude={"output_dir"})
+        if "dataset" in public:
+            public["dataset"] = self.data.name  # results hold no local path
+        chosen = [name for name in public if given[name] is not None]
+        flags = [word for name in chosen for word in ("-p", name, str(public[name]))]
+        made_by = Provenance(
+            commit=provenance.commit(),
+            versions=provenance.versions(),
+            hardware=provenance.hardware(self.parameters.device),
+            command=shlex.join(["papermill", f"{study.notebook}.ipynb", "out.ipynb", *flags]),
+        )
+        self.results = Results(
+            experiment=study.name, parameters=public, data=self.data.describe(), provenance=made_by
+        )
+        self.folder = ResultsFolder(self._output_dir(), self.results)
+        if moved := self.folder.begin():
+            page.say(f"output_dir held results of other settings. They are now in {moved}.")
+
+    def train(self) -> list[Run]:
+        """One run per seed. With ``sweep``, every slider position is trained and stored too."""
+        runs = self._execute_all(self.plan)
+        self.folder.save_runs("runs", runs, self.study.kept_samples)
+        if self.parameters.sweep:
+            frames = self._execute_all([self._spec_at(at) for at in positions(self.study.sliders)])
+            self.folder.save_runs("frames", frames, self.study.kept_samples)
+        return runs
+
+    def show(self, name: str, figure: Figure, caption: str, alt: str) -> None:
+        """Save a figure as PNG and PDF, and display it with its origin."""
+        with self.folder.write(f"{name}.pdf") as file:
+            figure.savefig(file, format="pdf")
+        png = page.render(figure)
+        with self.folder.write(f"{name}.png") as file:
+            file.write(png)
+        page.show(png, f"{caption} {origin(self.results)}", alt)
+
+    def sliders(self, draw: Callable[[Run], Figure], caption: str, alt: str) -> None:
+        """Sliders over training runs: retrained in JupyterLab, recorded in the book."""
+        start = {name: getattr(self.parameters, name) for name in self.study.sliders}
+        source, frames = self.results, []
+        if page.audience() == "book":
+            folder = slider_record(self.study)
+            source, frames = folder.results, folder.load_runs("frames")
+
+        def draw_at(**values: float) -> Figure:
+            if not frames:
+                return draw(_sound(self._execute(self._spec_at(values))))
+            return draw(next(r for r in frames if r.spec.model_dump(include={*values}) == values))
+
+        sliders(draw_at, self.study.sliders, start, f"{caption} {origin(source, seeds=1)}", alt)
+
+    def finish(self, metrics: dict[str, Any], claims: Sequence[Claim] = ()) -> None:
+        """Mark the results as finished, and show the verdicts."""
+        self.results.metrics, self.results.claims = metrics, list(claims)
+        self.results.provenance.seconds = round(time.perf_counter() - self._started, 1)
+        self.results.status = "finished"
+        self.folder.save()
+        verdicts(self.results)
+        if page.audience() != "book":
+            page.say(f"Figures, arrays and results.json are in {self.folder.path}.")
+
+    def record(self, where: Callable[[Results], bool] = bool) -> ResultsFolder | None:
+        """The largest-scale recorded run of this experiment that passes ``where``."""
+        folders = recorded(self.study.name, results_root())
+        return next((folder for folder in folders if where(folder.results)), None)
+
+    def cite(self, record: ResultsFolder) -> None:
+        """Show the command behind a recorded run, and what its training cost."""
+        results = record.results
+        seconds = sum(run.seconds for run in results.runs)
+        page.command(
+            results.provenance.command,
+            f"Training took {seconds:,.0f} s, at commit {results.runs[0].commit or 'unknown'}.",
+        )
+
+    def _output_dir(self) -> Path:
+        if self.parameters.output_dir:
+            return Path(self.parameters.output_dir).expanduser()
+        home = cache_folder() / "outputs" if page.audience() == "book" else Path("runs")
+        key = digest([self.results.parameters, self.results.data])[:8]
+        return home / f"{self.study.name}-{self.parameters.preset}-{key}"
+
+    def _spec_at(self, values: dict[str, float]) -> RunSpec:
+        return self.study.plan(self.parameters.model_copy(update=values))[0]
+
+    def _execute(self, spec: RunSpec) -> Run:
+        study, device = self.study, self.parameters.device
+        return execute(spec, study.measure, study.measured_samples, device, page.progress_bar())
+
+    def _execute_all(self, specs: list[RunSpec]) -> list[Run]:
+        runs = []
+        for spec in specs:
+            runs.append(self._execute(spec))
+            if runs[-1].problem:
+                self.results.status = "diverged"
+                self.results.runs = [run.summary for run in runs]
+                self.folder.save()
+            _sound(runs[-1])
+        return runs
+
+
+def slider_record(study: Study[P]) -> ResultsFolder:
+    """The recorded run that holds the frames of a page's sliders."""
+    for folder in recorded(study.name, results_root()):
+        if folder.results.frames:
+            return folder
+    raise UserError(f"results/ has no frames for {study.name}: record a run with -p sweep True")
+
+
+def origin(results: Results, seeds: int | None = None) -> str:
+    """Where a figure came from, for its caption."""
+    first, count = results.parameters["seed"], seeds or results.parameters["repeats"]
+    which = f"seed {first}" if count == 1 else f"seeds {first} to {first + count - 1}"
+    machines = "; ".join(dict.fromkeys(run.hardware for run in results.runs))
+    return (
+        f"(Preset {results.parameters['preset']}, data {results.data['name']}, {which}, "
+        f"{machines or results.provenance.hardware}.)"
+    )
+
+
+def verdicts(results: Results) -> None:
+    rows = [
+        {
+            "claim": f"{c.statement} ({c.source}{', our set-up' if c.reconstructed else ''})",
+            "threshold": c.threshold,
+            "measured": c.evidence,
+            "verdict": c.verdict,
+        }
+        for c in results.claims
+    ]
+    if rows:
+        page.table(rows, f"Computed verdicts. {origin(results)}")
+
+
+def _sound(run: Run) -> Run:
+    if run.problem:
+        raise UserError(run.problem)
+    return run
+
+
+def _injected_names(namespace: dict[str, Any]) -> list[str]:
+    """What papermill was asked to set. It only warns of a name that the notebook lacks."""
+    cells = [cell for cell in namespace.get("In", ()) if cell.startswith("# Parameters\n")]
+    assignments = [s for cell in cells for s in ast.parse(cell).body if isinstance(s, ast.Assign)]
+    names = [ast.unparse(statement.targets[0]) for statement in assignments]
+    return [name for name in names if not name.startswith("PAPERMILL_")]
