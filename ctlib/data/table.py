@@ -8,8 +8,8 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-import charset_normalizer
 import numpy as np
+from bs4.dammit import UnicodeDammit
 from numpy.typing import NDArray
 
 from ctlib.data.numerals import is_number, parse_numbers
@@ -20,6 +20,7 @@ SEPARATORS = ("\t", ";", "|", ",", " ")
 PREVIEW_ROWS = 200
 # A comment or a summary, but not a spreadsheet's #N/A or #DIV/0!, which stands for a value.
 NOTE = re.compile(r"#(?!N/A|\S+[!?]$).*|((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
+YEAR = re.compile(r"(19|20)\d\d")
 WORD = re.compile(r"(?!(na|n/a|nan|inf|null|none)$)[^\W\d]", re.IGNORECASE)
 
 
@@ -43,7 +44,7 @@ def read_table(
     Titles, empty rows, notes below the table, text columns and row numbers are passed over.
     Anything that could be a point and cannot be read as one is an error.
     """
-    text = str(charset_normalizer.from_bytes(path.read_bytes()).best() or "").lstrip("\ufeff")
+    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
     separator = max(SEPARATORS, key=lambda s: _score(_rows(text, s, PREVIEW_ROWS)))
     header, body = _split(_rows(text, separator, max_rows + PREVIEW_ROWS))
     names = [header.cell(i) for i in range(max(len(row.cells) for row in [header, *body]))]
@@ -96,14 +97,21 @@ def _split(rows: list[Row]) -> tuple[Row, list[Row]]:
     def has_word(row: Row) -> bool:
         return any(WORD.match(row.cell(column)) for column in numeric)
 
-    # Above the table, a number beside a word is a title or a header, such as "Year,2024".
+    # A number beside a word is a title, such as "Year,2024", unless it touches the points.
     first = next(i for i, row in enumerate(rows) if has_number(row) and not has_word(row))
+    while first and has_number(rows[first - 1]) and rows[first - 1].line + 1 == rows[first].line:
+        first -= 1
     last = next(i for i in reversed(range(len(rows))) if has_number(rows[i]))
     above, body = rows[:first], rows[first : last + 1]
     if _is_pandas_header(body[0], body[1:]):
         return Row(0, []), body[1:]
     headers = (row for row in reversed(above) if all(row.cell(i) for i in numeric[1:]))
     header = next(headers, Row(0, []))
+    years = [
+        row for row in body[:PREVIEW_ROWS] if all(YEAR.fullmatch(row.cell(i)) for i in numeric)
+    ]
+    if not header.cells and years == body[:1] and len(body[0].cells) > len(numeric):
+        header = body[0]  # as in "Country,2019,2020"
     body = [row for row in body if row.cells != header.cells and not _is_note(row)]
     return Row(header.line, [cell.lstrip("# ") for cell in header.cells]), body
 

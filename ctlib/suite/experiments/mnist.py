@@ -14,13 +14,13 @@ from ctlib.suite.study import Study, snapshot_steps
 QUICK: dict[str, Any] = {
     "dataset": "mnist5k",
     "backbone": "small_dcgan",
-    "steps": 1500,
-    "decay_steps": 1800,
+    "steps": 1600,
+    "decay_steps": 1600,
     "batch_size": 64,
-    "features": 128,
-    "log_variance": -2.0,
+    "features": 256,
+    "log_variance": -2.3,
     "learning_rate": 4e-3,
-    "navigator_rate": 1e-3,
+    "navigator_rate": 3e-4,
     "encoder_rate": 2e-3,
     "beta1": 0.5,
 }
@@ -40,7 +40,7 @@ PAPER: dict[str, Any] = {
     "beta1": 0.0,
     "beta2": 0.9,
 }
-CPU = {"dataset": "mnist", "steps": 20_000, "decay_steps": 20_000, "navigator_rate": 1e-4}
+CPU = {"dataset": "mnist", "steps": 20_000, "decay_steps": 20_000, "navigator_rate": 5e-5}
 PRESET_VALUES: dict[Preset, dict[str, Any]] = {
     "smoke": QUICK | {"steps": 40},
     "quick": QUICK,

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+PRESET ?= quick
+BIN := .venv/bin
+READY := .venv/ready
+
+.PHONY: book test lab sync
+
+book: $(READY)
+	CTLIB_BOOK_PRESET=$(PRESET) $(BIN)/jupyter-book build . --warningiserror --keep-going
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+lab: $(READY)
+	$(BIN)/jupyter-lab toy_experiments/fit_2d.ipynb --notebook-dir=.
+
+# Brings each notebook and its .py twin into line, from whichever is newer.
+sync: $(READY)
+	$(BIN)/jupytext --sync *_experiments/*.py
+
+$(READY): pyproject.toml requirements.lock
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: run make with PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint requirements.lock --editable ".[book,test]"
+	touch $@

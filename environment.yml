@@ -1,0 +1,25 @@
+name: ctlib
+channels: [conda-forge, nodefaults]
+dependencies:
+  - python=3.11
+  - pytorch-cpu>=2.6  # pytorch-gpu on a machine with a CUDA card
+  - beautifulsoup4>=4.13
+  - filelock>=3.13
+  - ipykernel>=6.29
+  - ipywidgets>=8.1
+  - matplotlib-base>=3.9
+  - numpy>=1.26
+  - papermill>=2.6
+  - pillow>=10
+  - platformdirs>=4
+  - pooch>=1.8
+  - pydantic>=2.8
+  - scikit-learn>=1.4
+  - tqdm>=4.66
+  - typer>=0.12
+  - jupyter-book>=1.0.4,<2
+  - jupyterlab>=4.2
+  - jupytext>=1.16
+  - pip
+  - pip:
+      - --editable .

@@ -1,0 +1,133 @@
+"""Users' files of points."""
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from ctlib.data import points as points_module
+from ctlib.data.points import load_points
+from ctlib.errors import UserError
+
+POINTS = [[1234.5, -2.25], [0.5, 4.0], [-7.0, 0.125]]
+CLEAN = "x,y\n1234.5,-2.25\n0.5,4\n-7,0.125\n"
+GERMAN = "Größe;Höhe\n1234,5;-2,25\n0,5;4\n-7;0,125\n"
+FORMS = {
+    "clean": CLEAN,
+    "no header": CLEAN[4:],
+    "windows": CLEAN.replace("\n", "\r\n").encode("utf-8-sig"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": GERMAN.encode("cp1252"),
+    "separator hint": "sep=;\n" + GERMAN,
+    "quoted decimal commas": '"1234,5","-2,25"\n"0,5",4\n-7,"0,125"\n',
+    "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
+    "german thousands": GERMAN.replace("1234", "1.234"),
+    "french thousands": GERMAN.replace("1234", "1\u202f234"),
+    "formatted": 'a,b\n"$1,234.50",(2.25)\n50%,4E0\n\u22127,+.125\n',
+    "aligned": "# x y\n 1234.5   -2.25\n    0.5    4\n   -7      0.125\n",
+    "typed": CLEAN.replace(",", ", "),
+    "title": "Survey of the site\nYear,2024\n\n" + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n,\n\n"),
+    "empty columns": ",x,y,\n,1234.5,-2.25,\n,0.5,4,\n,-7,0.125,\n",
+    "note below": CLEAN + "\nMeasured in May\n",
+    "labels and a total": "name,x,y\na,1234.5,-2.25\nb,0.5,4\nc,-7,0.125\nTotal,1228,1.875\n",
+    "years as names": "Country,2019,2020\na,1234.5,-2.25\nb,0.5,4\nc,-7,0.125\n",
+    "row numbers": ",x,y\n0,1234.5,-2.25\n1,0.5,4\n2,-7,0.125\n",
+    "pandas, unnamed": "0,1\n1234.5,-2.25\n0.5,4.0\n-7.0,0.125\n",
+    "pandas, unnamed with index": ",0,1\n0,1234.5,-2.25\n1,0.5,4.0\n2,-7.0,0.125\n",
+    "y first": "Y,X\n-2.25,1234.5\n4,0.5\n0.125,-7\n",
+}
+
+
+def saved(folder, content, name="points.CSV"):
+    (folder / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return str(folder / name)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_every_form_gives_the_same_points(tmp_path, form):
+    assert load_points(saved(tmp_path, FORMS[form])).items.tolist() == POINTS
+
+
+def test_columns_are_chosen_by_name_or_number(tmp_path):
+    path = saved(tmp_path, "Age,Height,Weight\n30,170,60\n41,180,85\n")
+    with pytest.raises(UserError, match="'Age', 'Height', 'Weight'; set columns"):
+        load_points(path)
+    data = load_points(path, "weight, 2")
+    assert (data.items.tolist(), data.axes) == ([[60, 170], [85, 180]], ("Weight", "Height"))
+    with pytest.raises(UserError, match="columns is 'size,age'"):
+        load_points(path, "size,age")
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [
+        ("", "no row has two numbers"),
+        ("x\n1\n2\n", "no row has two numbers"),
+        (b"\x89PNG\r\n\x1a\n" + bytes(range(256)), "no row has two numbers"),
+        ("1,2\n1,2\n", "fewer than two different points"),
+        (CLEAN + "3,\n", "line 5 a value is missing"),
+        (CLEAN + "3,NaN\n", "line 5 'NaN'"),
+        (CLEAN + "#N/A,3\n", "line 5 '#N/A'"),
+        (CLEAN + "1e999,3\n", "line 5 '1e999'"),
+        (CLEAN.replace("-2.25", "oops"), "line 2 'oops'"),
+        (CLEAN.replace("-2.25", "NA"), "line 2 'NA'"),
+        (CLEAN + "3,4,5\n", "line 5 has an extra number"),
+        ("1,234;5\n6;7\n", "line 1 '1,234' could be 1234 or 1.234"),
+        ("1.5;2.5\n3,5;4.5\n", "line 2 '3,5'"),
+    ],
+)
+def test_what_cannot_be_read_is_named(tmp_path, content, words):
+    with pytest.raises(UserError, match=f"dataset points.CSV: .*{words}"):
+        load_points(saved(tmp_path, content))
+
+
+def test_wrong_files_are_named(tmp_path, monkeypatch):
+    with pytest.raises(UserError, match="'8gausians' is not a file.*8gaussians"):
+        load_points("8gausians")
+    with pytest.raises(UserError, match="save its sheet as CSV"):
+        load_points(saved(tmp_path, b"PK", "book.xlsx"))
+    monkeypatch.setattr(points_module, "MAX_POINTS", 2)
+    with pytest.raises(UserError, match="over 2 points"):
+        load_points(saved(tmp_path, CLEAN))
+
+
+def test_npy_equals_csv(tmp_path):
+    np.save(tmp_path / "p.npy", np.asfortranarray(POINTS, dtype=">f4"))
+    csv = load_points(saved(tmp_path, CLEAN))
+    assert load_points(str(tmp_path / "p.npy")).fingerprint == csv.fingerprint
+
+
+@pytest.mark.parametrize(
+    ("array", "words"),
+    [
+        (np.zeros((2, 9)), r"shape \(2, 9\)"),
+        (np.array([[0, 1], [2, np.inf]]), "index 1 holds NaN or infinity"),
+        (np.array([[print, 1]], dtype=object), "not a plain array"),
+    ],
+)
+def test_bad_arrays_are_named(tmp_path, array, words):
+    np.save(tmp_path / "p.npy", array)
+    with pytest.raises(UserError, match=words):
+        load_points(str(tmp_path / "p.npy"))
+
+
+@given(power=st.integers(-200, 200), offset=st.sampled_from([0, 1e6]))
+def test_networks_see_the_same_points_at_any_scale(tmp_path_factory, power, offset):
+    base = np.random.default_rng(0).normal(size=(20, 2))
+    points = (base + offset) * [10.0**power, 1]
+    path = tmp_path_factory.mktemp("scale") / "p.csv"
+    np.savetxt(path, points, delimiter=",")
+    data = load_points(str(path))
+    seen = data.batch(np.arange(20))
+    np.testing.assert_allclose(seen, (base - base.mean(0)) / base.std(0), atol=1e-5)
+    np.testing.assert_allclose(data.restore(seen), points, rtol=1e-4)
+
+
+def test_a_constant_column_stays_constant(tmp_path):
+    data = load_points(saved(tmp_path, "1,0.1\n2,0.1\n4,0.1\n"))
+    assert data.batch(np.arange(3)).isfinite().all()
+    assert set(data.restore(torch.randn(5, 2))[:, 1]) == {0.1}
