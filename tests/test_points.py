@@ -21,6 +21,7 @@ FORMS = {
     "unicode text": CLEAN.replace(",", "\t").encode("utf-16"),
     "semicolons": CLEAN.replace(",", ";"),
     "decimal commas": GERMAN.encode("cp1252"),
+    "spaces and decimal commas": "1234,5 -2,25\n0,5 4,0\n-7,0 0,125\n",
     "separator hint": "sep=;\n" + GERMAN,
     "quoted decimal commas": '"1234,5","-2,25"\n"0,5",4\n-7,"0,125"\n',
     "thousands": CLEAN.replace("1234.5", '"1,234.50"'),
@@ -86,7 +87,7 @@ def test_what_cannot_be_read_is_named(tmp_path, content, words):
 
 
 def test_wrong_files_are_named(tmp_path, monkeypatch):
-    with pytest.raises(UserError, match="'8gausians' is not a file.*8gaussians"):
+    with pytest.raises(UserError, match=r"'8gausians' is not a file.*8gaussians"):
         load_points("8gausians")
     with pytest.raises(UserError, match="save its sheet as CSV"):
         load_points(saved(tmp_path, b"PK", "book.xlsx"))

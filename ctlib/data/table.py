@@ -20,6 +20,7 @@ SEPARATORS = ("\t", ";", "|", ",", " ")
 PREVIEW_ROWS = 200
 # A comment or a summary, but not a spreadsheet's #N/A or #DIV/0!, which stands for a value.
 NOTE = re.compile(r"#(?!N/A|\S+[!?]$).*|((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
+TORN = re.compile(r"\d+ +[+-]?\d+")
 YEAR = re.compile(r"(19|20)\d\d")
 WORD = re.compile(r"(?!(na|n/a|nan|inf|null|none)$)[^\W\d]", re.IGNORECASE)
 
@@ -79,9 +80,11 @@ def _rows(text: str, separator: str, limit: int) -> list[Row]:
         raise UserError(f"line {reader.line_num} is not CSV ({error}); save it as CSV") from error
 
 
-def _score(rows: list[Row]) -> float:
-    """Whether most rows hold a point; failing that, how many do."""
-    return min(sum(len(row.numeric) >= 2 for row in rows), len(rows) / 2)
+def _score(rows: list[Row]) -> tuple[float, bool]:
+    """How many rows hold a point, up to half of them; then whether numbers are left whole."""
+    # Cut at its commas, "1,5 2,5" leaves "5 2".
+    torn = sum(any(TORN.fullmatch(cell) and not is_number(cell) for cell in r.cells) for r in rows)
+    return min(sum(len(row.numeric) >= 2 for row in rows), len(rows) / 2), 2 * torn < len(rows)
 
 
 def _split(rows: list[Row]) -> tuple[Row, list[Row]]:

@@ -1,0 +1,86 @@
+"""The built book, opened from disk in Chromium."""
+
+import importlib.util
+import os
+import subprocess
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import yaml
+
+ROOT = Path(__file__).parents[1]
+TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
+PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
+SLIDERS = {
+    "book/comparing": ["mean", "sd"],
+    "book/navigators": ["start", "phi"],
+    "book/minibatch": ["phi"],
+    "toy_experiments/normal_normal": ["theta", "phi", "rho", "batch_size"],
+    "toy_experiments/fit_2d": ["rho", "batch_size"],
+    "image_experiments/mnist": ["rho", "batch_size"],
+}
+
+
+@pytest.fixture(scope="module")
+def html(tmp_path_factory):
+    out = tmp_path_factory.mktemp("book")
+    command = [Path(sys.executable).with_name("jupyter-book"), "build", ROOT, "--path-output", out]
+    environment = os.environ | {"CTLIB_BOOK_PRESET": "smoke"}
+    done = subprocess.run([*command, "-W"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return out / "_build/html"
+
+
+def test_every_page_is_built(html):
+    assert all((html / f"{name}.html").is_file() for name in PAGES)
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_a_page_works_offline(browser, html, name):
+    problems = []
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.on("console", lambda m: m.type == "error" and problems.append(m.text))
+        page.on("pageerror", lambda error: problems.append(str(error)))
+        page.on("request", lambda r: r.url.startswith(("file:", "data:")) or problems.append(r.url))
+        page.goto((html / f"{name}.html").as_uri())
+        page.evaluate("window.MathJax?.startup?.promise")
+        assert page.locator(".math:not(:has(svg)), [data-mjx-error]").count() == 0
+        for image in page.locator("article img").all():
+            assert image.get_attribute("alt") and image.evaluate("image => image.naturalWidth")
+
+        moved = []
+        for figure in page.locator(".ct-sliders").all():
+            for slider in figure.locator("input").all():
+                start, pictures = slider.input_value(), set()
+                slider.press("Home")
+                stops = int(slider.get_attribute("max")) + 1
+                for _ in range(stops):
+                    pictures.add(figure.locator("img").screenshot())
+                    slider.press("ArrowRight")
+                assert len(pictures) == stops > 1
+                slider.fill(start)
+                moved.append(slider.get_attribute("name"))
+    assert moved == SLIDERS.get(name, [])
+    assert problems == []
+
+
+def test_the_page_cache_follows_the_library_and_the_results(tmp_path, monkeypatch):
+    spec = importlib.util.spec_from_file_location("ctbook", ROOT / "book/_ext/ctbook.py")
+    ctbook = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(ctbook)
+    monkeypatch.setattr(ctbook, "ROOT", tmp_path)
+    monkeypatch.setattr(os, "environ", {})
+
+    def cache_after_writing(name):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(name)
+        config = SimpleNamespace()
+        ctbook.prepare(SimpleNamespace(outdir=tmp_path / "_build/html"), config)
+        return config.nb_execution_cache_path
+
+    names = ["README.md", "book/page.md", "ctlib/a/b.py", "results/a/b/results.json"]
+    first, unrelated, library, results = map(cache_after_writing, names)
+    assert first == unrelated and len({first, library, results}) == 3

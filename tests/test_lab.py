@@ -1,0 +1,88 @@
+"""Live sliders in a real JupyterLab."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import nbformat
+import pytest
+from playwright.sync_api import expect
+
+
+TOKEN = "only-for-this-test"
+
+
+@pytest.fixture
+def lab(tmp_path):
+    """The address of fit_2d, shortened, in a JupyterLab of its own."""
+    notebook = nbformat.read(Path(__file__).parents[1] / "toy_experiments/fit_2d.ipynb", 4)
+    del notebook.metadata["jupytext"]
+    for cell in notebook.cells:
+        if "parameters" in cell.metadata.get("tags", []):
+            cell.source += "\nsteps = 1000"
+    last = next(i for i, cell in enumerate(notebook.cells) if ".sliders(" in cell.source)
+    notebook.cells = [cell for cell in notebook.cells[: last + 1] if cell.cell_type == "code"]
+    nbformat.write(notebook, tmp_path / "fit.ipynb")
+
+    homes = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")
+    options = [
+        "--ServerApp.ip=127.0.0.1",
+        "--ServerApp.allow_root=True",
+        f"--IdentityProvider.token={TOKEN}",
+        "--LabApp.expose_app_in_browser=True",
+        "--LabApp.extension_manager=readonly",
+        "--LabApp.news_url=None",
+        "--LabApp.check_for_updates_class=jupyterlab.NeverCheckForUpdate",
+    ]
+    with subprocess.Popen(
+        [sys.executable, "-m", "jupyterlab", "--no-browser", *options],
+        cwd=tmp_path,
+        env=os.environ | dict.fromkeys(homes, str(tmp_path / "jupyter")),
+    ) as server:
+        try:
+            for _ in range(600):
+                if list(tmp_path.glob("jupyter/jpserver-*-open.html")):
+                    break
+                time.sleep(0.1)
+            (info,) = tmp_path.glob("jupyter/jpserver-*.json")
+            yield f"{json.loads(info.read_text())['url']}lab/tree/fit.ipynb?token={TOKEN}"
+        finally:
+            server.terminate()
+
+
+def test_sliders_retrain_on_release_and_remember(browser, lab, cache):
+    def trainings():
+        return len(list(cache.glob("runs/*")))
+
+    page = browser.new_page(viewport={"width": 1200, "height": 4000})
+    page.set_default_timeout(120_000)
+    expect.set_options(timeout=120_000)
+    page.goto(lab)
+    page.wait_for_function(
+        "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
+    )
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
+    picture = page.locator("img.widget-image")
+    first = picture.screenshot()
+
+    for number, handle in enumerate(page.locator(".noUi-handle").all(), start=1):
+        source, before = picture.get_attribute("src"), picture.screenshot()
+        handle.hover()
+        page.mouse.down()
+        page.mouse.move(0, handle.bounding_box()["y"], steps=10)
+        page.wait_for_timeout(1000)
+        assert trainings() == number
+        page.mouse.up()
+        expect(page.locator(".widget-vbox .progress")).to_be_visible()
+        expect(picture).not_to_have_attribute("src", source)
+        assert trainings() == number + 1 and first != picture.screenshot() != before
+    assert trainings() == 3
+
+    source = picture.get_attribute("src")
+    page.locator(".widget-readout").last.fill("100")
+    page.keyboard.press("Enter")
+    expect(picture).not_to_have_attribute("src", source)
+    assert trainings() == 3

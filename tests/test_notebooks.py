@@ -1,0 +1,80 @@
+"""Every notebook through papermill, as a user runs it."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import jupytext
+import numpy as np
+import papermill
+import pytest
+
+from ctlib.suite.experiments.fit_2d import Fit2d
+from ctlib.suite.experiments.mnist import Mnist
+from ctlib.suite.experiments.normal_normal import NormalNormal
+
+ROOT = Path(__file__).parents[1]
+STUDIES = {study.name: study for study in (NormalNormal(), Fit2d(), Mnist())}
+each_notebook = pytest.mark.parametrize(
+    "path", sorted(ROOT.glob("*_experiments/*.py")), ids=lambda path: path.stem
+)
+FIT_2D = ROOT / "toy_experiments/fit_2d.py"
+
+
+def run(path, folder, **parameters):
+    flags = {"preset": "smoke", "output_dir": "run"} | parameters
+    command = [sys.executable, "-m", "papermill", path.with_suffix(".ipynb"), "out.ipynb"]
+    command += [word for name, value in flags.items() for word in ("-p", name, str(value))]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=600)
+
+
+@each_notebook
+def test_the_pair_is_in_sync_and_has_no_outputs(path):
+    def cells(file):
+        found = jupytext.read(file).cells
+        return [(c.cell_type, c.source, c.metadata.get("tags"), c.get("outputs")) for c in found]
+
+    assert cells(path.with_suffix(".ipynb")) == cells(path), "clear outputs and run: make sync"
+
+
+@each_notebook
+def test_help_explains_every_parameter(path):
+    shown = papermill.inspect_notebook(path.with_suffix(".ipynb"))
+    assert set(shown) == set(STUDIES[path.stem].parameters.model_fields)
+    assert all(entry["help"] for entry in shown.values())
+
+
+@each_notebook
+def test_smoke(path, tmp_path):
+    done = run(path, tmp_path, rho=0.3, batch_size=24, repeats=2)
+    assert done.returncode == 0, done.stderr
+    results = json.loads((tmp_path / "run/results.json").read_text())
+    assert (results["experiment"], results["status"]) == (path.stem, "finished")
+    specs = [entry["spec"] for entry in results["runs"]]
+    assert [(s["rho"], s["batch_size"], s["seed"]) for s in specs] == [(0.3, 24, 0), (0.3, 24, 1)]
+    assert all(entry["steps_done"] == entry["spec"]["steps"] for entry in results["runs"])
+    files = {file.name for file in (tmp_path / "run").iterdir()}
+    assert files == {"results.json", *results["files"]}
+    pictures = {name.removesuffix(".png") for name in files if name.endswith(".png")}
+    assert pictures and all(f"{name}.pdf" in files for name in pictures)
+
+
+def test_own_points_come_back_in_their_own_units(tmp_path):
+    points = np.random.default_rng(0).normal([5e6, -3], [1e4, 1e-3], size=(300, 2))
+    lines = [r"$\bad$ <b>;depth", *(f"{x:.2f};{y:.7f}".replace(".", ",") for x, y in points)]
+    (tmp_path / "my points.csv").write_text("\n".join(lines))
+    done = run(FIT_2D, tmp_path, dataset="my points.csv")
+    assert done.returncode == 0, done.stderr
+    samples = (np.load(tmp_path / "run/samples.npy") - [5e6, -3]) / [1e4, 1e-3]
+    assert samples.shape == (5000, 2)
+    assert np.abs(samples.mean(axis=0)).max() < 0.3 and np.abs(samples.std(axis=0) - 1).max() < 0.3
+
+
+@pytest.mark.parametrize(
+    ("given", "words"), [({"roh": 0.3}, "roh: did you mean rho?"), ({"rho": 2}, "rho is 2")]
+)
+def test_a_bad_parameter_fails_before_training(tmp_path, cache, given, words):
+    done = run(FIT_2D, tmp_path, **given)
+    assert done.returncode != 0 and words in done.stderr.strip().splitlines()[-1]
+    assert not cache.exists() and not (tmp_path / "run").exists()
