@@ -99,8 +99,8 @@ experiment.show(
 )
 
 # %% [markdown]
-# The costs do not fall steadily as they did in the plane, because the encoder keeps pushing them
-# up. Judge training by the samples.
+# Unlike in the plane, the costs can rise while the samples improve: the encoder learns to spread
+# all images apart. Judge training by the samples.
 
 # %% tags=["hide-input"]
 figure, axes = plots.panels(

@@ -11,7 +11,6 @@ import nbformat
 import pytest
 from playwright.sync_api import expect
 
-
 TOKEN = "only-for-this-test"
 
 

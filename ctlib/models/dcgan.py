@@ -39,8 +39,8 @@ def small_generator(channels: int) -> Generator:
     nn.init.normal_(last.weight, std=0.04)
     nn.init.constant_(cast(Tensor, last.bias), -1.0)
     return Generator(
-        32,
-        nn.Linear(32, 128),
+        8,
+        nn.Linear(8, 128),
         nn.BatchNorm1d(128),
         nn.ReLU(),
         nn.Linear(128, 32 * 8 * 8),
@@ -49,7 +49,7 @@ def small_generator(channels: int) -> Generator:
         nn.ReLU(),
         *_up(32, 16),
         last,
-        nn.Tanh(),
+        nn.Hardtanh(),  # unlike tanh, it reaches the background's exact -1
     )
 
 

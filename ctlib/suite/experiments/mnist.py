@@ -14,8 +14,8 @@ from ctlib.suite.study import Study, snapshot_steps
 QUICK: dict[str, Any] = {
     "dataset": "mnist5k",
     "backbone": "small_dcgan",
-    "steps": 1600,
-    "decay_steps": 1600,
+    "steps": 1400,
+    "decay_steps": 1400,
     "batch_size": 64,
     "features": 256,
     "log_variance": -2.3,
