@@ -103,6 +103,12 @@ def test_runs_are_cached_under_settings_data_and_algorithm(tmp_path, cache, monk
     assert trainings() == 4
 
 
+def test_an_unusable_cache_is_named(cache):
+    cache.touch()
+    with pytest.raises(UserError, match="set CTLIB_CACHE"):
+        fit(steps=1)
+
+
 @pytest.mark.parametrize(
     ("passes", "short", "verdict"),
     [

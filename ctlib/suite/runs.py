@@ -13,6 +13,7 @@ from pydantic import BaseModel
 from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
+from ctlib.errors import UserError
 from ctlib.files import atomic_write, cache_folder
 from ctlib.suite import provenance
 from ctlib.training.loop import Diverged, Trainer
@@ -70,7 +71,13 @@ def execute(
     data = spec.load_data()
     kind = device.partition(":")[0]
     folder = cache_folder() / "runs" / digest([ALGORITHM, spec.settings(), data.fingerprint, kind])
-    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(
+            f"the cache {cache_folder()} cannot be written ({error.strerror}): "
+            "set CTLIB_CACHE to another folder"
+        ) from error
     problem = ""
     with FileLock(folder / "lock"):  # a second process waits, then finds the run finished
         trainer = Trainer(spec, data, folder / "checkpoint.pt", device)
