@@ -21,6 +21,8 @@ sphinx:
     include_patterns: [book/*.md, book/*.py, "*_experiments/*.py"]
     nb_custom_formats:
       .py: [jupytext.reads, {fmt: "py:percent"}]
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     nb_execution_show_tb: true
     nb_execution_raise_on_error: true
     # Nothing is fetched from the network.

@@ -58,7 +58,8 @@ def kl(log_p: np.ndarray, log_q: np.ndarray) -> float:
     return np.sum(np.exp(log_p) * (log_p - log_q)) * dx
 
 
-bells = [(mean, sd) for mean in np.arange(-6, 4, 0.25) for sd in np.arange(0.5, 4.5, 0.1)]
+means, sds = np.arange(-6, 4, 0.25), np.arange(0.5, 4.5, 0.1)
+bells = [(mean, sd) for mean in means for sd in sds]
 covering = min(bells, key=lambda bell: kl(log_data, log_normal(*bell)))
 seeking = min(bells, key=lambda bell: kl(log_normal(*bell), log_data))
 
@@ -91,7 +92,7 @@ page.show(
 #
 # ## Try it
 #
-# Look for a setting that makes both bars short. There is none: with one bell you must choose.
+# Make one bar as short as you can, and watch the other. With one bell you must choose.
 
 
 # %% tags=["hide-input"]

@@ -30,7 +30,7 @@ for ax, run in zip(axes, runs, strict=True):
 plots.legend_above(figure, axes[0])
 page.show(
     figure,
-    caption=f"One generator, trained with three values of rho. {origin(record.results, seeds=1)}",
+    caption=f"One generator, trained with three values of rho. A marker grows with the share of points at that spot. {origin(record.results, seeds=1)}",
     alt="Three scatter plots of generated points over a ring of eight clusters. At rho 0 the "
     "points sit on one cluster; at the higher values they reach all eight.",
 )

@@ -58,7 +58,9 @@ def plans(real: Tensor, fake: Tensor, navigator: nn.Module) -> tuple[Tensor, Ten
 def ct(real: Tensor, fake: Tensor, navigator: nn.Module, rho: float = 0.5) -> Tensor:
     cost = torch.cdist(real, fake) ** 2
     forward, backward = plans(real, fake, navigator)
-    return rho * (cost * forward).sum(1).mean() + (1 - rho) * (cost * backward).sum(0).mean()
+    covering = (cost * forward).sum(dim=1).mean()
+    seeking = (cost * backward).sum(dim=0).mean()
+    return rho * covering + (1 - rho) * seeking
 
 
 # %% [markdown]
@@ -66,8 +68,8 @@ def ct(real: Tensor, fake: Tensor, navigator: nn.Module, rho: float = 0.5) -> Te
 # are both, for eight data points on a ring and five generated points that favour one side.
 
 # %%
-real = torch.tensor(ctlib.data.toy_mixture("8gaussians").means)
-fake = torch.tensor([[1.2, 0.3], [0.8, 1.2], [0.2, 1.1], [1.1, -0.7], [0.1, -0.1]]).double()
+real = torch.tensor(ctlib.data.toy_mixture("8gaussians").means).float()
+fake = torch.tensor([[1.2, 0.3], [0.8, 1.2], [0.2, 1.1], [1.1, -0.7], [0.1, -0.1]])
 navigator = ctlib.GaussianNavigator(log_variance=-1.0)
 
 ct(real, fake, navigator).item(), ctlib.ct_loss(real, fake, navigator).item()
@@ -75,7 +77,7 @@ ct(real, fake, navigator).item(), ctlib.ct_loss(real, fake, navigator).item()
 # %% [markdown]
 # Each line below is a pair, drawn as heavily as its probability. Lower $\phi$ until every point
 # has one partner. On the left, the long lines start at data that the generator has missed. On the
-# right those points have no line at all: the backward cost cannot see them.
+# right the lines to those points vanish: the backward cost cannot see them.
 
 
 # %% tags=["hide-input"]
@@ -134,7 +136,7 @@ for k, (name, colour) in enumerate([("forward", plots.FORWARD), ("backward", plo
     left.axhline(exact[k], color=colour, linestyle=":")
     error = np.sqrt(((values - exact[k]) ** 2).mean(axis=1))
     right.plot(BATCH_SIZES, error, marker=marker, color=colour)
-left.set(xscale="log", yscale="log", xlabel="batch size", ylabel="mean cost")
+left.set(xscale="log", ylim=(0, None), xlabel="batch size", ylabel="mean cost")
 right.set(xscale="log", yscale="log", xlabel="batch size", ylabel="error of one batch (RMS)")
 plots.legend_above(figure, left)
 page.show(

@@ -129,7 +129,11 @@ def cost(source: np.ndarray, target: np.ndarray, phi: float = 0.0) -> float:
     return np.sum(source * trips) * dx
 
 
-generators = {"perfect": data, "drops a mode": dropped, "invents a mode": (data + bell(-1.5)) / 2}
+generators = {
+    "perfect": data,
+    "drops a mode": dropped,
+    "invents a mode": (data + bell(-1.5)) / 2,
+}
 
 # %% tags=["hide-input"]
 page.table(
@@ -141,7 +145,7 @@ page.table(
 )
 
 # %% [markdown]
-# Each fault raises its own cost. Conditional transport is their weighted sum,
+# Each fault shows mostly in its own cost. Conditional transport is their weighted sum,
 #
 # $$
 # \mathrm{CT} = \rho\, \mathcal C_\text{forward} + (1 - \rho)\, \mathcal C_\text{backward},

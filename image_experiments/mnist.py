@@ -80,7 +80,8 @@ data = experiment.data
 #
 # ```python
 # loss = ctlib.ct_loss(normalize(encoder(real)), normalize(encoder(fake)), navigator, rho)
-# # The generator and the navigator descend loss. On every fifth step the encoder descends -loss.
+# # The generator and the navigator descend loss.
+# # On every fifth step, the encoder descends -loss.
 # ```
 
 # %%
@@ -200,5 +201,8 @@ if record := experiment.record():
     experiment.cite(record)
 
 # %% [markdown]
+# Longer training cleans the strokes, but these small networks keep two faults. Some samples are no
+# digit at all. And the shares are uneven, with too many ones, as the modes' were in the plane.
+#
 # `-p preset paper` trains the DCGAN of Table 7 with the published settings for images. It needs
 # a GPU, and we have run only its first steps, on a CPU.

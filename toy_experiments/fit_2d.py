@@ -86,7 +86,7 @@ plots.legend_above(figure, axes[0])
 experiment.show(
     "training",
     figure,
-    caption="Samples of the first seed, from the same noise, as training goes on.",
+    caption="Samples of the first seed, from the same noise, as training goes on. A marker grows with the share of points at that spot.",
     alt="Scatter plots of generated points over the data at successive steps.",
 )
 
@@ -103,7 +103,7 @@ def draw(run: Run) -> Figure:
     title = f"sliced Wasserstein {m['sliced_wasserstein']:.3f}"
     if "modes_found" in m:
         title = f"modes found: {m['modes_found']}, weight error: {m['weight_error']:.2f}"
-    plots.scatter(left, data, run.samples[: experiment.study.kept_samples], title)
+    plots.scatter(left, data, run.samples, title)
     plots.cost_traces(right, run.history)
     plots.legend_above(figure, left)
     return figure
@@ -180,7 +180,8 @@ if record := experiment.record():
 # %% [markdown]
 # The fit is not perfect. A few samples lie on threads between the modes, because a continuous
 # generator cannot cut its noise into separate pieces. And the modes' shares are uneven: a sharp
-# navigator asks only whether each point has a close partner, not how many it has.
+# navigator asks only whether each point has a close partner, not how many it has. The
+# spread shows that longer training can also draw each mode narrower than it is.
 #
 # `-p preset paper` trains the published networks at the published rates, for 5,000 epochs.
 # [Running the notebooks](../book/running.md) shows how to fit your own file.

@@ -122,7 +122,7 @@ def draw_exact(theta: float, phi: float) -> Figure:
     cost_curves(right, phi)
     right.axvline(theta, color=plots.FAKE, linewidth=1)
     right.set(ylabel="cost")
-    right.legend(frameon=False, loc="upper center")
+    right.legend(frameon=False, loc="upper left")
     return figure
 
 
@@ -191,7 +191,7 @@ runs = experiment.train()
 # %% [markdown]
 # Move $\rho$ to either end: one cost alone settles on a wrong variance, too wide for the forward
 # cost and too narrow for the backward one. Then shrink the batch, and see the trace leave the
-# exact one.
+# exact one. The bias of small batches narrows the generator.
 
 
 # %% tags=["hide-input"]

@@ -8,14 +8,16 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from sklearn.neighbors import KDTree
 
 from ctlib.data.dataset import Dataset
 
 # From Okabe and Ito's palette for colour-blind readers.
 REAL, FAKE = "#D55E00", "#0072B2"
 FORWARD, BACKWARD, BOTH = "#009E73", "#CC79A7", "#333333"
+PALE_REAL = "#EAAE80"  # for data that lie under samples
 WIDTH = 7.6
-MAX_DRAWN = 2000
+MAX_DRAWN = 1000
 
 
 def panels(layout: int | str, height: float = 3.0, **options: Any) -> tuple[Figure, list[Axes]]:
@@ -34,16 +36,24 @@ def legend_above(figure: Figure, ax: Axes) -> None:
     for handle in legend.legend_handles:
         if handle is not None and hasattr(handle, "set_sizes"):
             handle.set_sizes([30])
-            handle.set_alpha(1)
 
 
 def scatter(ax: Axes, data: Dataset, samples: NDArray[Any], title: str = "") -> None:
-    """Samples over their data, in a window that depends on the data alone."""
-    real, fake = data.sample(MAX_DRAWN).T, samples[:MAX_DRAWN].T
-    ax.scatter(real[0], real[1], s=26, color=REAL, alpha=0.25, linewidths=0, label="data")
-    ax.scatter(fake[0], fake[1], s=4, color=FAKE, alpha=0.6, linewidths=0, label="generated")
+    """Samples over their data, in a window that depends on the data alone.
+
+    A marker's area grows with the share of its set that lies at that spot. Otherwise a thousand
+    samples on one mode would look like a single one.
+    """
     low, high = data.items.min(axis=0), data.items.max(axis=0)
-    margin = np.where(high > low, 0.12 * (high - low), np.abs(high) + 1)
+    margin = np.where(high > low, 0.14 * (high - low), np.abs(high) + 1)
+    for points, rim, colour, label in (
+        (data.sample(MAX_DRAWN), 4, PALE_REAL, "data"),
+        (samples[:MAX_DRAWN], 0, FAKE, "generated"),
+    ):
+        placed = (points - low) / margin
+        shares = KDTree(placed).query_radius(placed, 0.12, count_only=True) / len(points)
+        sizes = (np.sqrt(2 + 600 * shares) + rim) ** 2
+        ax.scatter(points[:, 0], points[:, 1], s=sizes, color=colour, linewidths=0, label=label)
     ax.set(xlim=(low[0] - margin[0], high[0] + margin[0]), box_aspect=1)
     ax.set(ylim=(low[1] - margin[1], high[1] + margin[1]))
     ax.set_title(title, fontsize="medium")
