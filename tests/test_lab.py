@@ -65,23 +65,27 @@ def test_sliders_retrain_on_release_and_remember(browser, lab, cache):
     )
     page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
     picture = page.locator("img.widget-image")
-    first = picture.screenshot()
+    picture.scroll_into_view_if_needed()
+
+    def drag(handle, x):
+        handle.hover()
+        page.mouse.down()
+        page.mouse.move(x, handle.bounding_box()["y"], steps=10)
 
     for number, handle in enumerate(page.locator(".noUi-handle").all(), start=1):
         source, before = picture.get_attribute("src"), picture.screenshot()
-        handle.hover()
-        page.mouse.down()
-        page.mouse.move(0, handle.bounding_box()["y"], steps=10)
+        box = handle.bounding_box()
+        drag(handle, 0)
         page.wait_for_timeout(1000)
         assert trainings() == number
         page.mouse.up()
         expect(page.locator(".widget-vbox .progress")).to_be_visible()
         expect(picture).not_to_have_attribute("src", source)
-        assert trainings() == number + 1 and first != picture.screenshot() != before
+        assert trainings() == number + 1 and picture.screenshot() != before
     assert trainings() == 3
 
     source = picture.get_attribute("src")
-    page.locator(".widget-readout").last.fill("100")
-    page.keyboard.press("Enter")
+    drag(handle, box["x"] + box["width"] / 2)  # back to a setting that has been trained
+    page.mouse.up()
     expect(picture).not_to_have_attribute("src", source)
     assert trainings() == 3

@@ -28,6 +28,7 @@ class Experiment(Generic[P]):
 
     def __init__(self, study: Study[P], namespace: dict[str, Any]) -> None:
         self.study, self._started = study, time.perf_counter()
+        self._bar = page.progress_bar()  # a slider's callback cannot tell who is watching
         names = [*study.parameters.model_fields, *_injected_names(namespace)]
         given = {name: namespace.get(name) for name in names}
         if page.audience() == "book":
@@ -123,7 +124,7 @@ class Experiment(Generic[P]):
 
     def _execute(self, spec: RunSpec) -> Run:
         study, device = self.study, self.parameters.device
-        return execute(spec, study.measure, study.measured_samples, device, page.progress_bar())
+        return execute(spec, study.measure, study.measured_samples, device, self._bar)
 
     def _execute_all(self, specs: list[RunSpec]) -> list[Run]:
         runs = []
