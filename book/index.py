@@ -19,7 +19,7 @@ from ctlib.display import page, plots
 from ctlib.suite.experiments.fit_2d import Fit2d
 from ctlib.suite.notebook import origin, slider_record
 
-record = slider_record(Fit2d())
+record = slider_record(Fit2d(), "8gaussians")
 runs = [
     r for r in record.load_runs("frames") if r.spec.batch_size == 100 and r.spec.rho in (0, 0.5, 1)
 ]

@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
+from torch.autograd.functional import hessian
 
 from ctlib import GaussianNavigator, MLPNavigator, ct_costs, ct_loss
 
@@ -103,6 +104,15 @@ def test_a_sharp_navigator_gives_the_chamfer_distance(phi, d, copies):
     torch.testing.assert_close(
         with_gradients(ct_loss, *arguments), with_gradients(chamfer, *arguments)
     )
+
+
+@pytest.mark.parametrize("d", [2, 12])
+def test_second_derivatives_at_identical_points(d):
+    points, navigator = torch.randn(4, d), GaussianNavigator(2.0)
+    exact = copy.deepcopy(navigator).double()
+    got = hessian(lambda fake: ct_loss(points, fake, navigator), points)
+    want = hessian(lambda fake: direct(points.double(), fake, exact, 0.5), points.double())
+    torch.testing.assert_close(got, want.float())
 
 
 def test_a_sharp_mlp():

@@ -3,7 +3,8 @@
 import base64
 import io
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from html import escape
 from typing import Any, Literal
 
@@ -29,12 +30,12 @@ def audience() -> Literal["book", "live", "batch"]:
     return "live" if attended else "batch"
 
 
-def progress_bar() -> type[tqdm]:
+def progress_bar() -> Callable[..., tqdm]:
     if audience() == "live":
         from tqdm.notebook import tqdm as widget_bar
 
         return widget_bar
-    return tqdm
+    return partial(tqdm, mininterval=5)  # papermill stores every update in its output notebook
 
 
 def render(figure: Figure) -> bytes:

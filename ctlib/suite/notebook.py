@@ -78,7 +78,7 @@ class Experiment(Generic[P]):
         start = {name: getattr(self.parameters, name) for name in self.study.sliders}
         source, frames = self.results, []
         if page.audience() == "book":
-            folder = slider_record(self.study)
+            folder = slider_record(self.study, self.data.name)
             source, frames = folder.results, folder.load_runs("frames")
 
         def draw_at(**values: float) -> Figure:
@@ -138,12 +138,12 @@ class Experiment(Generic[P]):
         return runs
 
 
-def slider_record(study: Study[P]) -> ResultsFolder:
-    """The recorded run that holds the frames of a page's sliders."""
+def slider_record(study: Study[P], data: str) -> ResultsFolder:
+    """The recorded run that holds the frames of a page's sliders, on the page's own data."""
     for folder in recorded(study.name, results_root()):
-        if folder.results.frames:
+        if folder.results.frames and folder.results.data["name"] == data:
             return folder
-    raise UserError(f"results/ has no frames for {study.name}: record a run with -p sweep True")
+    raise UserError(f"results/ has no frames of {study.name} on {data}: record -p sweep True")
 
 
 def origin(results: Results, seeds: int | None = None) -> str:

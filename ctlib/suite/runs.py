@@ -65,7 +65,11 @@ def digest(value: Any) -> str:
 
 
 def execute(
-    spec: RunSpec, measure: Measure, count: int, device: str = "cpu", bar: type[tqdm] = tqdm
+    spec: RunSpec,
+    measure: Measure,
+    count: int,
+    device: str = "cpu",
+    bar: Callable[..., tqdm] = tqdm,
 ) -> Run:
     """Train ``spec``, resume it or find it finished, then measure ``count`` samples."""
     data = spec.load_data()

@@ -3,6 +3,7 @@
 import copy
 import time
 from collections import defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +49,7 @@ class Trainer:
         if checkpoint.exists():
             self._resume(load_checkpoint(checkpoint))
 
-    def train(self, bar: type[tqdm] = tqdm, title: str = "training") -> None:
+    def train(self, bar: Callable[..., tqdm] = tqdm, title: str = "training") -> None:
         """Run to ``spec.steps``. However this ends, the last good state is on disk."""
         if self.step >= self.spec.steps:
             return

@@ -79,7 +79,8 @@ def _squared_differences(real: Tensor, fake: Tensor, navigator: nn.Module) -> Te
     centre = real.detach().double().mean(dim=0)
     x, y = real.double() - centre, fake.double() - centre
     summed = x.square().sum(dim=1, keepdim=True) + y.square().sum(dim=1) - 2 * x @ y.T
-    return summed.clamp(min=0).float()[..., None]
+    summed = summed - summed.detach().clamp(max=0)  # never negative, and every derivative is kept
+    return summed.float()[..., None]
 
 
 def _expected(cost: Tensor, distance: Tensor, dim: int) -> Tensor:
