@@ -11,16 +11,16 @@
 #
 # A preset supplies every notebook parameter that you leave unset.
 #
-# | Preset | For | Data |
+# | Preset | For | Digits |
 # |---|---|---|
-# | `smoke` | Tests. Too short to learn anything. | embedded |
-# | `quick` | This book and the live sliders. The default. | embedded |
-# | `cpu` | Recorded runs: minutes on one core. | real |
-# | `gpu` | Images on one card. For the toy notebooks it equals `cpu`. | real |
-# | `paper` | The published settings. | real |
+# | `smoke` | Tests. Too short to learn anything. | 5,000 embedded |
+# | `quick` | This book and the live sliders. The default. | 5,000 embedded |
+# | `cpu` | Recorded runs: minutes on one core. | full MNIST |
+# | `gpu` | Images on one card: a shorter `paper`. For the toy notebooks it equals `cpu`. | full MNIST |
+# | `paper` | The published settings. | full MNIST |
 #
-# Only `paper` follows the paper. The others are our own recipes, which trade its slow rates and
-# its MLP navigator for speed, and they may be retuned between releases.
+# `smoke`, `quick` and `cpu` are our own recipes, which give up the paper's slow rates and its MLP
+# navigator for speed. Every preset but `paper` may be retuned between releases.
 #
 # ## Where the sources disagree
 #
@@ -55,7 +55,7 @@ for study in (NormalNormal(), Fit2d(), Mnist()):
         for preset in PRESETS
     }
     rows = [
-        {study.name: name, **{preset: values[preset][name] for preset in PRESETS}}
+        {"parameter": name, **{preset: values[preset][name] for preset in PRESETS}}
         for name in values["quick"]
     ]
     page.table(rows, f"The presets of {study.notebook}.")

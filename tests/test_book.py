@@ -51,6 +51,9 @@ def test_a_page_works_offline(browser, html, name):
         for image in page.locator("article img").all():
             assert image.get_attribute("alt") and image.evaluate("image => image.naturalWidth")
 
+        page.set_viewport_size({"width": 390, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == 390
+
         moved = []
         for figure in page.locator(".ct-sliders").all():
             for slider in figure.locator("input").all():

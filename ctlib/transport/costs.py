@@ -50,7 +50,7 @@ def ct_costs(real: Tensor, fake: Tensor, navigator: nn.Module) -> CTCosts[Tensor
 
     The cost of a pair is its squared Euclidean distance. Everything, the navigator included,
     is computed in float32, also for half-precision inputs and under autocast, or in float64
-    if an input is float64. Memory grows with ``N * M`` times the navigator's width.
+    if an input is float64. Memory grows with ``N * M``.
 
     Args:
         real: Data, shape ``(N, d)``.
