@@ -52,7 +52,7 @@ def test_a_page_works_offline(browser, html, name):
             assert image.get_attribute("alt") and image.evaluate("image => image.naturalWidth")
 
         page.set_viewport_size({"width": 390, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") == 390
+        page.wait_for_function("document.documentElement.scrollWidth == 390")  # no sideways scroll
 
         moved = []
         for figure in page.locator(".ct-sliders").all():
