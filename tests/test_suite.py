@@ -27,7 +27,7 @@ FIXTURE = Path(__file__).parent / "fixtures/results-1"
 def fit(**given):
     study = Fit2d()
     spec = study.plan(Fit2dParameters.resolve(given))[0]
-    return runs.execute(spec, study.measure, 5000)
+    return runs.execute(spec, spec.load_data(), study.measure, 5000)
 
 
 def test_importing_ctlib_loads_no_jupyter_or_plotting():

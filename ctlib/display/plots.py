@@ -8,7 +8,6 @@ from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
-from sklearn.neighbors import KDTree
 
 from ctlib.data.dataset import Dataset
 
@@ -44,6 +43,8 @@ def scatter(ax: Axes, data: Dataset, samples: NDArray[Any], title: str = "") -> 
     A marker's area grows with the share of its set that lies at that spot. Otherwise a thousand
     samples on one mode would look like a single one.
     """
+    from sklearn.neighbors import KDTree  # slow to import, and most pages draw no scatter
+
     low, high = data.items.min(axis=0), data.items.max(axis=0)
     margin = np.where(high > low, 0.14 * (high - low), np.abs(high) + 1)
     for points, rim, colour, label in (

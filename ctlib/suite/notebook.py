@@ -124,7 +124,7 @@ class Experiment(Generic[P]):
 
     def _execute(self, spec: RunSpec) -> Run:
         study, device = self.study, self.parameters.device
-        return execute(spec, study.measure, study.measured_samples, device, self._bar)
+        return execute(spec, self.data, study.measure, study.measured_samples, device, self._bar)
 
     def _execute_all(self, specs: list[RunSpec]) -> list[Run]:
         runs = []

@@ -66,13 +66,13 @@ def digest(value: Any) -> str:
 
 def execute(
     spec: RunSpec,
+    data: Dataset,
     measure: Measure,
     count: int,
     device: str = "cpu",
     bar: Callable[..., tqdm] = tqdm,
 ) -> Run:
     """Train ``spec``, resume it or find it finished, then measure ``count`` samples."""
-    data = spec.load_data()
     kind = device.partition(":")[0]
     folder = cache_folder() / "runs" / digest([ALGORITHM, spec.settings(), data.fingerprint, kind])
     try:

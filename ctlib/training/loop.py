@@ -83,7 +83,7 @@ class Trainer:
             with seeded(self.device, spec.seed, Stream.STEP, self.step):
                 self._step(log)
             progress.update()
-        # The only place where the host waits for the device.
+        # Values are read only here, since reading one makes the host wait for the device.
         means = {name: torch.stack(values).mean() for name, values in log.items()}
         tensors = [*means.values(), *self.objective.state_dict().values()]
         if not all(tensor.isfinite().all() for tensor in tensors):
