@@ -10,6 +10,8 @@ from torch import Tensor, nn
 
 from ctlib.models.backbones import Backbone
 
+Loss = tuple[Tensor, dict[str, Tensor]]  # the value to descend, and named scalars for the log
+
 
 class Recipe(BaseModel):
     """An objective's settings. The defaults are the paper's for toy data."""
@@ -23,8 +25,11 @@ class Recipe(BaseModel):
     log_variance: float = 0.0
     learning_rate: float = 2e-4
     navigator_rate: float = 4e-5
-    encoder_rate: float = 2e-4
+    encoder_rate: float = 2e-4  # also a critic's
     encoder_interval: int = 1
+    critic_steps: int = 1
+    penalty: float = 0.1
+    directions: int = 1000
     beta1: float = 0.5
     beta2: float = 0.99
     slope: float = 0.1
@@ -48,18 +53,21 @@ class Phase:
 
     ``features`` treats each row of the batch alone, and ``loss`` sees the whole batch's features.
     That split is what lets a loop divide a batch although the loss couples all its rows.
-    ``loss`` returns the value to descend, and named scalars for the log.
+    A phase runs on every ``interval``-th step, ``repeats`` times, each time on another batch.
     """
 
     name: str
     optimizer: torch.optim.Optimizer
     features: Callable[[Batch], tuple[Tensor, ...]]
-    loss: Callable[..., tuple[Tensor, dict[str, Tensor]]]
+    loss: Callable[..., Loss]
     interval: int = 1
+    repeats: int = 1
 
     @property
     def parameters(self) -> list[Tensor]:
-        return [tensor for group in self.optimizer.param_groups for tensor in group["params"]]
+        """Those that are not frozen."""
+        groups = self.optimizer.param_groups
+        return [tensor for group in groups for tensor in group["params"] if tensor.requires_grad]
 
 
 class Objective(nn.Module):
@@ -72,4 +80,23 @@ class Objective(nn.Module):
 
     def phases(self) -> list[Phase]:
         """Called once, when the networks are on their device."""
+        raise NotImplementedError
+
+    def freeze(self, frozen: bool) -> None:
+        """Stop or restart the learning of every network but the generator."""
+        self.requires_grad_(not frozen)
+        self.generator.requires_grad_(True)
+
+
+class DirectObjective(Objective):
+    """The generator descends a loss between the two batches themselves."""
+
+    def phases(self) -> list[Phase]:
+        optimizer = self.recipe.adam((self.generator, self.recipe.learning_rate))
+        return [Phase("generator", optimizer, self.features, self.loss)]
+
+    def features(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        return batch.real.flatten(1), self.generator(batch.noise).flatten(1)
+
+    def loss(self, real: Tensor, fake: Tensor) -> Loss:
         raise NotImplementedError

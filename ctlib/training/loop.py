@@ -15,7 +15,7 @@ from ctlib.data.dataset import Dataset
 from ctlib.errors import UserError
 from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
-from ctlib.objectives.base import Batch
+from ctlib.objectives.base import Batch, Phase
 from ctlib.training.checkpoint import load_checkpoint, save_checkpoint
 from ctlib.training.randomness import Stream, batch_indices, seeded
 from ctlib.training.spec import RunSpec
@@ -110,17 +110,25 @@ class Trainer:
             group["lr"] = rate * factor
         real = self.data.batch(batch_indices(spec.seed, number, spec.batch_size, count))
         real = real.to(self.device)
+        if self.step == spec.freeze_step:
+            self.objective.freeze(True)
         for phase in self.phases:
-            if self.step % phase.interval:
+            if self.step % phase.interval or not phase.parameters:
                 continue
-            noise = torch.randn(len(real), self.objective.generator.latent_dim).to(self.device)
-            loss, scalars = phase.loss(*phase.features(Batch(real, noise)))
-            for name, value in {f"{phase.name}_loss": loss, **scalars}.items():
-                log[name].append(value.detach())
-            phase.optimizer.zero_grad()
-            loss.backward(inputs=phase.parameters)
-            phase.optimizer.step()
+            for _ in range(phase.repeats - 1):
+                other = self.data.batch(torch.randint(count, (len(real),)).numpy())
+                self._update(phase, other.to(self.device), log)
+            self._update(phase, real, log)
         self.step += 1
+
+    def _update(self, phase: Phase, real: Tensor, log: dict[str, list[Tensor]]) -> None:
+        noise = torch.randn(len(real), self.objective.generator.latent_dim).to(self.device)
+        loss, scalars = phase.loss(*phase.features(Batch(real, noise)))
+        for name, value in {f"{phase.name}_loss": loss, **scalars}.items():
+            log[name].append(value.detach())
+        phase.optimizer.zero_grad()
+        loss.backward(inputs=phase.parameters)
+        phase.optimizer.step()
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for phase in self.phases for group in phase.optimizer.param_groups]
@@ -142,6 +150,8 @@ class Trainer:
         self.step, self.seconds = state["step"], state["seconds"]
         self.history, self.snapshots = state["history"], state["snapshots"]
         self.objective.load_state_dict(state["networks"])
+        freeze_step = self.spec.freeze_step
+        self.objective.freeze(freeze_step is not None and self.step > freeze_step)
         for phase in self.phases:
             phase.optimizer.load_state_dict(state["optimizers"][phase.name])
 

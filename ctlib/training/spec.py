@@ -31,6 +31,7 @@ class RunSpec(Recipe):
     steps_per_batch: int = 1
     decay_steps: int = 0
     epoch_decay: float = 1.0
+    freeze_step: int | None = None  # from here on, only the generator learns
     log_every: int = 100
     snapshot_steps: tuple[int, ...] = ()
     snapshot_size: int = 0

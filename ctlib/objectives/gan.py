@@ -1,0 +1,17 @@
+"""The GAN of Goodfellow et al. (2014), with the non-saturating generator loss."""
+
+from torch import Tensor
+from torch.nn.functional import softplus
+
+from ctlib.objectives.base import Loss
+from ctlib.objectives.critic import CriticObjective
+
+
+class GAN(CriticObjective):
+    def critic_loss(self, *features: Tensor) -> Loss:
+        real, fake = features
+        return softplus(-real).mean() + softplus(fake).mean(), {}
+
+    def loss(self, *features: Tensor) -> Loss:
+        (fake,) = features
+        return softplus(-fake).mean(), {}
