@@ -1,16 +1,20 @@
 """Conditional transport (Zheng and Zhou, NeurIPS 2021) in PyTorch."""
 
 from ctlib import analytic, data, metrics
-from ctlib.transport.costs import CTCosts, ct_costs, ct_loss
+from ctlib.transport.costs import CTCosts, CTPlans, ct_costs, ct_loss, ct_plans
+from ctlib.transport.head import FeatureHead
 from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
 
 __all__ = [
     "CTCosts",
+    "CTPlans",
+    "FeatureHead",
     "GaussianNavigator",
     "MLPNavigator",
     "analytic",
     "ct_costs",
     "ct_loss",
+    "ct_plans",
     "data",
     "metrics",
 ]

@@ -1,0 +1,43 @@
+"""Eqs (10) and (11) on whole matrices. Every faster route is tested against this one.
+
+Each function works on rows, which gives the forward half of CT. The backward half is the same
+function of the transposed matrices.
+"""
+
+import math
+
+import torch
+from torch import Tensor
+
+# A partner of weight zero can be nearer than every other. The gradient of its weight grows
+# exponentially with that lead, and this cap keeps it finite.
+MAX_LEAD = 30.0
+
+
+def plan(distance: Tensor, weights: Tensor | None) -> Tensor:
+    """Each row's choice of partner: proportional to ``weights * exp(-distance)``."""
+    if weights is None:
+        return torch.softmax(-distance, dim=-1)
+    # Adding log(weights) to the exponent would lose them beside a sharp navigator's distances.
+    nearest = reachable(distance.detach(), weights).amin(dim=-1, keepdim=True)
+    shares = weights * exp((nearest - distance).clamp(max=MAX_LEAD))
+    return shares / shares.sum(dim=-1, keepdim=True)
+
+
+def trip_costs(cost: Tensor, distance: Tensor, weights: Tensor | None) -> Tensor:
+    """Each row's expected cost, ``(cost * plan).sum(-1)``."""
+    # Measuring from the likeliest partner's cost changes nothing on paper. In floating point it
+    # makes tied partners cancel exactly, where a sharp navigator would magnify their rounding.
+    likeliest = reachable(distance.detach(), weights).min(dim=-1, keepdim=True).indices
+    base = cost.detach().gather(-1, likeliest)
+    return base[..., 0] + ((cost - base) * plan(distance, weights)).sum(dim=-1)
+
+
+def reachable(distance: Tensor, weights: Tensor | None) -> Tensor:
+    """The distances, with partners of weight zero infinitely far away."""
+    return distance if weights is None else distance.masked_fill(weights == 0, math.inf)
+
+
+def exp(exponent: Tensor) -> Tensor:
+    """``torch.exp`` can be ten times slower where it underflows, as it does for most pairs."""
+    return torch.exp2(exponent * math.log2(math.e))

@@ -1,0 +1,71 @@
+"""The MLP navigator on points of one or two dimensions, where it has few linear pieces.
+
+Leaky ReLUs cut the space of squared differences into convex regions, one for each pattern of
+active units, and the network is affine on each. In the plane, 250,000 pairs fall into a few
+thousand regions. So we find each pair's region without gradients, and let autograd see only one
+affine map per region. Nothing is approximated, and no activations are kept for the pairs.
+"""
+
+from collections.abc import Sequence
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn.functional import leaky_relu_
+
+from ctlib.transport.lean import LeanMLP
+
+CHUNK_VALUES = 2**18  # activations at a time: about the size of a core's cache
+FEWEST_PAIRS = 2000
+
+
+def pays(parameters: Sequence[Tensor], pairs: int) -> bool:
+    """Whether there will be far fewer regions than pairs."""
+    units, dim = parameters[0].shape
+    return dim <= 2 and pairs >= max(units**dim / 2, FEWEST_PAIRS)
+
+
+def distances(squared: Tensor, network: LeanMLP, parameters: Sequence[Tensor]) -> Tensor:
+    """The navigator's distances ``(pairs,)`` for squared differences ``(d, pairs)``."""
+    (leak1, leak2), (w1, b1, w2, b2, w3, b3) = network, parameters
+    first = torch.cat([w1.T, b1[None]])  # acts on points with a 1 appended
+    points = torch.cat([squared, torch.ones_like(squared[:1])])
+
+    def active(points: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = leaky_relu_(points.T @ first, leak1)
+        second = (hidden @ w2.T).add_(b2)
+        return hidden.gt_(0), second.gt_(0)
+
+    with torch.no_grad():
+        chunks = points.split(max(CHUNK_VALUES // (len(w1) + len(w2)), 256), dim=1)
+        keys = _pack(torch.cat([_hash(*active(chunk)) for chunk in chunks], dim=1))
+        found, region = keys.unique(return_inverse=True)
+        region = region.expand_as(points)
+        # A region's pattern is read at its centroid, which rounding cannot push over an edge.
+        sums = points.new_zeros(len(points), len(found), dtype=torch.float64)
+        sums.scatter_add_(1, region, points.double())
+        on1, on2 = active((sums / sums[-1]).to(points.dtype))
+        gain1, gain2 = on1.mul_(1 - leak1).add_(leak1), on2.mul_(1 - leak2).add_(leak2)
+
+    # Multiplying out the three layers gives each region's slopes and intercept.
+    affine = first @ (gain1 * (gain2 @ (w3.T * w2))).T
+    affine = torch.cat([affine[:-1], affine[-1:] + gain2 @ (w3[0] * b2) + b3])
+    return (affine.gather(1, region) * points).sum(dim=0)
+
+
+def _hash(on1: Tensor, on2: Tensor) -> Tensor:
+    """The sum of a random 64-bit code for each active unit, as four 16-bit digits with carries."""
+    codes1, codes2 = _codes(on1.shape[1], on2.shape[1], on1.dtype)
+    return (codes1 @ on1.T).addmm_(codes2, on2.T)
+
+
+def _pack(digits: Tensor) -> Tensor:
+    """One int64 per pattern. Two patterns share it with a chance of about ``2^-64``."""
+    a, b, c, d = digits.long()
+    return a.add_(b, alpha=2**16).add_(c, alpha=2**32).add_(d, alpha=2**48)
+
+
+@cache
+def _codes(units1: int, units2: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
+    options = {"generator": torch.Generator().manual_seed(0), "dtype": dtype, "device": "cpu"}
+    return tuple(torch.randint(-(2**15), 2**15, (4, n), **options) for n in (units1, units2))  # type: ignore[call-overload]

@@ -1,0 +1,133 @@
+"""Both softmaxes in memory that is linear in the points, for batches of any size.
+
+The forward pass visits each tile of pairs once, and updates a running softmax for its rows and
+another for its columns. The backward pass computes the tile again.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ctlib.transport.pairs import Pairs
+from ctlib.transport.plain import MAX_LEAD, exp, reachable, trip_costs
+from ctlib.transport.tiles import (
+    Totals,
+    full_precision,
+    is_plain_backward,
+    leaves,
+    pull_back,
+    pull_back_whole,
+    tiles,
+)
+
+
+class RunningTrips:
+    """:func:`plain.trip_costs` of some points, whose partners arrive a tile at a time."""
+
+    def __init__(self, points: Tensor, partner_weights: Tensor | None) -> None:
+        self.weights = partner_weights
+        # The nearest partner so far, its cost, and sums that are measured from those two.
+        self.nearest = points.new_full((len(points), 1), torch.finfo(points.dtype).max)
+        self.base, self.total, self.excess = points.new_zeros(3, len(points), 1)
+
+    def add(self, cost: Tensor, distance: Tensor, own: slice, partners: slice) -> None:
+        weights = None if self.weights is None else self.weights[partners]
+        old, total, excess = self.nearest[own], self.total[own], self.excess[own]
+        open_distance = reachable(distance, weights)
+        nearest = torch.minimum(old, open_distance.amin(dim=1, keepdim=True))
+        # The least of these is the nearest partner's cost. It is much quicker than argmin.
+        lead = nearest - open_distance
+        base = torch.add(cost, lead, alpha=-1e30).amin(dim=1, keepdim=True)
+        base = torch.where(nearest < old, base, self.base[own])
+        shares, fade = exp(lead), exp(nearest - old)
+        if weights is not None:
+            shares *= weights
+        excess.addcmul_(self.base[own] - base, total).mul_(fade)
+        excess += (cost - base).mul_(shares).sum(dim=1, keepdim=True)
+        total.mul_(fade).add_(shares.sum(dim=1, keepdim=True))
+        self.nearest[own], self.base[own] = nearest, base
+
+    def costs(self) -> Tensor:
+        return (self.base + self.excess / self.total)[:, 0]
+
+    def pull_back(
+        self, gradient: Tensor, cost: Tensor, distance: Tensor, own: slice, partners: slice
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        """The gradients of a tile's costs, its negated distances and its partners' weights."""
+        total = self.total[own]
+        shares = exp((self.nearest[own] - distance).clamp_(max=MAX_LEAD))
+        shares *= gradient[own, None] / total
+        regret = (cost - self.base[own]).sub_(self.excess[own] / total).mul_(shares)
+        if self.weights is None:
+            return shares, regret, None
+        weights = self.weights[partners]
+        return shares.mul_(weights), regret * weights, regret.sum(dim=0)
+
+
+class StreamedTrips(torch.autograd.Function):
+    """Each real point's forward cost, and each generated point's backward cost.
+
+    The inputs are real, fake, the navigator's parameters, and last the real weights, the fake
+    weights and a cost matrix, each of which may be None.
+    """
+
+    @staticmethod
+    def forward(ctx: Any, pairs: Pairs, *inputs: Any) -> tuple[Tensor, Tensor]:
+        real, fake, *parameters, real_weights, fake_weights, given = inputs
+        rows, columns = RunningTrips(real, fake_weights), RunningTrips(fake, real_weights)
+        for i, j in tiles(len(real), len(fake), pairs.streamed):
+            squared, distance = pairs(real[i], fake[j], *parameters)
+            cost = squared if given is None else given[i, j]
+            rows.add(cost, distance, i, j)
+            columns.add(cost.T, distance.T, j, i)
+        ctx.pairs, ctx.trips = pairs, (rows, columns)
+        ctx.save_for_backward(*inputs)
+        return rows.costs(), columns.costs()
+
+    @staticmethod
+    def backward(ctx: Any, d_rows: Tensor, d_columns: Tensor) -> tuple[Tensor | None, ...]:
+        pairs, inputs, (rows, columns) = ctx.pairs, ctx.saved_tensors, ctx.trips
+        real, fake, *parameters, _, _, given = inputs
+        needed = ctx.needs_input_grad[1:]
+
+        def whole(*inputs: Any) -> tuple[Tensor, Tensor]:
+            *arguments, real_weights, fake_weights, given = inputs
+            squared, distance = pairs.second_order(*arguments)
+            return whole_trips(squared, distance, real_weights, fake_weights, given)
+
+        with full_precision(real.device):
+            if not is_plain_backward(d_rows, d_columns):
+                return None, *pull_back_whole(whole, inputs, (d_rows, d_columns))
+            totals = Totals(leaves(inputs, needed))
+            for i, j in tiles(len(real), len(fake), pairs.streamed):
+                tile = leaves([real[i], fake[j], *parameters], needed[:-3])
+                with torch.enable_grad():
+                    squared, distance = pairs(*tile)
+                cost = squared if given is None else given[i, j]
+                d_cost, regret, d_fake_weights = rows.pull_back(d_rows, cost, distance, i, j)
+                more, other, d_real_weights = columns.pull_back(d_columns, cost.T, distance.T, j, i)
+                d_cost, d_distance = d_cost.add_(more.T), regret.add_(other.T).neg_()
+                if given is None:
+                    parts = pull_back((squared, distance), (d_cost, d_distance), tile)
+                else:
+                    parts = pull_back((distance,), (d_distance,), tile)
+                totals.add(0, parts[0], i)
+                totals.add(1, parts[1], j)
+                totals.add_parameters(parts[2:])
+                totals.add(-3, d_real_weights, i)
+                totals.add(-2, d_fake_weights, j)
+                totals.add(-1, d_cost, i, j)
+        return None, *totals.sums
+
+
+def whole_trips(
+    squared: Tensor,
+    distance: Tensor,
+    real_weights: Tensor | None,
+    fake_weights: Tensor | None,
+    given: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """What :class:`StreamedTrips` computes, from whole matrices."""
+    cost = squared if given is None else given
+    return trip_costs(cost, distance, fake_weights), trip_costs(cost.T, distance.T, real_weights)
