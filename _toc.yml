@@ -15,6 +15,8 @@ parts:
     chapters:
       - file: book/install
       - file: book/running
+      - file: book/own_loop
+      - file: book/performance
   - caption: Reference
     chapters:
       - file: book/presets

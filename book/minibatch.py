@@ -64,8 +64,9 @@ def ct(real: Tensor, fake: Tensor, navigator: nn.Module, rho: float = 0.5) -> Te
 
 
 # %% [markdown]
-# `ctlib.ct_loss` computes the same thing, with checks on its input and care for precision. Here
-# are both, for eight data points on a ring and five generated points that favour one side.
+# `ctlib.ct_loss` computes the same thing, with checks on its input, care for precision and
+# [far less memory](performance.py); `ctlib.ct_plans` returns the two tables. Here are both losses,
+# for eight data points on a ring and five generated points that favour one side.
 
 # %%
 real = torch.tensor(ctlib.data.toy_mixture("8gaussians").means).float()

@@ -33,7 +33,7 @@ def prepare(app: Sphinx, config: Config) -> None:
     preset = os.environ.setdefault("CTLIB_BOOK_PRESET", "quick")
     home = Path(app.outdir).parent / "cache"
     library = fingerprint("ctlib/**/*.py")
-    inputs = f"{library}-{fingerprint('results/**/*')}-{preset}"
+    inputs = f"{library}-{fingerprint('results/**/*', 'benchmarks/*.json')}-{preset}"
     config.nb_execution_cache_path = str(only_folder(home / "pages", inputs))
     os.environ["CTLIB_CACHE"] = str(only_folder(home / "ctlib", library))
     os.environ["TQDM_DISABLE"] = "1"

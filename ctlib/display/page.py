@@ -30,6 +30,11 @@ def audience() -> Literal["book", "live", "batch"]:
     return "live" if attended else "batch"
 
 
+def is_smoke_build() -> bool:
+    """Whether the book is being built only to check its pages."""
+    return os.environ.get(BOOK_PRESET) == "smoke"
+
+
 def progress_bar() -> Callable[..., tqdm]:
     if audience() == "live":
         from tqdm.notebook import tqdm as widget_bar

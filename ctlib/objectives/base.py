@@ -30,6 +30,8 @@ class Recipe(BaseModel):
     critic_steps: int = 1
     penalty: float = 0.1
     directions: int = 1000
+    power: Literal[1, 2] = 1
+    blur: float = 0.05
     beta1: float = 0.5
     beta2: float = 0.99
     slope: float = 0.1

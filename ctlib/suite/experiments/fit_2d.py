@@ -14,7 +14,7 @@ from ctlib.suite.runs import Run
 from ctlib.suite.study import Study, snapshot_steps
 
 MIN_NEAR_SHARE = 0.9
-MAX_MLP_BATCH = 2000  # about 6 GB of activations
+MAX_COUPLED_BATCH = 2000  # batch norm cannot be tiled, and this is about 8 GB
 MAX_COMPARED = 5000
 
 FITS = Claim(
@@ -63,9 +63,11 @@ class Fit2dParameters(NetworkParameters):
             )
         if self.columns and self.dataset in TOYS_2D:
             raise ValueError(f"columns is for files, and dataset is {self.dataset}: unset it")
-        if self.navigator == "mlp" and self.batch_size > MAX_MLP_BATCH:
+        coupled = self.navigator == "mlp" and self.navigator_batch_norm
+        if coupled and self.batch_size > MAX_COUPLED_BATCH:
             raise ValueError(
-                f"batch_size is {self.batch_size}: the mlp navigator takes {MAX_MLP_BATCH} at most"
+                f"batch_size is {self.batch_size}: use {MAX_COUPLED_BATCH} at most, "
+                "or turn navigator_batch_norm off"
             )
         if self.backbone == "mlp" and self.batch_size < 2:
             raise ValueError("batch_size is 1: the mlp backbone has batch norm, so use 2 or more")

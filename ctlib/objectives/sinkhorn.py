@@ -1,0 +1,26 @@
+"""The Sinkhorn divergence of Feydy et al. (2019), as geomloss computes it."""
+
+from collections.abc import Callable
+
+from torch import Tensor
+
+from ctlib.errors import UserError
+from ctlib.models.backbones import Backbone
+from ctlib.objectives.base import DirectObjective, Loss, Recipe
+
+
+class Sinkhorn(DirectObjective):
+    def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
+        super().__init__(backbone, recipe)
+        self.divergence = samples_loss(recipe.power, recipe.blur)
+
+    def loss(self, real: Tensor, fake: Tensor) -> Loss:
+        return self.divergence(real, fake), {}
+
+
+def samples_loss(p: int, blur: float) -> Callable[[Tensor, Tensor], Tensor]:
+    try:
+        from geomloss import SamplesLoss
+    except ImportError:
+        raise UserError("the Sinkhorn baseline needs geomloss: pip install geomloss") from None
+    return SamplesLoss("sinkhorn", p=p, blur=blur, backend="tensorized")

@@ -1,0 +1,52 @@
+"""The recipes of the page "CT in your own loop" learn, as they are printed."""
+
+import runpy
+from pathlib import Path
+
+import pytest
+import torch
+from sklearn.datasets import load_digits
+
+
+@pytest.fixture(scope="module")
+def recipes():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CTLIB_BOOK_PRESET", "smoke")
+        patch.setenv("MPLBACKEND", "agg")
+        return runpy.run_path(str(Path(__file__).parents[1] / "book/own_loop.py"))
+
+
+@pytest.fixture(scope="module")
+def images(recipes):
+    return torch.tensor(recipes["digits"].items) / 127.5 - 1
+
+
+def test_the_dcgan_recipe_draws_varied_digits(recipes, images):
+    torch.manual_seed(1)
+    fake = recipes["fit_images"](images, 400)(torch.randn(500, 8, 1, 1)).detach().flatten(1)
+    real = images.flatten(1)
+    closest = torch.cdist(fake, real).min(dim=1)
+    blur = torch.cdist(real.mean(dim=0, keepdim=True), real).min()
+    assert closest.values.median() < blur  # more like a digit than the mean digit is
+    assert fake.var(dim=0).sum() > 0.4 * real.var(dim=0).sum()
+    assert len(set(recipes["digits"].labels[closest.indices])) >= 8
+
+
+def test_the_dcgan_recipe_trains_in_mixed_precision(recipes, images):
+    outputs = []
+    for steps in (0, 2):
+        torch.manual_seed(1)
+        outputs.append(recipes["fit_images"](images, steps, mixed_precision=True)[0].weight)
+    assert outputs[1].isfinite().all() and (outputs[0] != outputs[1]).float().mean() > 0.9
+
+
+def test_the_table_recipe_learns_the_covariance_where_raw_ct_collapses(recipes):
+    rows = torch.tensor(load_digits().data).float()
+    rows = (rows - rows.mean(dim=0)) / rows.var(dim=0).mean().sqrt()
+
+    def covariance(steps, **options):
+        return recipes["fit_table"](rows, steps, **options)(torch.randn(2000, 64)).detach().T.cov()
+
+    true = rows.T.cov()
+    assert (covariance(500) - true).norm() < 0.5 * (covariance(1) - true).norm()
+    assert covariance(300, use_encoder=False).trace() < 0.5 * true.trace()
