@@ -1,7 +1,8 @@
 """Time and memory of one forward and backward pass: ctlib, Algorithm 1 and geomloss's Sinkhorn.
 
 Each case is timed in a process of its own, with the methods taking turns so that they meet the
-same machine. Each peak of memory is measured in another fresh process. Needs Linux or macOS.
+same machine. Each peak of memory is measured in another fresh process, and for the two
+largest cases that single pass is also the timing. Needs Linux or macOS.
 """
 
 import json
@@ -102,7 +103,8 @@ def seconds(work: Callable[[], Any], device: str) -> float:
 
 def time_case(case: Case, device: str, budget: float) -> dict[str, Any]:
     """Median seconds of each method, and the machine's matrix-product rate in between."""
-    work = {method: prepare(case, method, device) for method in case.methods}
+    methods = case.methods if "algorithm_1" in case.methods else []  # the others take minutes
+    work = {method: prepare(case, method, device) for method in methods}
     matrix = torch.randn(1024, 1024, device=device)
     work["product"] = lambda: matrix @ matrix
     result: dict[str, Any] = {}
@@ -118,11 +120,11 @@ def time_case(case: Case, device: str, budget: float) -> dict[str, Any]:
             times[name].append(first if first > 1 else seconds(run, device))
     medians = {name: statistics.median(values) for name, values in times.items()}
     rate = 2 * len(matrix) ** 3 / medians.pop("product")
-    return result | {"seconds": medians, "rounds": len(times["ctlib"]), "machine_flops": rate}
+    return result | {"seconds": medians, "rounds": len(times["product"]), "machine_flops": rate}
 
 
-def peak_bytes(case: Case, method: str, device: str) -> dict[str, int]:
-    """The whole process's peak memory, and how much of it the pass added."""
+def one_pass(case: Case, method: str, device: str) -> tuple[float, dict[str, int]]:
+    """Its seconds; the whole process's peak memory, and how much of that the pass added."""
 
     def peak() -> int:
         if device.startswith("cuda"):
@@ -132,8 +134,7 @@ def peak_bytes(case: Case, method: str, device: str) -> dict[str, int]:
 
     prepare(Case(8, case.dim, case.hidden), method, device)()  # loads the libraries' code
     run, before = prepare(case, method, device), peak()
-    run()
-    return {"process": peak(), "added": peak() - before}
+    return seconds(run, device), {"process": peak(), "added": peak() - before}
 
 
 def main(
@@ -157,9 +158,10 @@ def main(
         for name in cases or CASES:
             case = CASES[name]
             row = pool.submit(time_case, case, device, budget).result()
-            row["bytes"] = {
-                m: pool.submit(peak_bytes, case, m, device).result() for m in case.methods
-            }
+            row["bytes"] = {}
+            for method in case.methods:
+                taken, row["bytes"][method] = pool.submit(one_pass, case, method, device).result()
+                row["seconds"].setdefault(method, taken)
             rows[name] = case._asdict() | {"flops": case.flops} | row
             for method, taken in row["seconds"].items():
                 added, process = (row["bytes"][method][key] / 1e6 for key in ("added", "process"))

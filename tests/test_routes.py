@@ -173,6 +173,13 @@ def test_nan_reaches_the_loss_and_the_gradient(route, name):
     assert loss.isnan() and gradient.isnan().any()
 
 
+def test_a_nan_spoils_only_its_own_row_of_the_forward_plan():
+    real, fake, navigator = torch.randn(101, 2), torch.randn(100, 2), MLPNavigator(2)
+    real[0, 0] = torch.nan
+    plans = (ct_plans(points, fake, navigator).forward[-100:] for points in (real, real[1:]))
+    torch.testing.assert_close(*plans)
+
+
 @every_navigator
 class TestAutograd:
     def losses(self, name):

@@ -51,7 +51,7 @@ def test_values_arrive_as_papermill_types_them():
         ({"rho": True}, "rho is True"),
         ({"batch_size": 2.5}, "batch_size is 2.5"),
         ({"batch_size": "many"}, "batch_size is 'many'"),
-        ({"batch_size": 4000, "preset": "paper"}, "batch_size is 4000"),
+        ({"batch_size": 4000, "preset": "paper", "navigator_batch_norm": True}, "norm off"),
         ({"steps": 0}, "steps is 0"),
         ({"seed": -1}, "seed is -1"),
         ({"preset": "fast"}, "preset is 'fast': choose from smoke"),

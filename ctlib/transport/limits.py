@@ -26,8 +26,13 @@ ACCELERATOR = Limits(2**28, 2**12, whole_pairs=2**25, streamed_pairs=2**24, summ
 
 
 def limits(device: torch.device) -> Limits:
-    """On a CPU tiles should fit the cache. Elsewhere they should be few."""
-    return CPU if device.type == "cpu" else ACCELERATOR
+    """On a CPU tiles should fit the caches of the cores in use. Elsewhere they should be few."""
+    if device.type != "cpu":
+        return ACCELERATOR
+    threads = 1 if torch.compiler.is_compiling() else min(torch.get_num_threads(), 8)
+    return CPU._replace(
+        activations=CPU.activations * threads, summed_pairs=CPU.summed_pairs * threads
+    )
 
 
 def require_memory(real: Tensor, fake: Tensor, values_per_pair: int, remedy: str) -> None:

@@ -7,7 +7,7 @@ affine map per region. Nothing is approximated, and no activations are kept for 
 """
 
 from collections.abc import Sequence
-from functools import cache
+from functools import lru_cache
 
 import torch
 from torch import Tensor
@@ -31,26 +31,46 @@ def distances(squared: Tensor, network: LeanMLP, parameters: Sequence[Tensor]) -
     first = torch.cat([w1.T, b1[None]])  # acts on points with a 1 appended
     points = torch.cat([squared, torch.ones_like(squared[:1])])
 
-    def active(points: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = leaky_relu_(points.T @ first, leak1)
-        second = (hidden @ w2.T).add_(b2)
-        return hidden.gt_(0), second.gt_(0)
-
     with torch.no_grad():
-        chunks = points.split(max(CHUNK_VALUES // (len(w1) + len(w2)), 256), dim=1)
-        keys = _pack(torch.cat([_hash(*active(chunk)) for chunk in chunks], dim=1))
+        inner, outer = _fold(first, w2, b2, leak1, squared.amax(dim=1))
+
+        def pattern(points: Tensor) -> tuple[Tensor, Tensor]:
+            hidden = leaky_relu_(points.T @ inner, leak1)
+            second = hidden @ outer
+            return hidden.gt_(0), second.gt_(0)
+
+        size = max(CHUNK_VALUES * torch.get_num_threads() // sum(outer.shape), 256)
+        keys = _pack(torch.cat([_hash(*pattern(part)) for part in points.split(size, 1)], dim=1))
         found, region = keys.unique(return_inverse=True)
         region = region.expand_as(points)
         # A region's pattern is read at its centroid, which rounding cannot push over an edge.
         sums = points.new_zeros(len(points), len(found), dtype=torch.float64)
         sums.scatter_add_(1, region, points.double())
-        on1, on2 = active((sums / sums[-1]).to(points.dtype))
+        centroids = (sums / sums[-1]).to(points.dtype)
+        on1, on2 = (centroids.T @ first).gt_(0), pattern(centroids)[1]
         gain1, gain2 = on1.mul_(1 - leak1).add_(leak1), on2.mul_(1 - leak2).add_(leak2)
 
     # Multiplying out the three layers gives each region's slopes and intercept.
     affine = first @ (gain1 * (gain2 @ (w3.T * w2))).T
     affine = torch.cat([affine[:-1], affine[-1:] + gain2 @ (w3[0] * b2) + b3])
     return (affine.gather(1, region) * points).sum(dim=0)
+
+
+def _fold(
+    first: Tensor, w2: Tensor, b2: Tensor, leak: float, most: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Two smaller matrices that give the same second layer for inputs between 0 and ``most``.
+
+    A unit that keeps its sign there is linear. All such units are replaced by the inputs
+    themselves, which are not negative and so pass through the activation unchanged.
+    """
+    reach = first[:-1] * most[:, None]
+    low, high = first[-1] + reach.clamp(max=0).sum(dim=0), first[-1] + reach.clamp(min=0).sum(dim=0)
+    bends = ~((low > 0) | (high <= 0))
+    linear = (first * torch.where(low > 0, 1, torch.full_like(low, leak)) * ~bends) @ w2.T
+    linear[-1] += b2
+    inputs = torch.eye(len(first), out=first.new_empty(len(first), len(first)))
+    return torch.cat([first[:, bends], inputs], dim=1), torch.cat([w2.T[bends], linear])
 
 
 def _hash(on1: Tensor, on2: Tensor) -> Tensor:
@@ -65,7 +85,7 @@ def _pack(digits: Tensor) -> Tensor:
     return a.add_(b, alpha=2**16).add_(c, alpha=2**32).add_(d, alpha=2**48)
 
 
-@cache
+@lru_cache(maxsize=256)
 def _codes(units1: int, units2: int, dtype: torch.dtype) -> tuple[Tensor, ...]:
     options = {"generator": torch.Generator().manual_seed(0), "dtype": dtype, "device": "cpu"}
     return tuple(torch.randint(-(2**15), 2**15, (4, n), **options) for n in (units1, units2))  # type: ignore[call-overload]
