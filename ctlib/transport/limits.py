@@ -31,7 +31,9 @@ def limits(device: torch.device) -> Limits:
         return ACCELERATOR
     threads = 1 if torch.compiler.is_compiling() else min(torch.get_num_threads(), 8)
     return CPU._replace(
-        activations=CPU.activations * threads, summed_pairs=CPU.summed_pairs * threads
+        activations=CPU.activations * threads,
+        fewest_pairs=CPU.fewest_pairs * min(threads, 4),
+        summed_pairs=CPU.summed_pairs * threads,
     )
 
 

@@ -11,11 +11,12 @@ from functools import lru_cache
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu_
+from torch.nn.functional import leaky_relu_, pad
 
 from ctlib.transport.lean import LeanMLP
 
 CHUNK_VALUES = 2**18  # activations at a time: about the size of a core's cache
+BLOCK = 512  # pairs in one thin matrix product; threads share a batch of them well
 FEWEST_PAIRS = 2000
 
 
@@ -34,20 +35,20 @@ def distances(squared: Tensor, network: LeanMLP, parameters: Sequence[Tensor]) -
     with torch.no_grad():
         inner, outer = _fold(first, w2, b2, leak1, squared.amax(dim=1))
 
-        def pattern(points: Tensor) -> tuple[Tensor, Tensor]:
-            hidden = leaky_relu_(points.T @ inner, leak1)
-            second = hidden @ outer
-            return hidden.gt_(0), second.gt_(0)
-
-        size = max(CHUNK_VALUES * torch.get_num_threads() // sum(outer.shape), 256)
-        keys = _pack(torch.cat([_hash(*pattern(part)) for part in points.split(size, 1)], dim=1))
+        size = max(CHUNK_VALUES * torch.get_num_threads() // (BLOCK * sum(outer.shape)), 1)
+        blocks = (
+            pad(points, (0, -points.shape[1] % BLOCK)).unflatten(1, (-1, BLOCK)).transpose(0, 1)
+        )
+        digits = torch.cat([_hash(part, inner, outer, leak1) for part in blocks.split(size)])
+        keys = _pack(digits).flatten()[: points.shape[1]]
         found, region = keys.unique(return_inverse=True)
         region = region.expand_as(points)
         # A region's pattern is read at its centroid, which rounding cannot push over an edge.
         sums = points.new_zeros(len(points), len(found), dtype=torch.float64)
         sums.scatter_add_(1, region, points.double())
         centroids = (sums / sums[-1]).to(points.dtype)
-        on1, on2 = (centroids.T @ first).gt_(0), pattern(centroids)[1]
+        on1 = (centroids.T @ first).gt_(0)
+        on2 = (leaky_relu_(centroids.T @ inner, leak1) @ outer).gt_(0)
         gain1, gain2 = on1.mul_(1 - leak1).add_(leak1), on2.mul_(1 - leak2).add_(leak2)
 
     # Multiplying out the three layers gives each region's slopes and intercept.
@@ -73,15 +74,18 @@ def _fold(
     return torch.cat([first[:, bends], inputs], dim=1), torch.cat([w2.T[bends], linear])
 
 
-def _hash(on1: Tensor, on2: Tensor) -> Tensor:
+def _hash(blocks: Tensor, inner: Tensor, outer: Tensor, leak: float) -> Tensor:
     """The sum of a random 64-bit code for each active unit, as four 16-bit digits with carries."""
-    codes1, codes2 = _codes(on1.shape[1], on2.shape[1], on1.dtype)
-    return (codes1 @ on1.T).addmm_(codes2, on2.T)
+    matrices = (inner.T, outer.T, *_codes(len(outer), outer.shape[1], outer.dtype))
+    layer1, layer2, codes1, codes2 = (matrix.expand(len(blocks), -1, -1) for matrix in matrices)
+    first = leaky_relu_(layer1.bmm(blocks), leak)
+    second = layer2.bmm(first)
+    return codes1.bmm(first.gt_(0)).baddbmm_(codes2, second.gt_(0))
 
 
 def _pack(digits: Tensor) -> Tensor:
     """One int64 per pattern. Two patterns share it with a chance of about ``2^-64``."""
-    a, b, c, d = digits.long()
+    a, b, c, d = digits.long().unbind(dim=1)
     return a.add_(b, alpha=2**16).add_(c, alpha=2**32).add_(d, alpha=2**48)
 
 
