@@ -50,7 +50,7 @@ page.show(
 # | Understand CT | [](comparing.py), and read on. Every slider works here, with no installation and no network. |
 # | See it train | [](../toy_experiments/fit_2d.py) and [](../image_experiments/mnist.py) |
 # | Retrain with your own settings or points | [](install.md), then [](running.md) |
-# | Use the loss in your own code | [](api.md) |
+# | Use the loss in your own code | [](own_loop.py), then [](api.md) |
 #
 # We assume that you know some probability and can read PyTorch. Throughout, data are orange and
 # generated points are blue. Every figure is computed, either as the book is built or by a

@@ -1,0 +1,107 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Performance
+#
+# The paper's Algorithm 1 keeps the navigator's activations for every pair of points, so its memory
+# grows with $N \times M$. `ct_loss` gives the same value and gradients, to rounding, in memory that
+# grows with $N + M$.
+#
+# ## One forward and backward pass
+
+# %% tags=["remove-input"]
+import json
+
+from ctlib.display import page
+from ctlib.suite.recorded import results_root
+
+report = json.loads((results_root().parent / "benchmarks/loss.json").read_text())
+
+
+def duration(seconds: float | None) -> str | None:
+    return seconds and (f"{seconds:.3g} s" if seconds >= 1 else f"{seconds * 1e3:.3g} ms")
+
+
+def name(case: dict) -> str:
+    navigator = f"MLP {case['hidden']}" if case["hidden"] else "Gaussian"
+    return (
+        f"{case['points']:,} points, d = {case['dim']}, {'trained ' * case['trained']}{navigator}"
+    )
+
+
+def speed(case: dict) -> dict:
+    ours, plain = case["seconds"]["ctlib"], case["seconds"].get("algorithm_1")
+    return {
+        "each side": name(case),
+        "ctlib": duration(ours),
+        "Algorithm 1": duration(plain),
+        "speed-up": plain and f"{plain / ours:.1f}",
+        "Sinkhorn": duration(case["seconds"].get("sinkhorn")),
+        "share of rate": f"{case['flops'] / ours / case['machine_flops']:.0%}",
+    }
+
+
+def memory(case: dict) -> dict:
+    added = {method: f"{peak['added'] / 1e6:,.0f}" for method, peak in case["bytes"].items()}
+    return {
+        "each side": name(case),
+        "ctlib": added["ctlib"],
+        "Algorithm 1": added.get("algorithm_1"),
+        "Sinkhorn": added.get("sinkhorn"),
+        "whole process, ctlib": f"{case['bytes']['ctlib']['process'] / 1e6:,.0f}",
+    }
+
+
+cases = list(report["cases"].values())
+rates = [case["machine_flops"] / 1e9 for case in cases]
+page.table(
+    [speed(case) for case in cases],
+    "Time. Share of rate divides the arithmetic of Algorithm 1's matrix products by ctlib's time, "
+    f"and compares it with a large product on this machine ({min(rates):.0f} to {max(rates):.0f} "
+    "GFLOP/s as the run went on). It can pass 100%, because ctlib avoids some of that arithmetic.",
+)
+page.table([memory(case) for case in cases], "Peak memory in MB that the pass adds to its process.")
+page.command(
+    "python benchmarks/loss.py --out benchmarks/loss.json",
+    f"{report['hardware']}, torch {report['versions']['torch']}, commit {report['commit']}. "
+    "The largest relative gap between the two gradients of the generated points was "
+    f"{max(case.get('gradient_gap', 0) for case in cases):.0e}.",
+)
+
+# %% [markdown]
+# The points are normal, in float32, and the navigator is new unless marked as trained. Times are
+# medians, with the methods taking turns; the two largest cases are timed once. A dash marks a
+# method that would need tens of gigabytes. Sinkhorn is geomloss's divergence at its defaults,
+# without KeOps. It has no navigator, so it compares best with the Gaussian rows. The machine is a
+# shared virtual one whose speed drifts, so trust the ratios more than the times. `--threads`,
+# `--device cuda` and case names choose other settings; nothing has been measured on a GPU.
+#
+# ## How the loss picks its route
+#
+# The formula itself is in `ctlib/transport/plain.py`. What changes is how the distances reach it.
+#
+# | When | What happens | File |
+# |---|---|---|
+# | Gaussian navigator | It needs only squared distances. From 8 dimensions up they come from a centred matrix product in float64. | `pairs.py` |
+# | MLP navigator in 1 or 2 dimensions, on a CPU | The network is affine on each of a few thousand regions. Gradients are taken once per region, and not per pair. | `regions.py` |
+# | Other MLP navigators, and yours if it has `independent_pairs = True` | Activations are computed in cache-sized chunks, and again in the backward pass. On a CPU that pass skips pairs whose gradients together are below rounding. | `recomputed.py`, `lean.py` |
+# | Any of these, with very many pairs | Not even the distances are kept. Both softmaxes run over tiles. | `streamed.py` |
+# | Any other navigator, or one with active batch norm or dropout | Algorithm 1. | `pairs.py` |
+#
+# A GPU gets large tiles, and no step that makes the host wait for it.
+#
+# ## What still needs whole matrices
+#
+# - `ct_plans`, and a `cost` of your own, hold $N \times M$ numbers.
+# - Second derivatives are exact, but go through Algorithm 1. So do `torch.compile`, `torch.func`
+#   and forward-mode differentiation.
+#
+# If such a call would need more than the device's total memory, it raises a `ValueError` that
+# names the remedy. The need is estimated from the navigator's dense layers, and a job's own memory
+# limit may be lower than the machine's.
