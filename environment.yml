@@ -7,6 +7,7 @@ dependencies:
   - filelock>=3.13
   - ipykernel>=6.29
   - ipywidgets>=8.1
+  - joblib>=1.3
   - matplotlib-base>=3.9
   - numpy>=1.26
   - papermill>=2.6
@@ -22,4 +23,4 @@ dependencies:
   - jupytext>=1.16
   - pip
   - pip:
-      - --editable .
+      - --editable .[geomloss]

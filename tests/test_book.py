@@ -19,6 +19,12 @@ SLIDERS = {
     "book/minibatch": ["phi"],
     "toy_experiments/normal_normal": ["theta", "phi", "rho", "batch_size"],
     "toy_experiments/fit_2d": ["rho", "batch_size"],
+    "toy_experiments/mixture_1d": ["rho"],
+    "toy_experiments/rare_mode": ["gamma"],
+    "toy_experiments/feature_spaces": ["space"],
+    "toy_experiments/stability": ["percent"],
+    "toy_experiments/batch_size": ["batch_size"],
+    "toy_experiments/limits": ["phi", "dimensions"],
     "image_experiments/mnist": ["rho", "batch_size"],
 }
 

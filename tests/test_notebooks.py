@@ -1,6 +1,7 @@
 """Every notebook through papermill, as a user runs it."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -10,12 +11,9 @@ import numpy as np
 import papermill
 import pytest
 
-from ctlib.suite.experiments.fit_2d import Fit2d
-from ctlib.suite.experiments.mnist import Mnist
-from ctlib.suite.experiments.normal_normal import NormalNormal
+from ctlib.suite.catalogue import STUDIES
 
 ROOT = Path(__file__).parents[1]
-STUDIES = {study.name: study for study in (NormalNormal(), Fit2d(), Mnist())}
 each_notebook = pytest.mark.parametrize(
     "path", sorted(ROOT.glob("*_experiments/*.py")), ids=lambda path: path.stem
 )
@@ -45,17 +43,36 @@ def test_help_explains_every_parameter(path):
     assert all(entry["help"] for entry in shown.values())
 
 
+@pytest.fixture(scope="module")
+def reproduced(tmp_path_factory):
+    """What ``ctlib reproduce all`` leaves, when a wheel is installed outside the checkout."""
+    home = tmp_path_factory.mktemp("wheel")
+    pip = [sys.executable, "-m", "pip", "install", "--no-deps", "--no-build-isolation", "--quiet"]
+    subprocess.run([*pip, "--target", home / "site", ROOT], check=True)
+    environment = os.environ | {
+        "PYTHONPATH": str(home / "site"),
+        "CTLIB_CACHE": str(home / "cache"),
+    }
+    line = "-m ctlib reproduce all --preset smoke -p rho 0.3 -p batch_size 24 -p repeats 2"
+    command = [sys.executable, *line.split()]
+    done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return home
+
+
 @each_notebook
-def test_smoke(path, tmp_path):
-    done = run(path, tmp_path, rho=0.3, batch_size=24, repeats=2)
-    assert done.returncode == 0, done.stderr
-    results = json.loads((tmp_path / "run/results.json").read_text())
+def test_smoke(path, reproduced):
+    folder = reproduced / "runs" / path.stem
+    source = json.loads((folder / f"{path.stem}.ipynb").read_text())["metadata"]["papermill"]
+    assert Path(source["input_path"]).is_relative_to(reproduced / "site")
+    results = json.loads((folder / "results.json").read_text())
     assert (results["experiment"], results["status"]) == (path.stem, "finished")
     specs = [entry["spec"] for entry in results["runs"]]
-    assert [(s["rho"], s["batch_size"], s["seed"]) for s in specs] == [(0.3, 24, 0), (0.3, 24, 1)]
+    assert {(s["batch_size"], s["seed"]) for s in specs} == {(24, 0), (24, 1)}
+    assert {s["rho"] for s in specs if "ct" in s["objective"]} - {0.8} == {0.3}  # limits tries 0.8
     assert all(entry["steps_done"] == entry["spec"]["steps"] for entry in results["runs"])
-    files = {file.name for file in (tmp_path / "run").iterdir()}
-    assert files == {"results.json", *results["files"]}
+    files = {file.name for file in folder.iterdir()} - {".lock"}
+    assert files == {"results.json", "papermill.log", *results["files"]}
     pictures = {name.removesuffix(".png") for name in files if name.endswith(".png")}
     assert pictures and all(f"{name}.pdf" in files for name in pictures)
 

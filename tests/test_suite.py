@@ -13,9 +13,8 @@ from typer.testing import CliRunner
 from ctlib.cli import app
 from ctlib.errors import UserError
 from ctlib.suite import recorded, runs
+from ctlib.suite.catalogue import STUDIES
 from ctlib.suite.experiments.fit_2d import FITS, Fit2d, Fit2dParameters
-from ctlib.suite.experiments.mnist import Mnist
-from ctlib.suite.experiments.normal_normal import NormalNormal
 from ctlib.suite.notebook import Experiment
 from ctlib.suite.parameters import PRESETS
 from ctlib.suite.results import ResultsFolder
@@ -65,18 +64,18 @@ def test_bad_parameters_are_named_in_one_line(given, words):
     assert "\n" not in str(caught.value)
 
 
-@pytest.mark.parametrize("study", [NormalNormal(), Fit2d(), Mnist()], ids=lambda study: study.name)
+@pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
 @pytest.mark.parametrize("preset", PRESETS)
 def test_every_preset_takes_a_step(study, preset, tmp_path):
     embedded = {"dataset": "mnist5k"} if study.name == "mnist" else {}
     parameters = study.parameters.resolve(
         {"preset": preset, "steps": 1, "batch_size": 4} | embedded
     )
-    spec = study.plan(parameters)[0]
-    trainer = Trainer(spec, spec.load_data(), tmp_path / "c")
-    before = trainer.sample(2)
-    trainer.train()
-    assert not np.array_equal(before, trainer.sample(2))
+    for label, spec in {spec.label: spec for spec in study.plan(parameters)}.items():
+        trainer = Trainer(spec, spec.load_data(), tmp_path / f"{label}.pt")
+        before = trainer.sample(2)
+        trainer.train()
+        assert not np.array_equal(before, trainer.sample(2))
 
 
 def test_the_quick_recipe_covers_the_ring_and_rho_0_does_not():

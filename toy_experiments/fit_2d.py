@@ -35,6 +35,9 @@ learning_rate: Optional[float] = None  # Adam's rate for the generator
 navigator: Optional[str] = None  # gaussian (one learned variance) or mlp (Table 5)
 navigator_rate: Optional[float] = None  # Adam's rate for the navigator; 0 freezes it
 log_variance: Optional[float] = None  # the gaussian navigator's starting phi; lower resolves finer detail
+entropy: Optional[bool] = None  # add our entropy term, which keeps the modes' weights; use it with min_log_variance
+debias: Optional[float] = None  # share of the CT between two generated batches to subtract, 0 to 1
+min_log_variance: Optional[float] = None  # a floor under the gaussian navigator's phi
 navigator_batch_norm: Optional[bool] = None  # batch norm in the mlp navigator
 beta1: Optional[float] = None  # Adam's decay for the mean of the gradient
 beta2: Optional[float] = None  # Adam's decay for the square of the gradient
@@ -182,6 +185,7 @@ if record := experiment.record():
 # generator cannot cut its noise into separate pieces. And the modes' shares are uneven: a sharp
 # navigator asks only whether each point has a close partner, not how many it has. The
 # spread shows that longer training can also draw each mode narrower than it is.
+# [Where CT fails](limits.py) finds a remedy for the shares, which is `-p entropy True` here.
 #
 # `-p preset paper` trains the published networks at the published rates, for 5,000 epochs.
 # [Running the notebooks](../book/running.md) shows how to fit your own file.

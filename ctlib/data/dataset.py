@@ -10,6 +10,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
+from ctlib.data.toy import Mixture
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
@@ -21,6 +23,7 @@ class Dataset:
     scale: NDArray[np.float64] | float = 1.0
     labels: NDArray[np.int64] | None = None
     axes: tuple[str, ...] = ("x", "y")
+    mixture: Mixture | None = None  # what the items were drawn from, if that is known
 
     @cached_property
     def fingerprint(self) -> str:

@@ -1,5 +1,6 @@
 """2-D points: a toy set by name, or the user's own file."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -7,7 +8,7 @@ from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
 from ctlib.data.table import pick_columns, read_table
-from ctlib.data.toy import MIXTURES, TOYS_2D, toy_points
+from ctlib.data.toy import MIXTURES, TOYS_2D, toy_mixture, toy_points
 from ctlib.errors import UserError
 
 MAX_BYTES = 100_000_000
@@ -15,10 +16,21 @@ MAX_POINTS = 1_000_000
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods", ".numbers")
 
 
+def load_toy(name: str, count: int = 2000, rare_weight: float | None = None) -> Dataset:
+    """``rare_weight`` goes to a mixture's first mode."""
+    if name not in MIXTURES:
+        return Dataset(name, toy_points(name, count))
+    mixture = toy_mixture(name)
+    if rare_weight is not None:
+        others = mixture.weights[1:] * (1 - rare_weight) / mixture.weights[1:].sum()
+        mixture = replace(mixture, weights=np.append(rare_weight, others))
+    return Dataset(name, mixture.sample(count), mixture=mixture)
+
+
 def load_points(source: str, columns: str | None = None) -> Dataset:
     """A toy set as it is, or a file's points with each axis scaled to mean 0 and variance 1."""
     if source in TOYS_2D or source in MIXTURES:
-        return Dataset(source, toy_points(source))
+        return load_toy(source)
     path = Path(source).expanduser()
     if not path.is_file():
         raise UserError(

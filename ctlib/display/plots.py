@@ -28,10 +28,30 @@ def panels(layout: int | str, height: float = 3.0, **options: Any) -> tuple[Figu
     return figure, figure.axes
 
 
-def legend_above(figure: Figure, ax: Axes) -> None:
+def grid(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, NDArray[Any]]:
+    """A figure as wide as the page, and its ``(rows, columns)`` array of axes."""
+    figure, axes = plt.subplots(
+        rows, columns, figsize=(WIDTH, height), layout="constrained", squeeze=False, **options
+    )
+    for ax in figure.axes:
+        ax.spines[["top", "right"]].set_visible(False)
+    return figure, axes
+
+
+def method_style(index: int) -> dict[str, Any]:
+    """A colour that does not mean data or samples, and a marker of its own."""
+    return {
+        "color": (FORWARD, BOTH, BACKWARD, "#56B4E9", "#E69F00")[index],
+        "marker": "os^Dv"[index],
+    }
+
+
+def legend_above(figure: Figure, *axes: Axes) -> None:
     """One legend for the figure, where it hides no data."""
-    handles, labels = ax.get_legend_handles_labels()
-    legend = figure.legend(handles, labels, loc="outside upper center", ncols=4, frameon=False)
+    entries = [ax.get_legend_handles_labels() for ax in axes]
+    handles = [handle for found, _ in entries for handle in found]
+    labels = [label for _, found in entries for label in found]
+    legend = figure.legend(handles, labels, loc="outside upper center", ncols=5, frameon=False)
     for handle in legend.legend_handles:
         if handle is not None and hasattr(handle, "set_sizes"):
             handle.set_sizes([30])

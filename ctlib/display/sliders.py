@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from ctlib.display.page import AS_TEXT, audience, data_uri, render, say, show, show_html
 from ctlib.errors import UserError
 
-Grid = Mapping[str, Sequence[float]]
+Grid = Mapping[str, Sequence[Any]]  # numbers, or single words
 
 
 def positions(grid: Grid) -> list[dict[str, float]]:
@@ -29,7 +29,10 @@ def sliders(
 
     With nobody to move them, as under papermill, only the picture at ``start`` is drawn.
     """
-    grid = {name: sorted({*values, start[name]}) for name, values in grid.items()}
+    grid = {
+        name: values if start[name] in values else sorted({*values, start[name]})
+        for name, values in grid.items()
+    }
     match audience():
         case "live":
             _widgets(draw, grid, start)
@@ -44,10 +47,14 @@ def _label(name: str) -> str:
     return name.replace("_", " ")
 
 
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else f"{value:g}"
+
+
 def _widgets(draw: Callable[..., Figure], grid: Grid, start: Mapping[str, float]) -> None:
     controls = {
         name: ipywidgets.SelectionSlider(
-            options=[(f"{value:g}", value) for value in values],
+            options=[(_text(value), value) for value in values],
             value=start[name],
             description=_label(name),
             continuous_update=False,  # draw on release
@@ -87,8 +94,8 @@ def _frames(
         f"<label><span>{escape(_label(name))}</span>"
         f'<input type="range" name="{escape(name)}" min="0" max="{len(values) - 1}" '
         f'value="{list(values).index(start[name])}" autocomplete="off" '
-        f'data-values="{" ".join(f"{value:g}" for value in values)}">'
-        f"<output>{start[name]:g}</output></label>"
+        f'data-values="{escape(" ".join(map(_text, values)))}">'
+        f"<output>{escape(_text(start[name]))}</output></label>"
         for name, values in grid.items()
     )
     return (

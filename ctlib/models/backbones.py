@@ -39,7 +39,7 @@ class Backbone:
             case "dcgan":
                 return dcgan.dcgan_generator(self.shape[0])
 
-    def encoder(self) -> nn.Module:
+    def encoder(self) -> nn.Sequential:
         match self.name:
             case "small_dcgan":
                 return dcgan.small_encoder(self.shape[0], self.features, self.slope)

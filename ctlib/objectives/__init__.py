@@ -2,9 +2,14 @@
 
 from ctlib.objectives.adversarial_ct import AdversarialCT
 from ctlib.objectives.base import Objective
+from ctlib.objectives.corrected_ct import CorrectedCT
 from ctlib.objectives.ct import CT
 from ctlib.objectives.gan import GAN
+from ctlib.objectives.gan_ct import GanCT
+from ctlib.objectives.mmd import MMD
+from ctlib.objectives.mmd_ct import MmdCT
 from ctlib.objectives.sinkhorn import Sinkhorn
+from ctlib.objectives.sliced_ct import SlicedCT
 from ctlib.objectives.wasserstein import SlicedWasserstein, Wasserstein1d
 from ctlib.objectives.wgan_gp import WGANGP
 
@@ -13,7 +18,12 @@ __all__: list[str] = []
 OBJECTIVES: dict[str, type[Objective]] = {
     "ct": CT,
     "adversarial_ct": AdversarialCT,
+    "gan_ct": GanCT,
+    "sliced_ct": SlicedCT,
+    "mmd_ct": MmdCT,
+    "corrected_ct": CorrectedCT,
     "gan": GAN,
+    "mmd": MMD,
     "wgan_gp": WGANGP,
     "swd": SlicedWasserstein,
     "wasserstein_1d": Wasserstein1d,

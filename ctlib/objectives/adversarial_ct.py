@@ -6,7 +6,7 @@ from torch.nn.functional import normalize
 from torch.nn.utils import parametrize
 
 from ctlib.models.backbones import Backbone
-from ctlib.objectives.base import Batch, Phase, Recipe
+from ctlib.objectives.base import Batch, Loss, Phase, Recipe
 from ctlib.objectives.ct import CT
 
 
@@ -35,5 +35,5 @@ class AdversarialCT(CT):
         with parametrize.cached():  # both batches meet the same spectrally normalised weights
             return normalize(self.encoder(real)), normalize(self.encoder(fake))
 
-    def gain(self, real: Tensor, fake: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def gain(self, real: Tensor, fake: Tensor) -> Loss:
         return -self.loss(real, fake)[0], {}

@@ -9,6 +9,8 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from ctlib.models.backbones import Backbone
+from ctlib.transport.costs import CTCosts
+from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
 
 Loss = tuple[Tensor, dict[str, Tensor]]  # the value to descend, and named scalars for the log
 
@@ -23,6 +25,9 @@ class Recipe(BaseModel):
     navigator_width: int = 100
     navigator_batch_norm: bool = False
     log_variance: float = 0.0
+    min_log_variance: float | None = None
+    entropy: bool = False
+    debias: float = 0.0
     learning_rate: float = 2e-4
     navigator_rate: float = 4e-5
     encoder_rate: float = 2e-4  # also a critic's
@@ -40,6 +45,14 @@ class Recipe(BaseModel):
         """One optimiser over several networks, each at its own rate."""
         params = [{"params": network.parameters(), "lr": rate} for network, rate in groups]
         return torch.optim.Adam(params, betas=(self.beta1, self.beta2), fused=True)
+
+    def make_navigator(self, dim: int) -> nn.Module:
+        if self.navigator == "gaussian":
+            return GaussianNavigator(self.log_variance)
+        return MLPNavigator(dim, self.navigator_width, self.navigator_batch_norm, slope=self.slope)
+
+    def balance(self, costs: CTCosts[Tensor]) -> Loss:
+        return self.rho * costs.forward + (1 - self.rho) * costs.backward, costs._asdict()
 
 
 class Batch(NamedTuple):
@@ -81,24 +94,19 @@ class Objective(nn.Module):
         self.recipe = recipe
 
     def phases(self) -> list[Phase]:
-        """Called once, when the networks are on their device."""
+        """Called once, when the networks are on their device. A navigator descends too."""
+        groups: list[tuple[nn.Module, float]] = [(self.generator, self.recipe.learning_rate)]
+        if navigator := getattr(self, "navigator", None):
+            groups.append((navigator, self.recipe.navigator_rate))
+        return [Phase("generator", self.recipe.adam(*groups), self.features, self.loss)]
+
+    def features(self, batch: Batch) -> tuple[Tensor, ...]:
+        return batch.real.flatten(1), self.generator(batch.noise).flatten(1)
+
+    def loss(self, *features: Tensor) -> Loss:
         raise NotImplementedError
 
     def freeze(self, frozen: bool) -> None:
         """Stop or restart the learning of every network but the generator."""
         self.requires_grad_(not frozen)
         self.generator.requires_grad_(True)
-
-
-class DirectObjective(Objective):
-    """The generator descends a loss between the two batches themselves."""
-
-    def phases(self) -> list[Phase]:
-        optimizer = self.recipe.adam((self.generator, self.recipe.learning_rate))
-        return [Phase("generator", optimizer, self.features, self.loss)]
-
-    def features(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return batch.real.flatten(1), self.generator(batch.noise).flatten(1)
-
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
-        raise NotImplementedError

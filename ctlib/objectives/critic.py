@@ -17,10 +17,6 @@ class CriticObjective(Objective):
         self.critic = replace(backbone, features=outputs).encoder()
 
     def phases(self) -> list[Phase]:
-        optimizer = self.recipe.adam((self.generator, self.recipe.learning_rate))
-        return [self.critic_phase(), Phase("generator", optimizer, self.features, self.loss)]
-
-    def critic_phase(self) -> Phase:
         def features(batch: Batch) -> tuple[Tensor, ...]:
             with torch.no_grad():
                 fake = self.generator(batch.noise)
@@ -28,7 +24,10 @@ class CriticObjective(Objective):
 
         optimizer = self.recipe.adam((self.critic, self.recipe.encoder_rate))
         steps = self.recipe.critic_steps
-        return Phase("critic", optimizer, features, self.critic_loss, repeats=steps)
+        return [
+            Phase("critic", optimizer, features, self.critic_loss, repeats=steps),
+            *super().phases(),
+        ]
 
     def critic_features(self, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
         return self.critic(torch.cat([real, fake])).chunk(2)
@@ -37,9 +36,6 @@ class CriticObjective(Objective):
         return (self.critic(self.generator(batch.noise)),)
 
     def critic_loss(self, *features: Tensor) -> Loss:
-        raise NotImplementedError
-
-    def loss(self, *features: Tensor) -> Loss:
         raise NotImplementedError
 
 

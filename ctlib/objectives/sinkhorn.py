@@ -6,15 +6,16 @@ from torch import Tensor
 
 from ctlib.errors import UserError
 from ctlib.models.backbones import Backbone
-from ctlib.objectives.base import DirectObjective, Loss, Recipe
+from ctlib.objectives.base import Loss, Objective, Recipe
 
 
-class Sinkhorn(DirectObjective):
+class Sinkhorn(Objective):
     def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
         super().__init__(backbone, recipe)
         self.divergence = samples_loss(recipe.power, recipe.blur)
 
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
+    def loss(self, *features: Tensor) -> Loss:
+        real, fake = features
         return self.divergence(real, fake), {}
 
 

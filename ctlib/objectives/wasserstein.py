@@ -5,18 +5,20 @@ from torch import Tensor
 from torch.nn.functional import mse_loss, normalize
 
 from ctlib.errors import UserError
-from ctlib.objectives.base import DirectObjective, Loss
+from ctlib.objectives.base import Loss, Objective
 
 
-class Wasserstein1d(DirectObjective):
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
+class Wasserstein1d(Objective):
+    def loss(self, *features: Tensor) -> Loss:
+        real, fake = features
         if real.shape[1] != 1:
             raise UserError(f"wasserstein_1d needs 1-D data, not {real.shape[1]}-D: use swd")
         return _sorted_gap(real.T, fake.T), {}
 
 
-class SlicedWasserstein(DirectObjective):
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
+class SlicedWasserstein(Objective):
+    def loss(self, *features: Tensor) -> Loss:
+        real, fake = features
         return _sorted_gap(*slices(real, fake, self.recipe.directions)), {}
 
 

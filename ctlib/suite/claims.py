@@ -1,6 +1,7 @@
 """Claims of a paper, each with a verdict computed from a run."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterable, Sequence
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -30,8 +31,8 @@ class Claim(BaseModel):
         return self.model_copy(update={"verdict": verdict, "evidence": evidence})
 
 
-def span(values: Sequence[float | None], style: str = ".3g") -> str:
+def span(values: Iterable[float | None], style: str = ".3g") -> str:
     """The range of a figure over seeds, as text."""
-    known = [value for value in values if value is not None]
+    known = [value for value in values if value is not None and not math.isnan(value)]
     ends = [format(end(known), style) for end in (min, max)] if known else ["undefined"]
     return " to ".join(dict.fromkeys(ends))

@@ -4,12 +4,16 @@ import ast
 import os
 import shlex
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Generic
 
+from joblib import Parallel, delayed
 from matplotlib.figure import Figure
+from tqdm import tqdm
 
+from ctlib.data.dataset import Dataset
 from ctlib.display import page
 from ctlib.display.sliders import positions, sliders
 from ctlib.errors import UserError
@@ -17,7 +21,7 @@ from ctlib.files import cache_folder
 from ctlib.suite import provenance
 from ctlib.suite.claims import Claim
 from ctlib.suite.recorded import recorded, results_root
-from ctlib.suite.results import Provenance, Results, ResultsFolder
+from ctlib.suite.results import Group, Provenance, Results, ResultsFolder
 from ctlib.suite.runs import Run, digest, execute
 from ctlib.suite.study import P, Study
 from ctlib.training.spec import RunSpec
@@ -35,10 +39,17 @@ class Experiment(Generic[P]):
             given["preset"] = os.environ[page.BOOK_PRESET]
         self.parameters = study.parameters.resolve(given)
         self.plan = study.plan(self.parameters)
-        self.data = self.plan[0].load_data()
+        self._sets: dict[tuple[Any, ...], Dataset] = {}
+        for spec in self.plan:  # a bad file is named before anything trains
+            self.data_of(spec)
+        self.data = self.data_of(self.plan[0])
+        described = self.data.describe()
+        if len(self._sets) > 1:
+            sets = [data.describe() for data in self._sets.values()]
+            described = {"name": ", ".join(dict.fromkeys(s["name"] for s in sets)), "sets": sets}
 
-        public = self.parameters.model_dump(exclude={"output_dir"})
-        if "dataset" in public:
+        public = self.parameters.model_dump(exclude=self.parameters.local)
+        if public.get("dataset"):
             public["dataset"] = self.data.name  # results hold no local path
         chosen = [name for name in public if given[name] is not None]
         flags = [word for name in chosen for word in ("-p", name, str(public[name]))]
@@ -49,29 +60,41 @@ class Experiment(Generic[P]):
             command=shlex.join(["papermill", f"{study.notebook}.ipynb", "out.ipynb", *flags]),
         )
         self.results = Results(
-            experiment=study.name, parameters=public, data=self.data.describe(), provenance=made_by
+            experiment=study.name, parameters=public, data=described, provenance=made_by
         )
         self.folder = ResultsFolder(self._output_dir(), self.results)
         if moved := self.folder.begin():
             page.say(f"output_dir held results of other settings. They are now in {moved}.")
 
+    def data_of(self, spec: RunSpec) -> Dataset:
+        """A plan reads at most one file, so its name is enough, as in stored runs."""
+        key = (Path(spec.dataset).name, spec.points, spec.rare_weight)
+        if key not in self._sets:
+            self._sets[key] = spec.load_data()
+        return self._sets[key]
+
     def train(self) -> list[Run]:
-        """One run per seed. With ``sweep``, every slider position is trained and stored too."""
-        runs = self._execute_all(self.plan)
-        self.folder.save_runs("runs", runs, self.study.kept_samples)
-        if self.parameters.sweep:
-            frames = self._execute_all([self._spec_at(at) for at in positions(self.study.sliders)])
+        """Every run of the plan. With ``sweep``, every slider position too."""
+        runs = self._execute_all("runs", self.plan)
+        self.folder.save_runs("runs", self.study.stored(runs), self.study.kept_samples)
+        if getattr(self.parameters, "sweep", False):
+            specs = [self._spec_at(at) for at in positions(self.study.sliders)]
+            frames = self._execute_all("frames", specs)
             self.folder.save_runs("frames", frames, self.study.kept_samples)
         return runs
 
-    def show(self, name: str, figure: Figure, caption: str, alt: str) -> None:
-        """Save a figure as PNG and PDF, and display it with its origin."""
+    def save(self, name: str, figure: Figure) -> bytes:
+        """Write a figure as PDF and as PNG, which is returned."""
         with self.folder.write(f"{name}.pdf") as file:
             figure.savefig(file, format="pdf")
         png = page.render(figure)
         with self.folder.write(f"{name}.png") as file:
             file.write(png)
-        page.show(png, f"{caption} {origin(self.results)}", alt)
+        return png
+
+    def show(self, name: str, figure: Figure, caption: str, alt: str) -> None:
+        """Save a figure, and display it with its origin."""
+        page.show(self.save(name, figure), f"{caption} {origin(self.results)}", alt)
 
     def sliders(self, draw: Callable[[Run], Figure], caption: str, alt: str) -> None:
         """Sliders over training runs: retrained in JupyterLab, recorded in the book."""
@@ -87,6 +110,48 @@ class Experiment(Generic[P]):
             return draw(next(r for r in frames if r.spec.model_dump(include={*values}) == values))
 
         sliders(draw_at, self.study.sliders, start, f"{caption} {origin(source, seeds=1)}", alt)
+
+    def explore(
+        self,
+        name: str,
+        values: Sequence[Any],
+        start: Any,
+        draw: Callable[[list[Run], Any], Figure],
+        caption: str,
+        alt: str,
+    ) -> None:
+        """A slider over one axis of the plan. ``draw`` gets the first seed's runs and a value.
+
+        The book reads its largest record of the whole plan. Elsewhere, if ``name`` is a
+        parameter, a value outside the plan is trained when the slider reaches it.
+        """
+        narrowed, record = ("methods", "dataset", name), None
+        if page.audience() == "book":
+            record = self.record(lambda r: all(r.parameters.get(key) is None for key in narrowed))
+        elif (chosen := getattr(self.parameters, name, None)) is not None:
+            start = chosen
+        stored = record.load_runs() if record else []
+
+        def draw_at(**at: Any) -> Figure:
+            known = {name: at[name]} if hasattr(self.parameters, name) else {}
+            plan = self.study.plan(self.parameters.model_copy(update=known | {"repeats": 1}))
+            runs = stored or [_sound(self._execute(spec)) for spec in plan]
+            return draw([run for run in runs if run.spec.seed == runs[0].spec.seed], at[name])
+
+        source = record.results if record else self.results
+        sliders(draw_at, {name: values}, {name: start}, f"{caption} {origin(source, 1)}", alt)
+
+    def show_record(self, record: ResultsFolder | None, figures: dict[str, str]) -> None:
+        """A record's ``figures``, each a name and its description; its verdicts and command."""
+        if record is None:
+            page.say("No such run is recorded here.")
+            return
+        for name, description in figures.items():
+            if f"{name}.png" in record.results.files:
+                png = (record.path / f"{name}.png").read_bytes()
+                page.show(png, f"{description} {origin(record.results)}", description)
+        verdicts(record.results)
+        self.cite(record)
 
     def finish(self, metrics: dict[str, Any], claims: Sequence[Claim] = ()) -> None:
         """Mark the results as finished, and show the verdicts."""
@@ -122,19 +187,35 @@ class Experiment(Generic[P]):
     def _spec_at(self, values: dict[str, float]) -> RunSpec:
         return self.study.plan(self.parameters.model_copy(update=values))[0]
 
-    def _execute(self, spec: RunSpec) -> Run:
-        study, device = self.study, self.parameters.device
-        return execute(spec, self.data, study.measure, study.measured_samples, device, self._bar)
+    def _call(self, spec: RunSpec, bar: Callable[..., tqdm], prefix: str = "") -> Callable[[], Run]:
+        study, data = self.study, self.data_of(spec)
+        count, device = study.measured_samples, self.parameters.device
+        return lambda: study.summarise(
+            execute(spec, data, study.measure, count, device, bar, prefix), data
+        )
 
-    def _execute_all(self, specs: list[RunSpec]) -> list[Run]:
+    def _execute(self, spec: RunSpec) -> Run:
+        return self._call(spec, self._bar)()
+
+    def _execute_all(self, group: Group, specs: list[RunSpec]) -> list[Run]:
+        made: Iterable[Run]
+        if (jobs := getattr(self.parameters, "jobs", 1)) == 1:
+            calls = (
+                self._call(s, self._bar, f"{i}/{len(specs)}: ") for i, s in enumerate(specs, 1)
+            )
+            made = (call() for call in calls)
+        else:
+            calls = (self._call(spec, partial(tqdm, disable=True)) for spec in specs)
+            pool = Parallel(jobs, return_as="generator")
+            made = self._bar(pool(delayed(call)() for call in calls), total=len(specs), desc="runs")
         runs = []
-        for spec in specs:
-            runs.append(self._execute(spec))
-            if runs[-1].problem:
+        for run in made:
+            runs.append(run)
+            if run.problem:
                 self.results.status = "diverged"
-                self.results.runs = [run.summary for run in runs]
+                setattr(self.results, group, [run.summary for run in runs])
                 self.folder.save()
-            _sound(runs[-1])
+            _sound(run)
         return runs
 
 

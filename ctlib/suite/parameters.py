@@ -2,7 +2,7 @@
 
 import difflib
 from pathlib import PurePath
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
@@ -35,7 +35,9 @@ class Parameters(BaseModel):
     rho: float = Field(0.5, ge=0, le=1)
     batch_size: int
     steps: Steps = Field(ge=1)
-    sweep: bool = False
+
+    # They decide nothing about the results, and so are left out of them.
+    local: ClassVar[set[str]] = {"output_dir", "jobs"}
 
     @classmethod
     def preset_values(cls, preset: Preset, dataset: str | None) -> dict[str, Any]:
@@ -45,9 +47,7 @@ class Parameters(BaseModel):
     def resolve(cls, given: dict[str, Any]) -> Self:
         """Check ``given``, in which None means unset, and complete it from its preset."""
         for name in given.keys() - cls.model_fields.keys():
-            close = difflib.get_close_matches(name.lower(), cls.model_fields, n=1)
-            fix = f"did you mean {close[0]}?" if close else f"use {', '.join(cls.model_fields)}"
-            raise UserError(f"there is no parameter called {name}: {fix}")
+            raise unknown_name("parameter", name, list(cls.model_fields))
         values = {name: _tidy(name, value) for name, value in given.items() if value is not None}
         preset = values.get("preset", "quick")
         if preset not in PRESETS:
@@ -84,7 +84,13 @@ class Parameters(BaseModel):
         return device
 
 
-class NetworkParameters(Parameters):
+class SweptParameters(Parameters):
+    """For a notebook whose sliders are not part of its own plan."""
+
+    sweep: bool = False
+
+
+class NetworkParameters(SweptParameters):
     """What a notebook takes if it trains a generator network with CT."""
 
     dataset: str = Field(min_length=1)
@@ -99,6 +105,12 @@ class NetworkParameters(Parameters):
     slope: float = Field(0.1, ge=0, le=1)
 
 
+def unknown_name(kind: str, name: str, known: list[str]) -> UserError:
+    close = difflib.get_close_matches(name.lower(), known, n=1)
+    fix = f"did you mean {close[0]}?" if close else f"use {', '.join(known)}"
+    return UserError(f"there is no {kind} called {name}: {fix}")
+
+
 def _tidy(name: str, value: Any) -> Any:
     """Paths become text, and names lose their letter case."""
     if isinstance(value, PurePath):
@@ -106,7 +118,7 @@ def _tidy(name: str, value: Any) -> Any:
     if not isinstance(value, str):
         return value
     lower = value.strip().lower()
-    is_name = name in ("preset", "device", "navigator", "backbone")
+    is_name = name in ("preset", "device", "navigator", "backbone", "space")
     return lower if is_name or (name == "dataset" and lower in TOYS_2D + DIGIT_SETS) else value
 
 

@@ -71,6 +71,7 @@ def execute(
     count: int,
     device: str = "cpu",
     bar: Callable[..., tqdm] = tqdm,
+    prefix: str = "",
 ) -> Run:
     """Train ``spec``, resume it or find it finished, then measure ``count`` samples."""
     kind = device.partition(":")[0]
@@ -91,7 +92,8 @@ def execute(
             with atomic_write(origin) as file:
                 file.write(json.dumps(made_by).encode())
         try:
-            trainer.train(bar, f"rho {spec.rho:g}, batch {spec.batch_size}, seed {spec.seed}")
+            what = spec.label or f"rho {spec.rho:g}, batch {spec.batch_size}"
+            trainer.train(bar, f"{prefix}{what}, seed {spec.seed}")
         except Diverged as error:
             problem = str(error)
     samples = data.restore(trainer.sample(count))

@@ -5,7 +5,8 @@ from typing import Any, ClassVar, Generic, TypeVar
 from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
-from ctlib.suite.parameters import Parameters
+from ctlib.suite.parameters import Parameters, Preset
+from ctlib.suite.runs import Run
 from ctlib.training.spec import RunSpec
 
 P = TypeVar("P", bound=Parameters)
@@ -16,7 +17,8 @@ class Study(Generic[P]):
 
     notebook: ClassVar[str]
     parameters: type[P]
-    sliders: ClassVar[dict[str, tuple[float, ...]]]
+    minutes: ClassVar[dict[Preset, float]]  # rough cost on one core, for planning
+    sliders: ClassVar[dict[str, tuple[float, ...]]] = {}
     measured_samples: ClassVar[int]
     kept_samples: ClassVar[int]  # what figures draw, and so what results store
 
@@ -36,6 +38,14 @@ class Study(Generic[P]):
 
     def measure(self, samples: NDArray[Any], data: Dataset) -> dict[str, Any]:
         raise NotImplementedError
+
+    def summarise(self, run: Run, data: Dataset) -> Run:
+        """The run as its notebook gets it."""
+        return run
+
+    def stored(self, runs: list[Run]) -> list[Run]:
+        """The runs as its results keep them."""
+        return runs
 
 
 def snapshot_steps(steps: int) -> tuple[int, ...]:

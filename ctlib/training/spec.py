@@ -5,7 +5,8 @@ from typing import Any
 
 from ctlib.data.dataset import Dataset
 from ctlib.data.digits import load_digits
-from ctlib.data.points import load_points
+from ctlib.data.points import load_points, load_toy
+from ctlib.data.toy import MIXTURES, TOYS_2D
 from ctlib.models.backbones import IMAGE_BACKBONES, BackboneName
 from ctlib.objectives.base import Recipe
 
@@ -21,6 +22,9 @@ class RunSpec(Recipe):
 
     dataset: str
     columns: str | None = None
+    points: int = 2000
+    rare_weight: float | None = None
+    label: str = ""  # what figures call the run; it decides nothing
     objective: str = "ct"
     backbone: BackboneName = "mlp"
     features: int = 10
@@ -39,11 +43,14 @@ class RunSpec(Recipe):
     def load_data(self) -> Dataset:
         if self.backbone in IMAGE_BACKBONES:
             return load_digits(self.dataset)
+        if self.dataset in (*MIXTURES, *TOYS_2D):
+            return load_toy(self.dataset, self.points, self.rare_weight)
         return load_points(self.dataset, self.columns)
 
     def settings(self) -> dict[str, Any]:
-        """The fields that are not at their defaults, less the place that the data came from."""
-        return self.model_dump(mode="json", exclude_defaults=True, exclude={"dataset", "columns"})
+        """The fields that are not at their defaults, less the label and the data's location."""
+        names = {"dataset", "columns", "label"}
+        return self.model_dump(mode="json", exclude_defaults=True, exclude=names)
 
     def rate_factor(self, step: int, epoch: int) -> float:
         """Scales every rate. It ignores ``steps``, so a longer run has the same beginning."""

@@ -9,7 +9,8 @@ from ctlib.data.dataset import Dataset
 from ctlib.data.toy import MIXTURES, TOYS_2D, toy_mixture
 from ctlib.metrics.toy import NEAR, mode_metrics, sliced_wasserstein
 from ctlib.suite.claims import Claim, span
-from ctlib.suite.parameters import NetworkParameters, Preset
+from ctlib.suite.methods import OWN_DATA_LOG_VARIANCE, START_LOG_VARIANCE
+from ctlib.suite.parameters import LogVariance, NetworkParameters, Preset
 from ctlib.suite.runs import Run
 from ctlib.suite.study import Study, snapshot_steps
 
@@ -25,21 +26,15 @@ FITS = Claim(
     threshold=f"at rho = 0.5, all modes and {MIN_NEAR_SHARE:.0%} of samples within {NEAR} of one",
 )
 
-# The navigator has to end about as sharp as the data's finest structure.
-START_LOG_VARIANCE = {
-    "8gaussians": -0.4,
-    "25gaussians": -2.5,
-    "swiss_roll": -4.0,
-    "half_moons": -4.0,
-}
-OWN_DATA_LOG_VARIANCE = -2.5
-
 
 class Fit2dParameters(NetworkParameters):
     dataset: str = Field("8gaussians", min_length=1)
     columns: str | None = None
     batch_size: int = Field(100, ge=1, le=5000)
     backbone: Literal["mlp", "deep_mlp"] = "deep_mlp"
+    entropy: bool = False
+    debias: float = Field(0.0, ge=0, le=1)
+    min_log_variance: LogVariance | None = None
 
     @classmethod
     def preset_values(cls, preset: Preset, dataset: str | None) -> dict[str, Any]:
@@ -69,20 +64,31 @@ class Fit2dParameters(NetworkParameters):
                 f"batch_size is {self.batch_size}: use {MAX_COUPLED_BATCH} at most, "
                 "or turn navigator_batch_norm off"
             )
+        if self.navigator == "mlp" and (self.entropy or self.min_log_variance is not None):
+            raise ValueError(
+                "entropy and min_log_variance need a temperature: set navigator gaussian"
+            )
         if self.backbone == "mlp" and self.batch_size < 2:
             raise ValueError("batch_size is 1: the mlp backbone has batch norm, so use 2 or more")
         return self
+
+    @property
+    def corrected(self) -> bool:
+        """Whether the loss has one of our own remedies, and so is not the paper's."""
+        return bool(self.entropy or self.debias or self.min_log_variance is not None)
 
 
 class Fit2d(Study[Fit2dParameters]):
     notebook = "toy_experiments/fit_2d"
     parameters = Fit2dParameters
+    minutes: ClassVar = {"quick": 0.4, "cpu": 6, "paper": 15}
     sliders: ClassVar = {"rho": (0, 0.1, 0.25, 0.5, 0.75, 1), "batch_size": (4, 16, 100, 256)}
     measured_samples = 5000
     kept_samples = 1000
 
     def settings(self, parameters: Fit2dParameters) -> dict[str, Any]:
         return {
+            "objective": "corrected_ct" if parameters.corrected else "ct",
             "log_every": min(max(parameters.steps // 40, 1), 500),
             "snapshot_steps": snapshot_steps(parameters.steps),
             "snapshot_size": 500,
@@ -90,8 +96,8 @@ class Fit2d(Study[Fit2dParameters]):
 
     def measure(self, samples: NDArray[Any], data: Dataset) -> dict[str, Any]:
         metrics = {}
-        if data.name in MIXTURES:
-            metrics = mode_metrics(samples, toy_mixture(data.name))._asdict()
+        if data.mixture:
+            metrics = mode_metrics(samples, data.mixture)._asdict()
         real = data.standardise(data.sample(MAX_COMPARED))
         return metrics | {"sliced_wasserstein": sliced_wasserstein(real, data.standardise(samples))}
 
@@ -108,5 +114,7 @@ def judge(parameters: Fit2dParameters, runs: list[Run]) -> list[Claim]:
     )
     preset_steps = parameters.preset_values(parameters.preset, parameters.dataset)["steps"]
     short = parameters.preset == "smoke" or (parameters.steps < preset_steps and not all(passes))
-    claim = FITS.model_copy(update={"reconstructed": parameters.preset != "paper"})
+    claim = FITS.model_copy(
+        update={"reconstructed": parameters.preset != "paper" or parameters.corrected}
+    )
     return [claim.judge(passes if parameters.rho == 0.5 else [], evidence, short)]

@@ -67,6 +67,7 @@ class MnistParameters(NetworkParameters):
 class Mnist(Study[MnistParameters]):
     notebook = "image_experiments/mnist"
     parameters = MnistParameters
+    minutes: ClassVar = {"quick": 1, "cpu": 15, "gpu": 20_000, "paper": 100_000}
     sliders: ClassVar = {"rho": (0, 0.25, 0.5, 1), "batch_size": (8, 64, 128)}
     measured_samples = 1000
     kept_samples = 72

@@ -1,0 +1,27 @@
+"""CT on the features of a discriminator that is trained as in a GAN."""
+
+from typing import cast
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from ctlib.models.backbones import Backbone
+from ctlib.objectives.base import Batch, Loss, Recipe
+from ctlib.objectives.gan import GAN
+from ctlib.transport.costs import ct_costs
+
+
+class GanCT(GAN):
+    def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
+        super().__init__(backbone, recipe)
+        self.navigator = recipe.make_navigator(cast(nn.Linear, self.critic[-1]).in_features)
+
+    def features(self, batch: Batch) -> tuple[Tensor, ...]:
+        """What the discriminator's last layer sees, at unit length."""
+        both = torch.cat([batch.real, self.generator(batch.noise)])
+        return normalize(self.critic[:-1](both)).chunk(2)
+
+    def loss(self, *features: Tensor) -> Loss:
+        real, fake = features
+        return self.recipe.balance(ct_costs(real, fake, self.navigator))

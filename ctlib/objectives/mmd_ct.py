@@ -1,0 +1,19 @@
+"""CT on the features of a critic that is trained to maximise the MMD."""
+
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from ctlib.models.backbones import Backbone
+from ctlib.objectives.base import Loss, Recipe
+from ctlib.objectives.mmd import FEATURES, MMD
+from ctlib.transport.costs import ct_costs
+
+
+class MmdCT(MMD):
+    def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
+        super().__init__(backbone, recipe)
+        self.navigator = recipe.make_navigator(FEATURES)
+
+    def loss(self, *features: Tensor) -> Loss:
+        real, fake = map(normalize, features)
+        return self.recipe.balance(ct_costs(real, fake, self.navigator))

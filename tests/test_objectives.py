@@ -1,0 +1,173 @@
+"""Each objective against an independent answer, and on the one loop."""
+
+import sys
+from itertools import permutations
+
+import numpy as np
+import pytest
+import torch
+from scipy.special import logsumexp
+
+from ctlib import GaussianNavigator, ct_loss
+from ctlib.errors import UserError
+from ctlib.metrics import sliced_wasserstein
+from ctlib.models.backbones import Backbone
+from ctlib.objectives import OBJECTIVES
+from ctlib.objectives.base import Batch, Recipe
+from ctlib.objectives.mmd import squared_mmd
+from ctlib.training.loop import Trainer
+from ctlib.training.spec import RunSpec
+
+
+def build(name, dim=2, **recipe):
+    recipe = Recipe(navigator="gaussian", **recipe)
+    return OBJECTIVES[name](Backbone("deep_mlp", (dim,), features=10), recipe)
+
+
+def trainer(name, path, steps, **fields):
+    dataset = "mixture_1d" if name == "wasserstein_1d" else "half_moons"
+    fields = {
+        "navigator": "gaussian",
+        "log_variance": -2,
+        "directions": 3,
+        "batch_size": 32,
+    } | fields
+    rates = {"learning_rate": 3e-3, "encoder_rate": 3e-3, "decay_steps": 300}
+    spec = RunSpec(
+        dataset=dataset, objective=name, steps=steps, backbone="deep_mlp", **rates, **fields
+    )
+    return Trainer(spec, spec.load_data(), path)
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_every_objective_moves_the_samples_toward_the_data(name, tmp_path):
+    run = trainer(name, tmp_path / "c", 300, critic_steps=1 + 2 * (name == "wgan_gp"))
+    before = sliced_wasserstein(run.data.items, run.sample(500), 20)
+    run.train()
+    assert sliced_wasserstein(run.data.items, run.sample(500), 20) < 0.6 * before
+
+
+@pytest.mark.parametrize("name", OBJECTIVES)
+def test_freezing_stops_all_but_the_generator_and_survives_a_restart(name, tmp_path):
+    def weights(path, steps):
+        run = trainer(name, tmp_path / path, steps, freeze_step=3, critic_steps=2, debias=0.3)
+        run.train()
+        return {key: value.clone() for key, value in run.objective.named_parameters()}
+
+    early, frozen, _, late = (weights("resumed", steps) for steps in (2, 3, 4, 6))
+    torch.testing.assert_close(late, weights("straight", 6), rtol=0, atol=0)
+    for network in {key.partition(".")[0] for key in late}:
+        keys = [key for key in late if key.startswith(network)]
+        assert any(not early[key].equal(frozen[key]) for key in keys)
+        assert any(not frozen[key].equal(late[key]) for key in keys) == (network == "generator")
+
+
+def test_the_critic_takes_its_steps_on_different_batches(tmp_path):
+    run, seen = trainer("wgan_gp", tmp_path / "c", 2, critic_steps=5), []
+    features = run.objective.critic_features
+    run.objective.critic_features = lambda real, fake: seen.append(real) or features(real, fake)
+    run.train()
+    assert len({batch.sum().item() for batch in seen}) == 10
+
+
+def test_wasserstein_is_the_cheapest_of_all_pairings():
+    real, fake = torch.randn(2, 6, 1)
+    best = min((real - fake[list(order)]).square().mean() for order in permutations(range(6)))
+    torch.testing.assert_close(build("wasserstein_1d", 1).loss(real, fake)[0], best)
+    with pytest.raises(UserError, match="use swd"):
+        build("wasserstein_1d").loss(*torch.randn(2, 6, 2))
+
+
+def test_a_shift_costs_half_its_square_when_sliced_and_to_sinkhorn():
+    real, shift = torch.randn(50, 2), torch.tensor([3.0, 4.0])
+    for objective in (build("swd", directions=20_000), build("sinkhorn", power=2)):
+        assert objective.loss(real, real + shift)[0].item() == pytest.approx(12.5, rel=0.02)
+
+
+def test_sinkhorn_without_geomloss_gives_the_install_command(monkeypatch):
+    monkeypatch.setitem(sys.modules, "geomloss", None)
+    with pytest.raises(UserError, match="pip install geomloss"):
+        build("sinkhorn")
+
+
+def test_on_a_line_every_slice_is_plain_ct():
+    real, fake = torch.randn(2, 9, 1)
+    loss, _ = build("sliced_ct", 1, directions=5, rho=0.3).loss(real, fake)
+    torch.testing.assert_close(loss, ct_loss(real, fake, GaussianNavigator(), 0.3))
+
+
+def test_the_gan_losses_are_cross_entropies():
+    gan, (real, fake) = build("gan"), torch.randn(2, 9, 1)
+    expected = -(real.sigmoid().log().mean() + (1 - fake.sigmoid()).log().mean())
+    torch.testing.assert_close(gan.critic_loss(real, fake)[0], expected)
+    torch.testing.assert_close(gan.loss(fake)[0], -fake.sigmoid().log().mean())
+
+
+def test_the_gradient_penalty_of_a_linear_critic():
+    wgan, (real, fake) = build("wgan_gp", penalty=0.1), torch.randn(2, 9, 2)
+    wgan.critic = torch.nn.Linear(2, 1)
+    wgan.critic.weight.data = torch.tensor([[3.0, 4.0]])
+    expected = (fake - real).mean(dim=0) @ wgan.critic.weight[0] + 0.1 * (5 - 1) ** 2
+    torch.testing.assert_close(wgan.critic_loss(*wgan.critic_features(real, fake))[0], expected)
+
+
+def test_the_mmd_pair_by_pair():
+    def mean(xs, ys):
+        pairs = [(x, y) for x in xs for y in ys if x is not y]
+        return np.mean(
+            [
+                x @ y + sum((1 + np.square(x - y).sum() / (2 * a)) ** -a for a in (0.1, 1, 10))
+                for x, y in pairs
+            ]
+        )
+
+    real, fake = torch.randn(5, 3).double(), torch.randn(4, 3).double()
+    xs, ys = list(real.numpy()), list(fake.numpy())
+    assert squared_mmd(real, fake).item() == pytest.approx(
+        mean(xs, xs) + mean(ys, ys) - 2 * mean(xs, ys)
+    )
+
+
+@pytest.mark.parametrize(("name", "width"), [("gan_ct", 50), ("mmd_ct", 16)])
+def test_ct_in_a_borrowed_space_does_not_train_that_space(name, width):
+    objective = build(name)
+    critic, generator = objective.phases()
+    assert {*critic.parameters} == {*objective.critic.parameters()}
+    assert {*generator.parameters} == {*objective.parameters()} - {*critic.parameters}
+    real, _ = generator.features(Batch(torch.randn(4, 2), torch.randn(4, 2)))
+    assert real.shape == (4, width)
+
+
+def test_the_entropy_term_gives_the_gradient_of_a_log_likelihood():
+    real, fake, heat = torch.randn(7, 2).double(), torch.randn(5, 2).double(), 2 * np.exp(-1)
+
+    def free_energy(points):
+        closeness = -np.square(real.numpy()[:, None] - points).sum(-1) / heat
+        return -heat * (0.3 * logsumexp(closeness, 1).mean() + 0.7 * logsumexp(closeness, 0).mean())
+
+    loss, _ = build("corrected_ct", entropy=True, log_variance=-1, rho=0.3).loss(
+        real, fake.requires_grad_()
+    )
+    step, points = 1e-6 * np.random.default_rng(0).normal(size=(5, 2)), fake.detach().numpy()
+    change = (free_energy(points + step) - free_energy(points - step)) / 2
+    assert (torch.autograd.grad(loss, fake)[0].numpy() * step).sum() == pytest.approx(
+        change, rel=1e-5
+    )
+
+
+def test_debiasing_subtracts_a_term_that_the_navigator_ignores():
+    objective, navigator = build("corrected_ct", debias=0.4), GaussianNavigator()
+    real, fake, other = torch.randn(3, 8, 2)
+    loss, plain = objective.loss(real, fake, other)[0], ct_loss(real, fake, navigator)
+    torch.testing.assert_close(loss, plain - 0.4 * ct_loss(fake, other, navigator))
+    (loss + plain).backward()
+    torch.testing.assert_close(objective.navigator.log_variance.grad, navigator.log_variance.grad)
+
+
+def test_the_floor_holds_the_temperature(tmp_path):
+    def last_phi(name):
+        run = trainer(name, tmp_path / name, 60, navigator_rate=0.05, min_log_variance=-2.2)
+        run.train()
+        return run.history[-1]["log_variance"]
+
+    assert last_phi("ct") < -2.5 and last_phi("corrected_ct") > -2.3
