@@ -18,7 +18,7 @@
 #
 # CT is not zero between equal distributions, and nothing says that it is lowest there. This page is
 # our own, and not the paper's. It shows three ways in which the minimum lies elsewhere, and tries
-# four remedies.
+# remedies.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -27,7 +27,7 @@ preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every para
 rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: Optional[int] = None  # points on each side of a mini-batch, 2 to 5000
 steps: Optional[int] = None  # generator steps in each run
-methods: Optional[str] = None  # train only some, separated by commas: sharp,floor,high_rho,debiased,entropy
+methods: Optional[str] = None  # train only some, separated by commas: sharp,floor,high_rho,debiased,entropy,combined
 freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
 seed: Optional[int] = None  # the first random seed
 repeats: Optional[int] = None  # how many seeds to run, counting up from seed
@@ -135,7 +135,7 @@ experiment.show("weights", figure, "CT as one mode takes more of the mass. The v
 experiment.folder.save_arrays("curves", {"shrinkage": np.array(shrunk), "misweighting": np.array(weighed)})
 
 # %% [markdown]
-# ## Four remedies
+# ## Remedies
 #
 # So the navigator must be sharp enough to resolve the modes, and blunt enough to weigh them. We train
 # on 25 Gaussians, first with a navigator that sharpens freely, and then with each of these:
@@ -146,8 +146,9 @@ experiment.folder.save_arrays("curves", {"shrinkage": np.array(shrunk), "misweig
 # | A higher $\rho$ | Only the forward cost minds a neglected mode. | `-p rho 0.8` |
 # | Debiasing | Subtract a share of the CT between two generated batches. The Sinkhorn divergence subtracts half. | `-p debias 0.25` |
 # | An entropy term | Charge each plan for straying from its prior. | `-p entropy True` |
+# | Combined | The entropy term and a higher $\rho$, with a lower floor. | `-p entropy True -p rho 0.8 -p min_log_variance -3.4` |
 #
-# The last three keep the floor, and `cpu` here equals `-p dataset 25gaussians -p batch_size 200
+# The middle three keep the floor, and `cpu` here equals `-p dataset 25gaussians -p batch_size 200
 # -p steps 3500 -p decay_steps 3500` there. With the entropy term and a Gaussian navigator of temperature
 # $\varepsilon = 2 e^\phi$, a data point's forward cost becomes
 #
@@ -175,7 +176,7 @@ for (top, bottom), run in zip(axes.T, first, strict=True):
     shares = np.bincount(nearest, minlength=25) / len(nearest)
     bottom.bar(np.arange(1, 26), np.sort(shares)[::-1], width=1, color=plots.FAKE)
     bottom.axhline(1 / 25, color=plots.REAL)
-    bottom.set(xlabel="modes, by share", ylabel="share")
+    bottom.set(xlabel="modes, sorted", ylabel="share")
 for ax in axes[:, 1:].flat:
     ax.set(ylabel="")
 plots.legend_above(figure, axes[0, 0])

@@ -52,7 +52,8 @@ p, data = experiment.parameters, experiment.data
 #
 # The generator is Table 5's, and the data are 5,000 points. The navigator is the Gaussian one,
 # because the pairwise MLP would cost 0.8 TFLOP a step on all of them. `paper` puts all the points in
-# one batch, and the other presets take 500 at a time.
+# one batch, and the other presets take 500 at a time. The navigator starts at $\phi = -3$, the best
+# of ten starts and rates that we tried on another seed.
 
 # %%
 runs = experiment.train()

@@ -19,7 +19,7 @@ class Method(NamedTuple):
     label: str
     objective: str
     short: dict[str, Any]
-    """Our recipe: the best of six settings on eight Gaussians, with seed 100."""
+    """Our recipe. In ``COMPARED``, the best of six settings on eight Gaussians with seed 100."""
     published: dict[str, Any] = {}  # noqa: RUF012
     """Where the ``paper`` preset departs from a run's defaults."""
 
@@ -70,6 +70,9 @@ REMEDIES = {
     "high_rho": Method("rho = 0.8", "corrected_ct", _FLOOR),
     "debiased": Method("debiased", "corrected_ct", _FLOOR | {"debias": 0.25}),
     "entropy": Method("entropy", "corrected_ct", _FLOOR | {"entropy": True}),
+    "combined": Method(
+        "combined", "corrected_ct", _PLAIN | {"entropy": True, "min_log_variance": -3.4}
+    ),
 }
 METHODS = (
     COMPARED

@@ -25,11 +25,18 @@ PHIS, SHARES = (0.0, -1.5, -3.0, -6.0), np.linspace(0.025, 0.5, 20)
 SHARP = -6.0
 MIN_NEAR, MAX_WEIGHT_ERROR, MAX_SECONDS = 0.9, 0.1, 60
 SOURCE = "Limits"
+REMEDIES = {
+    "floor": "a floor",
+    "high_rho": "rho = 0.8",
+    "debiased": "debiasing",
+    "entropy": "the entropy term",
+    "combined": "the entropy term and rho = 0.8",
+}
 
 
 class LimitsParameters(ComparisonParameters):
-    offered: ClassVar = ("sharp", "floor", "high_rho", "debiased", "entropy")
-    preset_steps: ClassVar = {"smoke": 10, "quick": 1200, "cpu": 3500, "paper": 3500}
+    offered: ClassVar = ("sharp", *REMEDIES)
+    preset_steps: ClassVar = {"smoke": 10, "quick": 900, "cpu": 3500, "paper": 3500}
 
     @classmethod
     def preset_values(cls, preset: Preset, dataset: str | None) -> dict[str, Any]:
@@ -43,13 +50,14 @@ class LimitsParameters(ComparisonParameters):
 class Limits(Comparison[LimitsParameters]):
     notebook = "toy_experiments/limits"
     parameters = LimitsParameters
-    minutes: ClassVar = {"quick": 0.8, "cpu": 6, "paper": 6}
+    minutes: ClassVar = {"quick": 0.8, "cpu": 7, "paper": 7}
 
     def arms(self, parameters: LimitsParameters) -> Iterator[tuple[str, dict[str, Any]]]:
         for method in parameters.chosen:
             yield (
                 method,
-                {"dataset": "25gaussians"} | ({"rho": 0.8} if method == "high_rho" else {}),
+                {"dataset": "25gaussians"}
+                | ({"rho": 0.8} if method in ("high_rho", "combined") else {}),
             )
 
 
@@ -142,12 +150,15 @@ def judge(
             f"at phi = {PHIS[-1]:g}, CT changes by under 10% as one mode grows to half the mass",
             blind,
         ),
-        (
-            "entropy-fits-25",
-            "With the entropy term, CT fits 25 Gaussians and their weights",
-            aim,
-            fits,
-            "entropy",
+        *(
+            (
+                f"{method}-fits-25".replace("_", "-"),
+                f"With {remedy}, CT fits 25 Gaussians and their weights",
+                aim,
+                fits,
+                method,
+            )
+            for method, remedy in REMEDIES.items()
         ),
     ]
     return [

@@ -18,7 +18,7 @@ SETTINGS = {
     "points": POINTS,
     "backbone": "mlp",
     "navigator": "gaussian",
-    "log_variance": 0.0,
+    "log_variance": -3.0,  # of ten starts and rates on seed 100, this gave the lowest W2
     "learning_rate": 1e-2,
     "navigator_rate": 2e-3,
     "beta1": 0.5,
