@@ -27,14 +27,28 @@ DATASET = "8gaussians"
 
 
 def short(method: str, steps: int, **changes: Any) -> dict[str, Any]:
-    """The book's recipe, with the length and changes that arrived soonest on seed 100."""
+    """The book's recipe, with the changes that did best on seed 100 and a length with some slack."""
     fields = recipe(method, DATASET, steps, published=False)
     return fields | {"steps": steps, "log_every": steps // 20} | changes
 
 
 # The number of seeds, and the fields of a run. It gives up after `steps`.
 ENTRIES: dict[str, tuple[int, dict[str, Any]]] = {
-    "ct": (5, short("ct", 900, label="CT, our recipe")),
+    "ct": (
+        5,
+        short(
+            "ct",
+            700,
+            label="CT, our recipe",
+            learning_rate=0.015,
+            navigator_rate=0.007,
+            log_variance=-0.6,
+        ),
+    ),
+    "sinkhorn": (3, short("sinkhorn", 850, learning_rate=0.015)),
+    "gan": (3, short("gan", 4000, learning_rate=0.003, encoder_rate=0.015)),
+    "wgan_gp": (3, short("wgan_gp", 3500, encoder_rate=0.01, critic_steps=2)),
+    "swd": (3, short("swd", 5000, learning_rate=0.02, directions=4, batch_size=2000)),
     "published": (1, {"label": "CT, published recipe", "steps": 100_000, "log_every": 500}),
 }
 

@@ -17,8 +17,10 @@
 
 # %% tags=["remove-input"]
 import json
+import statistics
 
 from ctlib.display import page
+from ctlib.suite.claims import span
 from ctlib.suite.recorded import results_root
 
 report = json.loads((results_root().parent / "benchmarks/loss.json").read_text())
@@ -105,3 +107,48 @@ page.command(
 # If such a call would need more than the device's total memory, it raises a `ValueError` that
 # names the remedy. The need is estimated from the navigator's dense layers, and a job's own memory
 # limit may be lower than the machine's.
+#
+# ## Time to a good fit
+#
+# How soon does a generator put samples on all of eight Gaussians, with 90% of them within 0.15 of
+# one? The other columns show what that test leaves out. A spread of 1 and errors of 0 are right.
+
+# %% tags=["remove-input"]
+runs = json.loads((results_root().parent / "benchmarks/time_to_fit.json").read_text())["runs"]
+methods = {
+    run["label"]: [r for r in runs.values() if r["label"] == run["label"]] for run in runs.values()
+}
+columns = {
+    "seconds": ".1f",
+    "steps": ",",
+    "near_share": ".0%",
+    "spread": ".1f",
+    "weight_error": ".2f",
+    "density_error": ".2f",
+}
+page.table(
+    [
+        {"method": label, "arrived": f"{sum(run['arrived'] for run in group)} of {len(group)}"}
+        | {key: span([run[key] for run in group], style) for key, style in columns.items()}
+        for label, group in methods.items()
+    ],
+    "Ranges over seeds 0 and up, measured when a run arrived or else at its end.",
+)
+ours, published = (
+    statistics.median(r["seconds"] for r in methods[f"CT, {which} recipe"])
+    for which in ("our", "published")
+)
+slow = methods["CT, published recipe"][0]
+page.say(
+    f"Our recipe's median is {ours:.1f} s. The published one {'arrived' if slow['arrived'] else 'had not arrived'} "
+    f"after {published / ours:.0f} times as long, although it too ran on the faster loss above."
+)
+page.command(
+    "python benchmarks/time_to_fit.py --out benchmarks/time_to_fit.json",
+    f"{slow['hardware']}, commit {slow['commit']}.",
+)
+
+# %% [markdown]
+# Each method starts from its [short recipe](methods.py). Its length and settings were then chosen from
+# a few more tries on other seeds, and the script lists them. A run is checked 20 times, and
+# the published recipe every 500 steps.

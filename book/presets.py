@@ -34,23 +34,23 @@
 # | Length of image training | not given | 5,000 epochs, though the rate is under 1% after 460 | as many batches as 500 CIFAR-10 epochs | `steps` |
 #
 # Our sources give no settings for Fig. 1, so `normal_normal` uses ours in every preset.
+# [Methods](methods.py) has the settings of the notebooks that compare methods.
 #
 # ## Values
 #
 # `papermill --help-notebook` explains each parameter. In `fit_2d`, `log_variance` starts lower for
-# data with finer structure than `8gaussians`.
+# data with finer structure than `8gaussians`. A dash means unset; where a figure varies that
+# parameter, `smoke` and `quick` then train only part of its range.
 
 # %% tags=["remove-input"]
 from ctlib.display import page
-from ctlib.suite.experiments.fit_2d import Fit2d
-from ctlib.suite.experiments.mnist import Mnist
-from ctlib.suite.experiments.normal_normal import NormalNormal
+from ctlib.suite.catalogue import STUDIES
 from ctlib.suite.parameters import PRESETS
 
-for study in (NormalNormal(), Fit2d(), Mnist()):
+for study in STUDIES.values():
     values = {
         preset: study.parameters.resolve({"preset": preset}).model_dump(
-            exclude={"preset", "device", "output_dir", "columns"}
+            exclude={"preset", "device", "output_dir", "columns", "methods", "jobs"}
         )
         for preset in PRESETS
     }

@@ -66,7 +66,7 @@ def draw_bias(phi: float) -> Figure:
         left.plot(variances[loss.argmin()], loss.min(), "o", color=colour, clip_on=False)
         right.plot(phis, [variances[limits.normal_loss(x, rho).argmin()] for x in phis], line, color=colour)
     left.axvline(1, color=plots.REAL, linewidth=1)
-    left.set(xlim=(0, 3), yscale="log", xlabel="generator's variance", ylabel="CT")
+    left.set(xlim=(0, 3), ylim=(0, 3 * limits.normal_loss(phi, 0.5).min()), xlabel="generator's variance", ylabel="CT")
     right.axhline(1, color=plots.REAL, linewidth=1, label="data")
     right.axvline(phi, color="0.6", linestyle=":")
     right.set(xlabel=r"$\phi$", ylabel="best variance")
@@ -103,7 +103,9 @@ def draw_collapse(dimensions: int) -> Figure:
     left.set(xlabel="scale of the samples", ylabel="CT", ylim=(0, None))
     right.axhline(1, color=plots.REAL, linewidth=1, label="data")
     right.axvline(dimensions, color="0.6", linestyle=":")
-    right.set_xscale("log", base=2)
+    right.set_xscale("log")
+    right.set_xticks(limits.DIMS, map(str, limits.DIMS))
+    right.minorticks_off()
     right.set(xlabel="dimensions", ylabel="best scale", ylim=(0, 1.45))
     plots.legend_above(figure, left, right)
     return figure
@@ -169,19 +171,20 @@ runs = experiment.train()
 
 # %% tags=["hide-input"]
 first = select(runs, seed=p.seed)
-figure, axes = plots.grid(2, len(first), height=3.9, sharey="row")
-for (top, bottom), run in zip(axes.T, first, strict=True):
-    plots.scatter(top, data, run.samples, run.spec.label)
+rows = (len(first) + 1) // 2
+figure, axes = plots.grid(rows, 4, height=0.4 + 2.1 * rows)
+for (left, right), run in zip(axes.reshape(-1, 2), first, strict=False):
+    plots.scatter(left, data, run.samples, run.spec.label)
     nearest = np.linalg.norm(run.samples[:, None] - data.mixture.means, axis=-1).argmin(axis=1)
     shares = np.bincount(nearest, minlength=25) / len(nearest)
-    bottom.bar(np.arange(1, 26), np.sort(shares)[::-1], width=1, color=plots.FAKE)
-    bottom.axhline(1 / 25, color=plots.REAL)
-    bottom.set(xlabel="modes, sorted", ylabel="share")
-for ax in axes[:, 1:].flat:
-    ax.set(ylabel="")
+    right.bar(np.arange(1, 26), np.sort(shares)[::-1], width=1, color=plots.FAKE)
+    right.axhline(1 / 25, color=plots.REAL)
+    right.set(xlabel="modes, sorted", ylabel="share", ylim=(0, max(0.2, shares.max())), box_aspect=1)
+for ax in axes.flat[2 * len(first) :]:
+    ax.set_axis_off()
 plots.legend_above(figure, axes[0, 0])
 REMEDIES = "The first seed's samples under each remedy, and the modes' shares. The line is the true share."
-experiment.show("remedies", figure, REMEDIES, alt="Samples over a grid of 25 clusters, above a bar chart of their shares, for each remedy.")
+experiment.show("remedies", figure, REMEDIES, alt="Samples over a grid of 25 clusters, beside a bar chart of their shares, for each remedy.")
 
 # %% [markdown]
 # ## What we found

@@ -85,7 +85,7 @@ def draw(runs: list[Run]) -> Figure:
 
 
 first = [r for r in select(runs, seed=p.seed) if r.spec.rho in (1, 0.5, 0, p.rho)]
-FIGURE = "Fig. 2: for each rho, the final densities, the two costs, the squared Wasserstein distance, and both KL divergences."
+FIGURE = "Fig. 2: for each rho, the final densities (cut off at 0.8), the two costs, the squared Wasserstein distance, and both KL divergences."
 experiment.show("fig_2", draw(first), FIGURE, alt="A column of four plots for each value of rho.")
 
 # %% [markdown]

@@ -68,7 +68,7 @@ def draw(runs: list[Run], *gammas: float) -> Figure:
         for run, ax in zip(row, panels, strict=True):
             title = f"{run.spec.label}: {run.metrics['rare_share']:.1%}"
             plots.scatter(ax, experiment.data_of(run.spec), run.samples, title)
-            ax.set(ylabel=rf"$\gamma$ = {gamma:.1%}" "\ny")
+            ax.set(ylabel=f"\N{GREEK SMALL LETTER GAMMA} = {gamma:.1%}\ny")
             ax.label_outer()
     plots.legend_above(figure, axes[0, 0])
     return figure

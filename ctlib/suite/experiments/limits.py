@@ -19,7 +19,7 @@ from ctlib.transport.costs import ct_loss
 from ctlib.transport.navigators import GaussianNavigator
 
 Array = NDArray[np.float64]
-THETAS = np.linspace(-8, 2, 401)
+THETAS = np.linspace(-8, 1.1, 2000)
 DIMS, BATCHES, SCALES = (1, 2, 4, 8, 16, 32, 64), (16, 64, 256), np.linspace(0, 1.4, 15)
 PHIS, SHARES = (0.0, -1.5, -3.0, -6.0), np.linspace(0.025, 0.5, 20)
 SHARP = -6.0
