@@ -27,7 +27,7 @@ DATASET = "8gaussians"
 
 
 def short(method: str, steps: int, **changes: Any) -> dict[str, Any]:
-    """The book's recipe, with the changes that did best on seed 100 and a length with some slack."""
+    """The book's recipe, with the changes that did best on other seeds, and steps to spare."""
     fields = recipe(method, DATASET, steps, published=False)
     return fields | {"steps": steps, "log_every": steps // 20} | changes
 

@@ -26,7 +26,8 @@
 # | `mmd_ct` | CT on a critic's outputs | A navigator, and the critic of `mmd` |
 # | `sliced_ct` | The mean of 1-D CT over fresh random directions | One navigator |
 #
-# CT scales learned features to unit length. Critics and encoders are the MLP of the paper's Table 5,
+# CT scales an encoder's or a discriminator's features to unit length.
+# Critics and encoders are the MLP of the paper's Table 5,
 # without batch norm. The [time to a good fit](performance.py) also has geomloss's Sinkhorn
 # divergence.
 #
@@ -38,7 +39,7 @@
 # are also our choices.
 #
 # The other presets use a deeper generator with a 2-D latent space, the Gaussian navigator, and
-# rates that fall along a cosine. We tried six settings for each method, on eight Gaussians with
+# rates that fall along a cosine. We tried six settings for each method (nine for `mmd_ct`), on eight Gaussians with
 # seed 100, and kept the one with the lowest density error after 1,200 steps. On the other data sets
 # only the start and rate of $\phi$ change, for CT on points or slices. In longer runs $\phi$ learns
 # more slowly in proportion. Reported runs use seeds from 0 up.

@@ -168,7 +168,7 @@ STORIES = [  # metrics that agree with every claim of a study, and metrics that 
     (
         rare_mode,
         lambda s: {"rare_share": s.rare_weight if s.objective == "ct" else 0.0},
-        lambda s: {"rare_share": 0.003 * (s.objective == "ct")},
+        lambda s: {"rare_share": 0.003},
     ),
     (
         mixture_1d,

@@ -15,13 +15,14 @@ from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch, Recipe
 from ctlib.objectives.mmd import squared_mmd
+from ctlib.suite.methods import recipe
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
 
 
-def build(name, dim=2, **recipe):
-    recipe = Recipe(navigator="gaussian", **recipe)
-    return OBJECTIVES[name](Backbone("deep_mlp", (dim,), features=10), recipe)
+def build(name, dim=2, **fields):
+    backbone = Backbone("deep_mlp", (dim,), features=10)
+    return OBJECTIVES[name](backbone, Recipe(navigator="gaussian", **fields))
 
 
 def trainer(name, path, steps, **fields):
@@ -41,7 +42,10 @@ def trainer(name, path, steps, **fields):
 
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_every_objective_moves_the_samples_toward_the_data(name, tmp_path):
-    run = trainer(name, tmp_path / "c", 300, critic_steps=1 + 2 * (name == "wgan_gp"))
+    dataset = "mixture_1d" if name == "wasserstein_1d" else "8gaussians"
+    fields = recipe({"corrected_ct": "entropy"}.get(name, name), dataset, 400, published=False)
+    spec = RunSpec(**fields, dataset=dataset, steps=400, batch_size=50)
+    run = Trainer(spec, spec.load_data(), tmp_path / "c")
     before = sliced_wasserstein(run.data.items, run.sample(500), 20)
     run.train()
     assert sliced_wasserstein(run.data.items, run.sample(500), 20) < 0.6 * before

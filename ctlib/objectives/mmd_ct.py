@@ -1,7 +1,6 @@
 """CT on the features of a critic that is trained to maximise the MMD."""
 
 from torch import Tensor
-from torch.nn.functional import normalize
 
 from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Loss, Recipe
@@ -15,5 +14,5 @@ class MmdCT(MMD):
         self.navigator = recipe.make_navigator(FEATURES)
 
     def loss(self, *features: Tensor) -> Loss:
-        real, fake = map(normalize, features)
+        real, fake = features  # the critic's penalties already bound them
         return self.recipe.balance(ct_costs(real, fake, self.navigator))

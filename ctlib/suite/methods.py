@@ -19,7 +19,7 @@ class Method(NamedTuple):
     label: str
     objective: str
     short: dict[str, Any]
-    """Our recipe. In ``COMPARED``, the best of six settings on eight Gaussians with seed 100."""
+    """Our recipe. In ``COMPARED``, the best of those tried on eight Gaussians with seed 100."""
     published: dict[str, Any] = {}  # noqa: RUF012
     """Where the ``paper`` preset departs from a run's defaults."""
 
@@ -54,7 +54,7 @@ COMPARED = {
     ),
     "gan_ct": Method("CT in GAN", "gan_ct", _game(3e-3, 5e-3) | _phi(-1.5)),
     "mmd_ct": Method(
-        "CT in MMD", "mmd_ct", _game(2e-3, 2e-3, penalty=0.1) | _phi(-3.0), {"penalty": 1.0}
+        "CT in MMD", "mmd_ct", _game(5e-3, 1e-2, penalty=0.01) | _phi(-1.5), {"penalty": 1.0}
     ),
     "sliced_ct": Method(
         "CT on slices", "sliced_ct", _FAST | _phi(-2.0) | {"directions": 2}, {"directions": 16}
