@@ -7,8 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.figure import Figure
 
 from ctlib.data.points import load_toy
+from ctlib.display import sliders
 from ctlib.errors import UserError
 from ctlib.metrics.density import covered_share, density_error, divergences
 from ctlib.suite import catalogue, scoreboard
@@ -127,6 +129,24 @@ def test_a_pool_gives_the_same_runs_as_one_process(tmp_path, monkeypatch):
 
     np.testing.assert_array_equal(samples(2), samples(1))
     assert not list(tmp_path.glob("out/earlier-*"))
+
+
+def test_a_live_slider_trains_what_the_plan_lacks(tmp_path, cache, monkeypatch):
+    shown, drawn = [], []
+    monkeypatch.setattr(sliders, "audience", lambda: "live")
+    monkeypatch.setattr(sliders, "display", shown.append)
+
+    def draw(runs, space):
+        drawn.append([run.spec.objective for run in runs])
+        return Figure()
+
+    given = {"preset": "smoke", "space": "Slices", "output_dir": tmp_path / "out"}
+    experiment = Experiment(STUDIES["feature_spaces"], given)
+    experiment.train()
+    experiment.explore("space", list(feature_spaces.SPACES), "critic", draw, "", "")
+    shown[0].children[0].value = "discriminator"
+    assert drawn == [["swd", "sliced_ct"], ["gan", "gan_ct"]]
+    assert len(list(cache.glob("runs/*/checkpoint.pt"))) == 4
 
 
 def verdicts(module, metrics, **given):

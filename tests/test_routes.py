@@ -260,6 +260,13 @@ def test_navigators_that_only_look_like_the_built_in_one(route, make):
     assert_agrees(torch.randn(17, 2), torch.randn(11, 2), make(), rounding=2e-4)
 
 
+def test_a_navigator_with_lazy_layers():
+    layers = [nn.Flatten(0, 1), nn.LazyLinear(3), nn.LazyBatchNorm1d(), nn.LazyLinear(1)]
+    navigator = nn.Sequential(*layers, nn.Unflatten(0, (5, 4)))
+    real, fake = torch.randn(5, 2), torch.randn(4, 2)
+    torch.testing.assert_close(ct_loss(real, fake, navigator, 0.3), formula(real, fake, navigator))
+
+
 def test_dropout_is_not_recomputed(route):
     navigator = declared(nn.Sequential(nn.Dropout(), *own(2)))
     arguments, results = (torch.randn(17, 2), torch.randn(11, 2), navigator), []

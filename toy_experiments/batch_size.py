@@ -41,10 +41,11 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page, plots
-from ctlib.suite.comparison import select, spread_table
+from ctlib.suite.comparison import select
 from ctlib.suite.experiments import batch_size as study
 from ctlib.suite.notebook import Experiment, origin
 from ctlib.suite.runs import Run
+from ctlib.suite.tables import means, spread_table
 
 experiment = Experiment(study.BatchSize(), globals())
 p, data = experiment.parameters, experiment.data
@@ -112,7 +113,7 @@ experiment.explore(
 # %% tags=["hide-input"]
 METRICS = ["w2_squared", "forward_kl", "reverse_kl", "left_share"]
 page.table(spread_table(runs, METRICS, by=["batch_size"]), origin(experiment.results))
-experiment.finish({}, study.judge(p, runs))
+experiment.finish(means(runs, by=["batch_size"]), study.judge(p, runs))
 
 # %% [markdown]
 # ## The largest recorded run

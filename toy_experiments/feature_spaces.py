@@ -48,10 +48,11 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page
-from ctlib.suite.comparison import error_table, select, spread_table
+from ctlib.suite.comparison import select
 from ctlib.suite.experiments import feature_spaces
 from ctlib.suite.notebook import Experiment, origin
 from ctlib.suite.runs import Run
+from ctlib.suite.tables import error_table, means, spread_table
 
 experiment = Experiment(feature_spaces.FeatureSpaces(), globals())
 p = experiment.parameters
@@ -100,14 +101,15 @@ def draw_at(runs: list[Run], space: str) -> Figure:
     return draw([run for method in feature_spaces.SPACES[space] for run in select(runs, method)])
 
 
-experiment.explore(
-    "space",
-    list(feature_spaces.SPACES),
-    "discriminator",
-    draw_at,
-    caption="The method that the space comes from, CT in that space, and the data.",
-    alt="Three density plots for each data set, for the chosen space.",
-)
+if not p.methods:  # the slider needs whole pairs
+    experiment.explore(
+        "space",
+        list(feature_spaces.SPACES),
+        "discriminator",
+        draw_at,
+        caption="The method that the space comes from, CT in that space, and the data.",
+        alt="Three density plots for each data set, for the chosen space.",
+    )
 
 # %% [markdown]
 # ## What we found
@@ -119,7 +121,7 @@ experiment.explore(
 # %% tags=["hide-input"]
 METRICS = ["density_error", "covered", "modes_found", "weight_error"]
 page.table(spread_table(runs, METRICS, by=["dataset"]), origin(experiment.results))
-experiment.finish({}, feature_spaces.judge(p, runs))
+experiment.finish(means(runs, by=["dataset"]), feature_spaces.judge(p, runs))
 
 # %% [markdown]
 # ## The largest recorded run

@@ -41,9 +41,10 @@ from matplotlib.figure import Figure
 
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
-from ctlib.suite.comparison import select, spread_table
+from ctlib.suite.comparison import select
 from ctlib.suite.experiments import limits
 from ctlib.suite.notebook import Experiment, origin
+from ctlib.suite.tables import means, spread_table
 
 experiment = Experiment(limits.Limits(), globals())
 p, data = experiment.parameters, experiment.data
@@ -192,7 +193,7 @@ experiment.show("remedies", figure, REMEDIES, alt="Samples over a grid of 25 clu
 # %% tags=["hide-input"]
 METRICS = ["modes_found", "near_share", "weight_error", "spread"]
 page.table(spread_table(runs, METRICS), origin(experiment.results))
-experiment.finish({}, limits.judge(p, runs, shrunk, weighed))
+experiment.finish(means(runs), limits.judge(p, runs, shrunk, weighed))
 
 # %% [markdown]
 # ## The largest recorded run

@@ -39,10 +39,11 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page, plots
-from ctlib.suite.comparison import select, spread_table
+from ctlib.suite.comparison import select
 from ctlib.suite.experiments import mixture_1d
 from ctlib.suite.notebook import Experiment, origin
 from ctlib.suite.runs import Run
+from ctlib.suite.tables import means, spread_table
 
 experiment = Experiment(mixture_1d.Mixture1d(), globals())
 p, data = experiment.parameters, experiment.data
@@ -127,7 +128,7 @@ experiment.explore(
 # %% tags=["hide-input"]
 METRICS = ["w2_squared", "forward_kl", "reverse_kl", "left_share"]
 page.table(spread_table(runs, METRICS, by=["rho"]), origin(experiment.results))
-experiment.finish({}, mixture_1d.judge(p, runs))
+experiment.finish(means(runs, by=["rho"]), mixture_1d.judge(p, runs))
 
 # %% [markdown]
 # ## The largest recorded run

@@ -41,10 +41,11 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ctlib.display import page, plots
-from ctlib.suite.comparison import select, spread_table
+from ctlib.suite.comparison import select
 from ctlib.suite.experiments import rare_mode
 from ctlib.suite.notebook import Experiment, origin
 from ctlib.suite.runs import Run
+from ctlib.suite.tables import means, spread_table
 
 experiment = Experiment(rare_mode.RareMode(), globals())
 p = experiment.parameters
@@ -117,7 +118,7 @@ experiment.show("shares", figure, SHARES, alt="The share on the rare mode agains
 
 METRICS = ["rare_share", "modes_found", "near_share", "weight_error"]
 page.table(spread_table(runs, METRICS, by=["rare_weight"]), origin(experiment.results))
-experiment.finish({}, rare_mode.judge(p, runs))
+experiment.finish(means(runs, by=["rare_weight"]), rare_mode.judge(p, runs))
 
 # %% [markdown]
 # ## The largest recorded run

@@ -40,10 +40,11 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page, plots
-from ctlib.suite.comparison import select, spread_table
+from ctlib.suite.comparison import select
 from ctlib.suite.experiments import stability
 from ctlib.suite.notebook import Experiment, origin
 from ctlib.suite.runs import Run
+from ctlib.suite.tables import means, spread_table
 
 experiment = Experiment(stability.Stability(), globals())
 p = experiment.parameters
@@ -129,7 +130,7 @@ experiment.explore(
 # %% tags=["hide-input"]
 METRICS = ["density_error_at_freeze", "density_error", "covered", "modes_found"]
 page.table(spread_table(runs, METRICS, by=["dataset"]), origin(experiment.results))
-experiment.finish({}, stability.judge(p, runs))
+experiment.finish(means(runs, by=["dataset"]), stability.judge(p, runs))
 
 # %% [markdown]
 # ## At the paper's scale

@@ -13,7 +13,7 @@ from ctlib.data.dataset import Dataset
 from ctlib.data.toy import MIXTURES, TOYS_2D
 from ctlib.metrics.density import covered_share, density_error
 from ctlib.metrics.toy import mode_metrics
-from ctlib.suite.claims import Claim, span
+from ctlib.suite.claims import Claim
 from ctlib.suite.methods import METHODS, recipe
 from ctlib.suite.parameters import Parameters, Preset
 from ctlib.suite.runs import Run
@@ -164,27 +164,3 @@ def judged(claim: Claim, parameters: ComparisonParameters, test: Test, *argument
     )
     short = parameters.preset == "smoke" or (brief and not all(passes))
     return claim.judge([bool(passed) for passed in passes], evidence, short)
-
-
-def spread_table(
-    runs: list[Run], metrics: Sequence[str], by: Sequence[str] = ()
-) -> list[dict[str, Any]]:
-    """A row for each method and each value of the fields ``by``, with ranges over the seeds."""
-    groups: dict[tuple[Any, ...], list[Run]] = {}
-    for run in runs:
-        groups.setdefault((*(getattr(run.spec, k) for k in by), run.spec.label), []).append(run)
-    return [
-        dict(zip([*by, "method"], key, strict=True))
-        | {k: span([r.metrics[k] for r in group], ".2g") for k in metrics if k in group[0].metrics}
-        for key, group in groups.items()
-    ]
-
-
-def error_table(runs: list[Run]) -> list[dict[str, str]]:
-    """The density error's range over the seeds, by method and data set."""
-    rows: dict[str, dict[str, str]] = {}
-    for row in spread_table(runs, ["density_error"], by=["dataset"]):
-        rows.setdefault(row["method"], {"method": row["method"]})[row["dataset"]] = row[
-            "density_error"
-        ]
-    return list(rows.values())

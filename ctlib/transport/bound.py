@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.dropout import _DropoutNd
+from torch.nn.parameter import is_lazy
 
 from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
 from ctlib.transport.tiles import Gradients, pull_back
@@ -20,11 +21,13 @@ class BoundNavigator:
 
     def __init__(self, module: nn.Module, dtype: torch.dtype) -> None:
         def cast(tensor: Tensor) -> Tensor:
-            return tensor.to(dtype) if tensor.is_floating_point() else tensor
+            needed = tensor.is_floating_point() and tensor.dtype != dtype
+            return tensor.to(dtype) if needed else tensor
 
         self.module, self.own = module, dict(module.named_parameters())
         self.parameters = [cast(parameter) for parameter in self.own.values()]
-        self._buffers = {name: (own, cast(own).clone()) for name, own in module.named_buffers()}
+        made = ((name, own) for name, own in module.named_buffers() if not is_lazy(own))
+        self._buffers = {name: (own, cast(own).clone()) for name, own in made}
         self._called, self._needs_gradients = False, torch.is_grad_enabled()
 
     def __call__(self, squared: Tensor, parameters: Sequence[Tensor]) -> Tensor:
