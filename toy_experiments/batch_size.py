@@ -55,7 +55,7 @@ p, data = experiment.parameters, experiment.data
 #
 # The data, the generator and the navigator are those of [the mixture on a line](mixture_1d.py). A
 # run makes `epochs` passes over the 5,000 points, but stops at `steps`; only `paper` lets the
-# smallest batch finish them. Batches of 5,000 are left to `cpu` and the larger presets.
+# small batches finish them. Batches of 5,000 are left to `cpu` and the larger presets.
 
 # %%
 runs = experiment.train()

@@ -16,7 +16,7 @@ from ctlib.suite.runs import Run
 
 SIZES = (20, 200, POINTS)
 FITTED = 0.5  # squared W2; a twentieth of the data's variance
-EPOCHS = {"smoke": 1, "quick": 60, "cpu": 80, "gpu": 80, "paper": 500}
+EPOCHS = {"smoke": 1, "quick": 60, "cpu": 500, "gpu": 500, "paper": 500}
 
 
 class BatchParameters(ComparisonParameters):
@@ -24,7 +24,7 @@ class BatchParameters(ComparisonParameters):
     epochs: int = Field(ge=1, le=10**6)
 
     offered: ClassVar = ("wasserstein_1d", "ct")
-    preset_steps: ClassVar = {"smoke": 20, "quick": 1000, "cpu": 2000, "paper": 125_000}
+    preset_steps: ClassVar = {"smoke": 20, "quick": 1000, "cpu": 4000, "paper": 125_000}
 
     @classmethod
     def preset_values(cls, preset: Preset, dataset: str | None) -> dict[str, Any]:
@@ -40,7 +40,7 @@ class BatchParameters(ComparisonParameters):
 class BatchSize(LineStudy[BatchParameters]):
     notebook = "toy_experiments/batch_size"
     parameters = BatchParameters
-    minutes: ClassVar = {"quick": 0.3, "cpu": 5, "paper": 60}
+    minutes: ClassVar = {"quick": 0.3, "cpu": 15, "paper": 45}
 
     def arms(self, parameters: BatchParameters) -> Iterator[tuple[str, dict[str, Any]]]:
         for size in parameters.sizes:

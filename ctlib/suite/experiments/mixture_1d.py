@@ -38,7 +38,7 @@ class MixtureParameters(ComparisonParameters):
     rho: float | None = Field(None, ge=0, le=1)  # type: ignore[assignment]
 
     offered: ClassVar = ("ct",)
-    preset_steps: ClassVar = {"smoke": 20, "quick": 500, "cpu": 500, "paper": 500}
+    preset_steps: ClassVar = {"smoke": 20, "quick": 500, "cpu": 1500, "paper": 500}
 
     @classmethod
     def preset_values(cls, preset: Preset, dataset: str | None) -> dict[str, Any]:
@@ -55,7 +55,7 @@ class MixtureParameters(ComparisonParameters):
 class Mixture1d(LineStudy[MixtureParameters]):
     notebook = "toy_experiments/mixture_1d"
     parameters = MixtureParameters
-    minutes: ClassVar = {"quick": 0.4, "cpu": 2, "paper": 60}
+    minutes: ClassVar = {"quick": 0.4, "cpu": 4, "paper": 45}
 
     def arms(self, parameters: MixtureParameters) -> Iterator[tuple[str, dict[str, Any]]]:
         for rho in parameters.rhos:
