@@ -37,18 +37,13 @@ ENTRIES: dict[str, tuple[int, dict[str, Any]]] = {
     "ct": (
         5,
         short(
-            "ct",
-            700,
-            label="CT, our recipe",
-            learning_rate=0.015,
-            navigator_rate=0.007,
-            log_variance=-0.6,
+            "ct", 1000, label="CT, our recipe", navigator_rate=0.002, log_variance=-1.2, beta2=0.9
         ),
     ),
     "sinkhorn": (3, short("sinkhorn", 850, learning_rate=0.015)),
     "gan": (3, short("gan", 4000, learning_rate=0.003, encoder_rate=0.015)),
-    "wgan_gp": (3, short("wgan_gp", 3500, encoder_rate=0.01, critic_steps=2)),
-    "swd": (3, short("swd", 5000, learning_rate=0.02, directions=4, batch_size=2000)),
+    "wgan_gp": (3, short("wgan_gp", 4500, encoder_rate=0.01, critic_steps=2)),
+    "swd": (3, short("swd", 8000, beta2=0.9, directions=4, batch_size=2000)),
     "published": (1, {"label": "CT, published recipe", "steps": 100_000, "log_every": 500}),
 }
 

@@ -145,10 +145,11 @@ page.say(
 )
 page.command(
     "python benchmarks/time_to_fit.py --out benchmarks/time_to_fit.json",
-    f"{slow['hardware']}, commit {slow['commit']}.",
+    f"{slow['hardware']}, at {' and '.join(dict.fromkeys(run['commit'] for run in runs.values()))}.",
 )
 
 # %% [markdown]
 # Each method starts from its [short recipe](methods.py). Its length and settings were then chosen from
-# a few more tries on other seeds, and the script lists them. A run is checked 20 times, and
+# more tries on other seeds: ten for CT, whose tries are the cheapest, and three for each rival. The
+# script lists them. A run is checked 20 times, and
 # the published recipe every 500 steps.

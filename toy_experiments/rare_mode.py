@@ -113,7 +113,7 @@ ax.set(xscale="log", xlabel=r"$\gamma$", ylabel="share on the rare mode")
 ax.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
 ax.set_ylim(-2e-4, None)
 plots.legend_above(figure, ax)
-SHARES = "The rare mode's share of the samples, a marker for each seed. The line is the true share."
+SHARES = "The rare mode's share of the samples, a marker for each seed, set a little to one side. The line is the true share."
 experiment.show("shares", figure, SHARES, alt="The share on the rare mode against gamma, for each method.")
 
 METRICS = ["rare_share", "modes_found", "near_share", "weight_error"]
@@ -122,6 +122,9 @@ experiment.finish(means(runs, by=["rare_weight"]), rare_mode.judge(p, runs))
 
 # %% [markdown]
 # ## The largest recorded run
+#
+# The four values of $\gamma$ are our choice, and at the smallest a batch of 100 holds a rare point
+# less than half the time. So the first claim is a hard one; the shares show how near it comes.
 
 # %% tags=["hide-input"]
 experiment.show_record(experiment.record(), {"fig_3": FIGURE, "shares": SHARES})

@@ -90,7 +90,7 @@ for ax, name in zip(axes, names, strict=True):
     for index, label in enumerate(dict.fromkeys(run.spec.label for run in runs)):
         for run in select(runs, dataset=name, label=label):
             trace = (run.history["trace/step"], run.history["trace/density_error"])
-            ax.plot(*trace, label=label if run.spec.seed == p.seed else None, **plots.method_style(index))
+            ax.plot(*trace, label=label if run.spec.seed == p.seed else None, markersize=3, linewidth=1, **plots.method_style(index))
     ax.axvline(min(runs[0].spec.freeze_step, p.steps), color="0.6", linestyle=":")
     ax.set(xlabel="step", ylim=(0, 1.03))
     ax.set_title(name, fontsize="medium", parse_math=False)
@@ -145,7 +145,8 @@ experiment.show_record(experiment.record(lambda r: r.parameters["preset"] == "pa
 # %% [markdown]
 # ## All four data sets, over several seeds
 #
-# These use our short recipes.
+# These use our short recipes, for about a hundredth as many epochs. That is too few for any method
+# to resolve 25 Gaussians, and the rates keep falling after the freeze, which slows a collapse.
 
 # %% tags=["hide-input"]
 experiment.show_record(experiment.record(lambda r: r.parameters["preset"] == "cpu"), FIGURES)
