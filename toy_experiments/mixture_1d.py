@@ -98,7 +98,9 @@ experiment.show("fig_2", draw(first), FIGURE, alt="A column of four plots for ea
 #
 # ## Move rho
 #
-# Watch the smaller mode, which should hold a quarter of the samples.
+# Watch the smaller mode, which should hold a quarter of the samples. A continuous generator cannot
+# reach it without leaving samples in the gap. The backward cost charges for those, while the forward
+# cost is content with a few samples on each mode. So the smaller mode drains as $\rho$ falls.
 
 
 # %% tags=["hide-input"]

@@ -43,7 +43,7 @@ class SpacesParameters(PlaneParameters):
 class FeatureSpaces(Comparison[SpacesParameters]):
     notebook = "toy_experiments/feature_spaces"
     parameters = SpacesParameters
-    minutes: ClassVar = {"quick": 0.7, "cpu": 14, "paper": 4000}
+    minutes: ClassVar = {"quick": 0.7, "cpu": 10, "paper": 4500}
 
     def arms(self, parameters: SpacesParameters) -> Iterator[tuple[str, dict[str, Any]]]:
         methods = SPACES[parameters.space] if parameters.space else parameters.chosen

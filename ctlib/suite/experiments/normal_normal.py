@@ -61,7 +61,7 @@ class NormalParameters(SweptParameters):
 class NormalNormal(Study[NormalParameters]):
     notebook = "toy_experiments/normal_normal"
     parameters = NormalParameters
-    minutes: ClassVar = {"quick": 0.4, "cpu": 3, "paper": 3}
+    minutes: ClassVar = {"quick": 0.4, "cpu": 1, "paper": 1}
     sliders: ClassVar = {"rho": (0, 0.25, 0.5, 0.75, 1), "batch_size": (4, 20, 100)}
     measured_samples = 5000
     kept_samples = 0

@@ -49,7 +49,7 @@ class RareParameters(ComparisonParameters):
 class RareMode(Comparison[RareParameters]):
     notebook = "toy_experiments/rare_mode"
     parameters = RareParameters
-    minutes: ClassVar = {"quick": 0.5, "cpu": 6, "paper": 600}
+    minutes: ClassVar = {"quick": 0.5, "cpu": 5, "paper": 480}
 
     def arms(self, parameters: RareParameters) -> Iterator[tuple[str, dict[str, Any]]]:
         for gamma in parameters.gammas:

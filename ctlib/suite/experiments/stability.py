@@ -29,7 +29,7 @@ class StabilityParameters(PlaneParameters):
 class Stability(Comparison[StabilityParameters]):
     notebook = "toy_experiments/stability"
     parameters = StabilityParameters
-    minutes: ClassVar = {"quick": 0.7, "cpu": 12, "paper": 2000}
+    minutes: ClassVar = {"quick": 0.7, "cpu": 9, "paper": 1500}
     measured_samples = 2000
     kept_samples, kept_snapshot = 0, 1000
 
