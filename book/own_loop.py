@@ -128,8 +128,8 @@ page.show(
 #
 # With no convolutions to keep, it is tempting to apply CT to the rows themselves. In many
 # dimensions that fails. Two independent rows are about $\sqrt 2$ times as far from each other as
-# from the mean, and a batch holds no close partner for either. So the cheapest place for every
-# sample is the middle:
+# from the mean, and a batch holds no close partner for either. So a single point in the middle
+# costs less than a perfect sample:
 
 # %%
 torch.manual_seed(0)

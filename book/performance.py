@@ -152,4 +152,5 @@ page.command(
 # Each method starts from its [short recipe](methods.py). Its length and settings were then chosen from
 # more tries on other seeds: ten for CT, whose tries are the cheapest, and three for each rival. The
 # script lists them. A run is checked 20 times, and
-# the published recipe every 500 steps.
+# the published recipe every 500 steps. The methods ran one after another, so the machine's drift, of
+# up to a factor of two, is in these times.

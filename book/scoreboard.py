@@ -32,7 +32,7 @@ page.table(
 )
 page.table(
     [
-        {"what": f"{item.name}: {item.shows}", "trained by": item.notebook or "not run"}
+        {"what": f"{item.name}: {item.shows}", "used by": item.notebook or "not run"}
         for item in catalogue.ARCHITECTURES
     ],
     "The remaining tables describe networks, and make no claim.",

@@ -88,8 +88,8 @@ experiment.show("fig_13", draw(runs, *p.sizes), FIGURE, alt="Training curves and
 # %% [markdown]
 # A batch of 20 rarely holds exactly five points from the left mode. Sorting then pairs some generated
 # points with data across the gap, and pulls them into it. Look for that bridge between the modes.
-# CT has no such quota to fill, and so leaves the gap empty; but for the same reason little holds its
-# modes at the right weights.
+# CT has no such quota to fill, but for the same reason little holds its modes at the right weights.
+# Watch its left mode as the batch grows.
 #
 # ## Move the batch size
 

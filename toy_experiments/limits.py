@@ -198,6 +198,9 @@ experiment.finish(means(runs), limits.judge(p, runs, shrunk, weighed))
 # %% [markdown]
 # ## The largest recorded run
 #
+# The plainest remedy is the most reliable: a floor, with a higher $\rho$. The entropy term evens the
+# shares too, but on some seeds leaves more samples between the modes.
+#
 # Ranges are over the seeds. None of these remedies is used by a `paper` preset elsewhere; here
 # `paper` equals `cpu`.
 
