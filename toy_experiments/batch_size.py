@@ -118,7 +118,9 @@ experiment.finish(means(runs, by=["batch_size"]), study.judge(p, runs))
 # %% [markdown]
 # ## The largest recorded run
 #
-# Ranges are over the seeds.
+# Ranges are over the seeds. The verdicts depend on the measure: with batches of 20, CT loses on
+# $W_2^2$ and wins on both KL divergences. They may also depend on our Gaussian navigator, which is
+# not the authors'.
 
 # %% tags=["hide-input"]
 if record := experiment.record():
