@@ -135,7 +135,11 @@ experiment.finish(means(runs, by=["dataset"]), stability.judge(p, runs))
 # %% [markdown]
 # ## At the paper's scale
 #
-# The published networks and rates, for 10,000 epochs:
+# The published networks and rates, for 10,000 epochs. Read the measurements as well as the verdicts,
+# since some thresholds are missed narrowly. In the run that comes with the book, CT keeps every mode
+# after the freeze, with uneven weights, and WGAN-GP loses half of them. But the GAN neither misses a
+# mode nor collapses, and AdvCT never finds most of the ring. That is one seed, and AdvCT rests on
+# two choices of ours: features of unit length, and one encoder step in five.
 
 # %% tags=["hide-input"]
 FIGURES = {f"fig_{n}": f"Fig. {n}: each method's density on {name} as training goes on." for name, n in stability.FIGURES.items()}

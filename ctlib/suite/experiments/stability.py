@@ -151,13 +151,18 @@ def _judge_figure(parameters: StabilityParameters, runs: list[Run], dataset: str
                 worse_than_ring,
             )
         )
-    shared = {
-        "source": f"Fig. {FIGURES[dataset]}, Appendix E.1",
-        "reconstructed": parameters.preset != "paper",
-    }
+    source = f"Fig. {FIGURES[dataset]}, Appendix E.1"
     frozen = 0 < (runs[0].spec.freeze_step or 0) < parameters.steps
     claims = []
     for name, statement, threshold, *test in table:
-        claim = Claim(id=f"{name}-{dataset}", statement=statement, threshold=threshold, **shared)
+        # The appendix gives neither the toy encoder's schedule nor what bounds its features.
+        ours = parameters.preset != "paper" or name in ("all-learn", "advct-holds")
+        claim = Claim(
+            id=f"{name}-{dataset}",
+            statement=statement,
+            threshold=threshold,
+            source=source,
+            reconstructed=ours,
+        )
         claims.append(judged(claim, parameters, *test) if frozen else claim)
     return claims
