@@ -189,6 +189,8 @@ experiment.show("remedies", figure, REMEDIES, alt="Samples over a grid of 25 clu
 
 # %% [markdown]
 # ## What we found
+#
+# `quick` is too short for any remedy to resolve the grid. Judge them by the recorded run below.
 
 # %% tags=["hide-input"]
 METRICS = ["modes_found", "near_share", "weight_error", "spread"]

@@ -172,9 +172,10 @@ class Experiment(Generic[P]):
         """Show the command behind a recorded run, and what its training cost."""
         results = record.results
         seconds = sum(run.seconds for run in results.runs)
+        commits = dict.fromkeys(run.commit or "unknown" for run in results.runs)
         page.command(
             results.provenance.command,
-            f"Training took {seconds:,.0f} s, at commit {results.runs[0].commit or 'unknown'}.",
+            f"Training took {seconds:,.0f} s, at commit {' and '.join(commits)}.",
         )
 
     def _output_dir(self) -> Path:
