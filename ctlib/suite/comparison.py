@@ -113,10 +113,11 @@ class Comparison(Study[C]):
 
     def summarise(self, run: Run, data: Dataset) -> Run:
         """Each snapshot's metrics join the history, as ``trace/<metric>``."""
+        if not run.snapshots:
+            return run
         rows = [self.measure(samples, data) for samples in run.snapshots.values()]
-        traces = {f"trace/{k}": np.array([row[k] for row in rows]) for k in (rows or [{}])[0]}
-        if rows:
-            traces["trace/step"] = np.array(list(run.snapshots))
+        traces = {f"trace/{k}": np.array([row[k] for row in rows]) for k in rows[0]}
+        traces["trace/step"] = np.array(list(run.snapshots))
         return replace(run, history=run.history | traces)
 
     def stored(self, runs: list[Run]) -> list[Run]:

@@ -11,8 +11,7 @@ from ctlib.analytic import normal_costs
 from ctlib.data.toy import toy_mixture
 from ctlib.metrics.toy import NEAR
 from ctlib.suite.claims import Claim, span
-from ctlib.suite.comparison import Comparison, ComparisonParameters, Outcome, judged, values
-from ctlib.suite.methods import METHODS
+from ctlib.suite.comparison import Comparison, ComparisonParameters, Outcome, judged, select, values
 from ctlib.suite.parameters import Preset
 from ctlib.suite.runs import Run
 from ctlib.transport.costs import ct_loss
@@ -118,9 +117,7 @@ def judge(
     def fits(method: str) -> Outcome:
         names = ("modes_found", "near_share", "weight_error")
         modes, near, error = (values(runs, name, method) for name in names)
-        seconds = np.array(
-            [r.summary.seconds for r in runs if r.spec.label == METHODS[method].label]
-        )
+        seconds = np.array([run.summary.seconds for run in select(runs, method)])
         passes = (modes == 25) & (near >= MIN_NEAR) & (error < MAX_WEIGHT_ERROR)
         return passes & (seconds < MAX_SECONDS), (
             f"{span(modes)} modes, {span(near, '.0%')} near, weight error {span(error, '.2f')}, "
