@@ -1,6 +1,6 @@
 """Conditional transport (Zheng and Zhou, NeurIPS 2021) in PyTorch."""
 
-from ctlib import analytic, data, metrics
+from ctlib import analytic, data, metrics, models
 from ctlib.transport.costs import CTCosts, CTPlans, ct_costs, ct_loss, ct_plans
 from ctlib.transport.head import FeatureHead
 from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
@@ -17,4 +17,5 @@ __all__ = [
     "ct_plans",
     "data",
     "metrics",
+    "models",
 ]

@@ -1,12 +1,22 @@
 """Where ctlib keeps files, and how it writes them."""
 
+import hashlib
+import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import pickle
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import numpy as np
 import platformdirs
+import torch
+from numpy.typing import NDArray
+from tqdm import tqdm
+
+from ctlib.errors import UserError
 
 
 def cache_folder() -> Path:
@@ -14,15 +24,81 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CTLIB_CACHE") or platformdirs.user_cache_dir("ctlib")).expanduser()
 
 
+def cache_subfolder(*parts: str) -> Path:
+    folder = cache_folder().joinpath(*parts)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise _unwritable(error) from error
+    return folder
+
+
+def _unwritable(error: OSError) -> UserError:
+    return UserError(
+        f"the cache {cache_folder()} cannot be written ({error.strerror}): "
+        "set CTLIB_CACHE to another folder"
+    )
+
+
+def plain_name(path: str | os.PathLike[str]) -> str:
+    """The last part of a path, also of one such as ``.``. A link keeps its own name."""
+    return Path(os.path.abspath(Path(path).expanduser())).name  # noqa: PTH100
+
+
+def digest(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
+
+
 @contextmanager
-def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that replaces ``path`` only once it is completely on disk."""
+def atomic_write(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
+    """Open a file that replaces ``path`` only once it is completely on disk.
+
+    What it replaces is renamed to ``keep_as``, if that is given.
+    """
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
     try:
         with partial.open("wb") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
+        if keep_as and path.exists():
+            path.replace(keep_as)
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def load_tensors(path: Path) -> dict[str, Any]:
+    """A dictionary that ``torch.save`` wrote. No code in the file runs."""
+    broken = (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, OSError)
+    try:
+        if zipfile.is_zipfile(path):  # published weights may be older than that format
+            with zipfile.ZipFile(path) as archive:
+                if archive.testzip():  # torch reads past a wrong checksum
+                    raise zipfile.BadZipFile
+        return dict(torch.load(path, map_location="cpu", weights_only=True))
+    except (*broken, LookupError, TypeError, ValueError) as error:
+        raise UserError(f"{path} is damaged or holds no weights: replace it") from error
+
+
+def cached_array(
+    kind: str, key: Any, count: int, rows: int, compute: Callable[[range], NDArray[Any]], title: str
+) -> NDArray[Any]:
+    """An array of ``count`` rows, mapped from the cache. ``compute`` makes ``rows`` at a time."""
+    path = cache_subfolder(kind) / f"{digest(key)}.npy"
+    with suppress(OSError, ValueError):  # it is missing or damaged
+        return np.lib.format.open_memmap(path, mode="r")
+    bar = tqdm(total=count, desc=title, unit="image", delay=1, mininterval=1, leave=False)
+    try:
+        with atomic_write(path) as file, bar:
+            for start in range(0, count, rows):
+                block = np.ascontiguousarray(compute(range(count)[start : start + rows]))
+                if not start:
+                    header = np.lib.format.header_data_from_array_1_0(block)
+                    header["shape"] = (count, *block.shape[1:])
+                    np.lib.format.write_array_header_1_0(file, header)
+                file.write(block.data)
+                bar.update(len(block))
+    except OSError as error:
+        raise _unwritable(error) from error
+    return np.lib.format.open_memmap(path, mode="r")

@@ -1,4 +1,4 @@
-"""A data set held in memory, and its passage to and from a network's units."""
+"""A data set, and its passage to and from a network's units."""
 
 import hashlib
 from dataclasses import dataclass
@@ -12,13 +12,25 @@ from torch import Tensor
 
 from ctlib.data.toy import Mixture
 
+FINGERPRINTED = 256  # of items that are made on demand
+
+
+class LazyItems:
+    """Stands in for an array of images that are made when an array of indices asks for them."""
+
+    shape: tuple[int, ...]
+    dtype = np.dtype(np.uint8)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """Points or uint8 images. A network sees ``(items - centre) / scale``."""
 
     name: str
-    items: NDArray[Any]
+    items: NDArray[Any]  # or LazyItems
     centre: NDArray[np.float64] | float = 0.0
     scale: NDArray[np.float64] | float = 1.0
     labels: NDArray[np.int64] | None = None
@@ -29,7 +41,8 @@ class Dataset:
     def fingerprint(self) -> str:
         """Changes with what a network is shown, and not with the file's name or layout."""
         digest = hashlib.sha256(repr(self.items.shape).encode())
-        for part in (self.items, self.centre, self.scale):
+        items = self.sample(FINGERPRINTED) if isinstance(self.items, LazyItems) else self.items
+        for part in (items, self.centre, self.scale):
             digest.update(np.ascontiguousarray(part).data)
         return digest.hexdigest()[:16]
 
@@ -45,7 +58,10 @@ class Dataset:
         return (items - self.centre) / np.where(self.scale, self.scale, 1.0)
 
     def batch(self, indices: NDArray[np.int64]) -> Tensor:
-        return torch.from_numpy(self.standardise(self.items[indices])).float()
+        items = self.items[indices]
+        if items.dtype == np.uint8:  # the same values as below, several times sooner
+            return torch.from_numpy(items).float().sub_(float(self.centre)).div_(float(self.scale))
+        return torch.from_numpy(self.standardise(items)).float()
 
     def restore(self, outputs: Tensor) -> NDArray[Any]:
         """A generator's outputs, in the data's own units and type."""

@@ -1,3 +1,5 @@
 """Generators and encoders."""
 
-__all__: list[str] = []
+from ctlib.models.backbones import build
+
+__all__ = ["build"]

@@ -2,14 +2,18 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar, cast
 
 from torch import nn
 
-from ctlib.models import dcgan, mlp
+from ctlib.errors import UserError
+from ctlib.models import dcgan, mlp, resnet
+from ctlib.models.layers import Normalize, start_evenly
 
-BackboneName = Literal["scale", "mlp", "deep_mlp", "small_dcgan", "dcgan"]
-IMAGE_BACKBONES = ("small_dcgan", "dcgan")
+BackboneName = Literal["scale", "mlp", "deep_mlp", "small_dcgan", "dcgan", "resnet"]
+IMAGE_BACKBONES = {"small_dcgan": (32,), "dcgan": (32, 64, 128, 256), "resnet": (32, 64, 128, 256)}
+MAX_WIDTH = 8
+Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(frozen=True)
@@ -21,12 +25,25 @@ class Backbone:
     features: int
     slope: float = 0.1
     theta: float = 0.0
+    width: float = 1.0
+    even_start: bool = False
 
     @property
     def dim(self) -> int:
         return math.prod(self.shape)
 
     def generator(self) -> mlp.Generator:
+        return self._started(self._generator())
+
+    def encoder(self) -> nn.Sequential:
+        return self._started(self._encoder())
+
+    def _started(self, network: Network) -> Network:
+        if self.even_start:
+            start_evenly(network)
+        return network
+
+    def _generator(self) -> mlp.Generator:
         match self.name:
             case "scale":
                 return mlp.Generator(self.dim, mlp.Scale(self.theta))
@@ -35,15 +52,59 @@ class Backbone:
             case "deep_mlp":
                 return mlp.mlp_generator(self.dim, 2, (64, 64, 64, 32), False, self.slope)
             case "small_dcgan":
-                return dcgan.small_generator(self.shape[0])
+                return dcgan.small_generator(self.shape[0], self.width)
             case "dcgan":
-                return dcgan.dcgan_generator(self.shape[0])
+                return dcgan.dcgan_generator(self.shape[0], self.shape[1], self.width)
+            case "resnet":
+                return resnet.resnet_generator(self.shape[0], self.shape[1], self.width)
 
-    def encoder(self) -> nn.Sequential:
+    def _encoder(self) -> nn.Sequential:
+        channels, size = self.shape[0], self.shape[-1]
         match self.name:
             case "small_dcgan":
-                return dcgan.small_encoder(self.shape[0], self.features, self.slope)
+                return dcgan.small_encoder(channels, self.features, self.slope, self.width)
             case "dcgan":
-                return dcgan.dcgan_encoder(self.shape[0], self.features, self.slope)
+                return dcgan.dcgan_encoder(channels, self.features, self.slope, size, self.width)
+            case "resnet":
+                return resnet.resnet_encoder(channels, self.features, size, self.width)
             case _:
                 return mlp.mlp_encoder(self.dim, self.features, slope=self.slope)
+
+
+def build(
+    backbone: str, size: int, channels: int = 3, features: int = 256, width: float = 1.0
+) -> tuple[mlp.Generator, nn.Sequential]:
+    """The paper's generator and encoder for square images, Tables 7 to 12.
+
+    The generator turns noise ``(n, generator.latent_dim)`` into images in [-1, 1]. The encoder has
+    spectral norm, and turns images into ``(n, features)`` vectors of unit length.
+
+    Args:
+        backbone: ``dcgan`` or ``resnet``; or ``small_dcgan``, our own for digits of 32 pixels.
+        size: 32, 64, 128 or 256 pixels.
+        channels: 3 for colour, 1 for grey.
+        features: Length of the encoder's output, 2 or more.
+        width: Scales the channels of every hidden layer. Half the width is a quarter of the work.
+
+    Example:
+        >>> import torch
+        >>> generator, encoder = build("resnet", size=32, width=0.25)
+        >>> encoder(generator(torch.randn(4, generator.latent_dim))).shape
+        torch.Size([4, 256])
+    """
+    check_image_backbone(backbone, size)
+    if channels < 1 or features < 2 or not 0 < width <= MAX_WIDTH:
+        raise UserError(
+            f"channels, features and width are {channels}, {features} and {width}: "
+            f"give 1 or more channels, 2 or more features, and a width above 0, up to {MAX_WIDTH}"
+        )
+    networks = Backbone(cast(BackboneName, backbone), (channels, size, size), features, width=width)
+    return networks.generator(), networks.encoder().append(Normalize())
+
+
+def check_image_backbone(backbone: str, size: int) -> None:
+    if backbone not in IMAGE_BACKBONES:
+        raise UserError(f"backbone is {backbone!r}: choose from {', '.join(IMAGE_BACKBONES)}")
+    if size not in IMAGE_BACKBONES[backbone]:
+        sizes = ", ".join(map(str, IMAGE_BACKBONES[backbone]))
+        raise UserError(f"size is {size}, which {backbone} does not have: choose from {sizes}")

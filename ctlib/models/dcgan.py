@@ -1,67 +1,86 @@
-"""Convolutional networks for images of 32 pixels, with values in [-1, 1]."""
+"""Convolutional networks for square images with values in [-1, 1].
 
+``width`` scales every hidden layer's channels.
+"""
+
+from itertools import pairwise
 from typing import cast
 
 from torch import Tensor, nn
-from torch.nn.utils.parametrizations import spectral_norm
 
+from ctlib.models.layers import LATENT, scaled, spectral
 from ctlib.models.mlp import Generator
 
 
-def dcgan_generator(channels: int) -> Generator:
-    """Table 7(a)."""
+def dcgan_generator(channels: int, size: int = 32, width: float = 1.0) -> Generator:
+    """Table 7(a) at 32 pixels and Table 8(a) at 64. Each further doubling adds a layer."""
+    tabled = (512, 256, 128, 64) if size == 32 else (1024, 512, 256, 128, 64, 32, 16)
+    widths = scaled(width, *tabled[: size.bit_length() - 2])
     return Generator(
-        128,
-        nn.Linear(128, 512 * 4 * 4),
-        nn.Unflatten(1, (512, 4, 4)),
-        *_up(512, 256),
-        *_up(256, 128),
-        *_up(128, 64),
-        nn.Conv2d(64, channels, 3, padding=1),
+        LATENT,
+        nn.Linear(LATENT, widths[0] * 4 * 4),
+        nn.Unflatten(1, (widths[0], 4, 4)),
+        *(layer for pair in pairwise(widths) for layer in _up(*pair)),
+        nn.Conv2d(widths[-1], channels, 3, padding=1),
         nn.Tanh(),
     )
 
 
-def dcgan_encoder(channels: int, features: int, slope: float) -> nn.Sequential:
-    """Table 7(b), with spectral norm."""
+def dcgan_encoder(
+    channels: int, features: int, slope: float, size: int = 32, width: float = 1.0
+) -> nn.Sequential:
+    """Table 7(b) at 32 pixels and Table 8(b) at 64. Each further doubling adds a layer."""
     layers: list[nn.Module] = []
-    for inputs, width in ((channels, 64), (64, 128), (128, 256)):
-        layers += [nn.Conv2d(inputs, width, 3, padding=1), nn.LeakyReLU(slope)]
-        layers += _down(width, width, slope)
-    layers += [nn.Conv2d(256, 512, 3, padding=1), nn.LeakyReLU(slope)]
-    return _spectral(*layers, nn.Flatten(), nn.Linear(512 * 4 * 4, features))
+    if size == 32:
+        *widths, last = scaled(width, 64, 128, 256, 512)
+        for inputs, outputs in pairwise([channels, *widths]):
+            layers += [nn.Conv2d(inputs, outputs, 3, padding=1), nn.LeakyReLU(slope)]
+            layers += _down(outputs, outputs, slope)
+        layers += [nn.Conv2d(widths[-1], last, 3, padding=1), nn.LeakyReLU(slope)]
+    else:
+        *widths, last = scaled(width, *(16, 32, 64, 128, 256, 512)[3 - size.bit_length() :])
+        layers += _down(channels, widths[0], slope)
+        for inputs, outputs in pairwise(widths):
+            convolution, activation = _down(inputs, outputs, slope)
+            layers += [convolution, nn.BatchNorm2d(outputs), activation]
+        layers += [nn.Conv2d(widths[-1], last, 3, padding=1), nn.BatchNorm2d(last)]
+        layers += [nn.LeakyReLU(slope)]
+    side = 4 if size == 32 else 8
+    return spectral(*layers, nn.Flatten(), nn.Linear(last * side * side, features))
 
 
-def small_generator(channels: int) -> Generator:
+def small_generator(channels: int, width: float = 1.0) -> Generator:
     """Two dense layers and two deconvolutions: enough for digits, and quick on a CPU."""
-    last = nn.ConvTranspose2d(16, channels, 4, stride=2, padding=1)
+    dense, coarse, fine = scaled(width, 128, 32, 16)
+    last = nn.ConvTranspose2d(fine, channels, 4, stride=2, padding=1)
     # Start from a nearly blank page, so that a short run need not learn to erase noise.
     nn.init.normal_(last.weight, std=0.04)
     nn.init.constant_(cast(Tensor, last.bias), -1.0)
     return Generator(
-        8,
-        nn.Linear(8, 128),
-        nn.BatchNorm1d(128),
+        8 * channels,
+        nn.Linear(8 * channels, dense),
+        nn.BatchNorm1d(dense),
         nn.ReLU(),
-        nn.Linear(128, 32 * 8 * 8),
-        nn.Unflatten(1, (32, 8, 8)),
-        nn.BatchNorm2d(32),
+        nn.Linear(dense, coarse * 8 * 8),
+        nn.Unflatten(1, (coarse, 8, 8)),
+        nn.BatchNorm2d(coarse),
         nn.ReLU(),
-        *_up(32, 16),
+        *_up(coarse, fine),
         last,
         nn.Hardtanh(),  # unlike tanh, it reaches the background's exact -1
     )
 
 
-def small_encoder(channels: int, features: int, slope: float) -> nn.Sequential:
-    """The mirror image of :func:`small_generator`, with spectral norm."""
-    return _spectral(
-        *_down(channels, 16, slope),
-        *_down(16, 32, slope),
+def small_encoder(channels: int, features: int, slope: float, width: float = 1.0) -> nn.Sequential:
+    """The mirror image of :func:`small_generator`."""
+    dense, coarse, fine = scaled(width, 128, 32, 16)
+    return spectral(
+        *_down(channels, fine, slope),
+        *_down(fine, coarse, slope),
         nn.Flatten(),
-        nn.Linear(32 * 8 * 8, 128),
+        nn.Linear(coarse * 8 * 8, dense),
         nn.LeakyReLU(slope),
-        nn.Linear(128, features),
+        nn.Linear(dense, features),
     )
 
 
@@ -72,8 +91,3 @@ def _up(inputs: int, outputs: int) -> list[nn.Module]:
 
 def _down(inputs: int, outputs: int, slope: float) -> list[nn.Module]:
     return [nn.Conv2d(inputs, outputs, 4, stride=2, padding=1), nn.LeakyReLU(slope)]
-
-
-def _spectral(*layers: nn.Module) -> nn.Sequential:
-    weighted = nn.Conv2d | nn.Linear
-    return nn.Sequential(*(spectral_norm(x) if isinstance(x, weighted) else x for x in layers))

@@ -4,12 +4,18 @@ from ctlib.objectives.adversarial_ct import AdversarialCT
 from ctlib.objectives.base import Objective
 from ctlib.objectives.corrected_ct import CorrectedCT
 from ctlib.objectives.ct import CT
+from ctlib.objectives.ct_mmd import CtMmd
 from ctlib.objectives.gan import GAN
 from ctlib.objectives.gan_ct import GanCT
+from ctlib.objectives.hinge import Hinge
 from ctlib.objectives.mmd import MMD
 from ctlib.objectives.mmd_ct import MmdCT
+from ctlib.objectives.pacgan import PacGAN
+from ctlib.objectives.presgan import PresGAN
 from ctlib.objectives.sinkhorn import Sinkhorn
 from ctlib.objectives.sliced_ct import SlicedCT
+from ctlib.objectives.swg import SWG, SwgCT
+from ctlib.objectives.veegan import VEEGAN
 from ctlib.objectives.wasserstein import SlicedWasserstein, Wasserstein1d
 from ctlib.objectives.wgan_gp import WGANGP
 
@@ -28,4 +34,11 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "swd": SlicedWasserstein,
     "wasserstein_1d": Wasserstein1d,
     "sinkhorn": Sinkhorn,
+    "ct_mmd": CtMmd,
+    "hinge": Hinge,
+    "swg": SWG,
+    "swg_ct": SwgCT,
+    "pacgan": PacGAN,
+    "veegan": VEEGAN,
+    "presgan": PresGAN,
 }

@@ -1,19 +1,26 @@
 """CT on the features of an encoder that ascends it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import normalize
 from torch.nn.utils import parametrize
 
 from ctlib.models.backbones import Backbone
+from ctlib.models.layers import SpectralNorm
 from ctlib.objectives.base import Batch, Loss, Phase, Recipe
 from ctlib.objectives.ct import CT
 
 
 class AdversarialCT(CT):
+    """Features have unit length: otherwise the encoder would win by scaling them up."""
+
     def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
         super().__init__(backbone, recipe, dim=backbone.features)
         self.encoder = backbone.encoder()
+        self._real_features: Tensor | None = None
 
     def phases(self) -> list[Phase]:
         optimizer = self.recipe.adam((self.encoder, self.recipe.encoder_rate))
@@ -23,17 +30,33 @@ class AdversarialCT(CT):
         return [ascent, *super().phases()]
 
     def features(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        return self.encode(batch.real, self.generator(batch.noise))
+        fake = self.generator(batch.noise)
+        reuse = self.recipe.reuse_real and batch.repeated
+        with _held_norms(self.encoder, reuse), parametrize.cached():
+            if self._real_features is None or not reuse:
+                with torch.no_grad():
+                    self._real_features = normalize(self.encoder(batch.real))
+            return self._real_features, normalize(self.encoder(fake))
 
     def fixed_features(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        self._real_features = None  # the encoder is about to change
         with torch.no_grad():
             fake = self.generator(batch.noise)
-        return self.encode(batch.real, fake)
-
-    def encode(self, real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
-        """Features of unit length: otherwise the encoder would win by scaling them up."""
         with parametrize.cached():  # both batches meet the same spectrally normalised weights
-            return normalize(self.encoder(real)), normalize(self.encoder(fake))
+            return normalize(self.encoder(batch.real)), normalize(self.encoder(fake))
 
     def gain(self, real: Tensor, fake: Tensor) -> Loss:
-        return -self.loss(real, fake)[0], {}
+        return -self.recipe.ct(real, fake, self.navigator)[0], {}
+
+
+@contextmanager
+def _held_norms(encoder: nn.Module, held: bool) -> Iterator[None]:
+    """Stop spectral norm's power iteration, which would change the features of the same data."""
+    norms = [m for m in encoder.modules() if isinstance(m, SpectralNorm)]
+    for norm in norms:
+        norm.train(not held)
+    try:
+        yield
+    finally:
+        for norm in norms:
+            norm.train()

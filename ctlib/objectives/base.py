@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal, NamedTuple
 
 import torch
@@ -9,7 +10,8 @@ from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
 
 from ctlib.models.backbones import Backbone
-from ctlib.transport.costs import CTCosts
+from ctlib.objectives.kernels import KernelName, kernel_cost
+from ctlib.transport.costs import CTCosts, ct_costs
 from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
 
 Loss = tuple[Tensor, dict[str, Tensor]]  # the value to descend, and named scalars for the log
@@ -33,7 +35,11 @@ class Recipe(BaseModel):
     encoder_rate: float = 2e-4  # also a critic's
     encoder_interval: int = 1
     critic_steps: int = 1
-    penalty: float = 0.1
+    reuse_real: bool = False  # keep the data's features while batch and encoder stay the same
+    penalty: float = 0.1  # the weight of an objective's second term
+    kernel: KernelName = "rational_quadratic"
+    cost: Literal["squared", "kernel"] = "squared"
+    pack: int = 2
     directions: int = 1000
     power: Literal[1, 2] = 1
     blur: float = 0.05
@@ -51,15 +57,20 @@ class Recipe(BaseModel):
             return GaussianNavigator(self.log_variance)
         return MLPNavigator(dim, self.navigator_width, self.navigator_batch_norm, slope=self.slope)
 
+    def ct(self, real: Tensor, fake: Tensor, navigator: nn.Module) -> Loss:
+        cost = partial(kernel_cost, name=self.kernel) if self.cost == "kernel" else None
+        return self.balance(ct_costs(real, fake, navigator, cost=cost))
+
     def balance(self, costs: CTCosts[Tensor]) -> Loss:
         return self.rho * costs.forward + (1 - self.rho) * costs.backward, costs._asdict()
 
 
 class Batch(NamedTuple):
-    """Data, and as many rows of generator noise."""
+    """Data and generator noise. ``repeated`` says that the previous step had these data too."""
 
     real: Tensor
     noise: Tensor
+    repeated: bool = False
 
 
 @dataclass(frozen=True)
@@ -77,6 +88,7 @@ class Phase:
     loss: Callable[..., Loss]
     interval: int = 1
     repeats: int = 1
+    noise_rows: int = 1  # for each row of data
 
     @property
     def parameters(self) -> list[Tensor]:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Batch, Loss, Objective, Phase, Recipe
@@ -30,7 +30,11 @@ class CriticObjective(Objective):
         ]
 
     def critic_features(self, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
-        return self.critic(torch.cat([real, fake])).chunk(2)
+        return _on_both(self.critic, real, fake)
+
+    def hidden_features(self, batch: Batch) -> tuple[Tensor, ...]:
+        """What the critic's last layer sees of the data and of generated samples."""
+        return _on_both(self.critic[:-1], batch.real, self.generator(batch.noise))
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
         return (self.critic(self.generator(batch.noise)),)
@@ -39,10 +43,17 @@ class CriticObjective(Objective):
         raise NotImplementedError
 
 
+def _on_both(network: nn.Module, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
+    # Batch norm must meet generated samples as it does in the generator's phase: on their own.
+    if any(isinstance(layer, nn.BatchNorm2d) for layer in network.children()):
+        return network(real), network(fake)
+    return network(torch.cat([real, fake])).chunk(2)
+
+
 def between(real: Tensor, fake: Tensor) -> Tensor:
     """A random point on the line from each real sample to a generated one."""
     share = torch.rand(len(real), *[1] * (real.ndim - 1)).to(real.device)
-    return torch.lerp(real, fake, share).requires_grad_()
+    return torch.lerp(real, fake.to(real), share).requires_grad_()
 
 
 def slope_error(values: Tensor, points: Tensor) -> Tensor:

@@ -4,7 +4,6 @@ from torch import Tensor
 
 from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Loss, Objective, Recipe
-from ctlib.transport.costs import ct_costs
 
 
 class CT(Objective):
@@ -14,4 +13,4 @@ class CT(Objective):
 
     def loss(self, *features: Tensor) -> Loss:
         real, fake = features
-        return self.recipe.balance(ct_costs(real, fake, self.navigator))
+        return self.recipe.ct(real, fake, self.navigator)

@@ -2,14 +2,12 @@
 
 from typing import cast
 
-import torch
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
 from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Batch, Loss, Recipe
 from ctlib.objectives.gan import GAN
-from ctlib.transport.costs import ct_costs
 
 
 class GanCT(GAN):
@@ -19,9 +17,8 @@ class GanCT(GAN):
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
         """What the discriminator's last layer sees, at unit length."""
-        both = torch.cat([batch.real, self.generator(batch.noise)])
-        return normalize(self.critic[:-1](both)).chunk(2)
+        return tuple(map(normalize, self.hidden_features(batch)))
 
     def loss(self, *features: Tensor) -> Loss:
         real, fake = features
-        return self.recipe.balance(ct_costs(real, fake, self.navigator))
+        return self.recipe.ct(real, fake, self.navigator)

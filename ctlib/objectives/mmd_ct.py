@@ -5,7 +5,6 @@ from torch import Tensor
 from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Loss, Recipe
 from ctlib.objectives.mmd import FEATURES, MMD
-from ctlib.transport.costs import ct_costs
 
 
 class MmdCT(MMD):
@@ -15,4 +14,4 @@ class MmdCT(MMD):
 
     def loss(self, *features: Tensor) -> Loss:
         real, fake = features  # the critic's penalties already bound them
-        return self.recipe.balance(ct_costs(real, fake, self.navigator))
+        return self.recipe.ct(real, fake, self.navigator)

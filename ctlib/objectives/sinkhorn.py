@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from ctlib.errors import UserError
+from ctlib.errors import missing_extra
 from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Loss, Objective, Recipe
 
@@ -23,5 +23,5 @@ def samples_loss(p: int, blur: float) -> Callable[[Tensor, Tensor], Tensor]:
     try:
         from geomloss import SamplesLoss
     except ImportError:
-        raise UserError("the Sinkhorn baseline needs geomloss: pip install geomloss") from None
+        raise missing_extra("the Sinkhorn baseline", "geomloss") from None
     return SamplesLoss("sinkhorn", p=p, blur=blur, backend="tensorized")

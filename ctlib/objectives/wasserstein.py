@@ -13,13 +13,13 @@ class Wasserstein1d(Objective):
         real, fake = features
         if real.shape[1] != 1:
             raise UserError(f"wasserstein_1d needs 1-D data, not {real.shape[1]}-D: use swd")
-        return _sorted_gap(real.T, fake.T), {}
+        return sorted_gap(real.T, fake.T), {}
 
 
 class SlicedWasserstein(Objective):
     def loss(self, *features: Tensor) -> Loss:
         real, fake = features
-        return _sorted_gap(*slices(real, fake, self.recipe.directions)), {}
+        return sorted_gap(*slices(real, fake, self.recipe.directions)), {}
 
 
 def slices(real: Tensor, fake: Tensor, count: int) -> tuple[Tensor, Tensor]:
@@ -28,7 +28,7 @@ def slices(real: Tensor, fake: Tensor, count: int) -> tuple[Tensor, Tensor]:
     return directions @ real.T, directions @ fake.T
 
 
-def _sorted_gap(real: Tensor, fake: Tensor) -> Tensor:
+def sorted_gap(real: Tensor, fake: Tensor) -> Tensor:
     """On a line, the cheapest plan pairs the points in sorted order."""
     return mse_loss(fake.gather(1, _order(fake)), real.gather(1, _order(real)))
 

@@ -10,6 +10,7 @@ from ctlib.suite.experiments.limits import Limits
 from ctlib.suite.experiments.mixture_1d import Mixture1d
 from ctlib.suite.experiments.mnist import Mnist
 from ctlib.suite.experiments.normal_normal import NormalNormal
+from ctlib.suite.experiments.pr_modes import PrModes
 from ctlib.suite.experiments.rare_mode import RareMode
 from ctlib.suite.experiments.stability import Stability
 from ctlib.suite.parameters import PRESETS
@@ -26,6 +27,7 @@ _ALL: list[Study[Any]] = [
     BatchSize(),
     Limits(),
     Mnist(),
+    PrModes(),
 ]
 STUDIES = {study.name: study for study in _ALL}
 
@@ -74,8 +76,8 @@ ARCHITECTURES = [
     Item("Table 12", "ResNet for 256 pixels"),
 ]
 PR_POSTER = [
-    Item("CIFAR modes", "Curves as classes are dropped or added"),
-    Item("ImageNet modes", "Curves as two sets share more classes"),
+    Item("CIFAR modes", "Curves as classes are dropped or added", "pr_modes"),
+    Item("ImageNet modes", "Curves as two sets share more classes", "pr_modes"),
     Item("Generated images", "Curves of three generators"),
 ]
 OUR_OWN = [Item("Limits", "Where CT fails, and what helps", "limits")]
@@ -100,7 +102,7 @@ def describe(study: Study[Any]) -> dict[str, Any]:
     return {
         "name": study.name,
         "notebook": f"{study.notebook}.ipynb",
-        "reproduces": [item.name for item in CT_PAPER if item.notebook == study.name],
+        "reproduces": [item.name for item in CT_PAPER + PR_POSTER if item.notebook == study.name],
         "parameters": list(study.parameters.model_fields),
         "presets": {preset: cost(preset) for preset in PRESETS},
     }

@@ -17,10 +17,10 @@ from joblib import cpu_count
 from tqdm import tqdm
 
 from ctlib.errors import UserError
+from ctlib.files import digest
 from ctlib.suite.catalogue import STUDIES, notebook_path
-from ctlib.suite.parameters import PRESETS, unknown_name
+from ctlib.suite.parameters import PATHS, PRESETS, unknown_name
 from ctlib.suite.results import Results, ResultsFolder
-from ctlib.suite.runs import digest
 from ctlib.suite.study import Study
 
 MAX_JOBS = 10_000
@@ -137,7 +137,7 @@ def _papermill(job: Job, start: Start, report: Callable[[str], None]) -> Outcome
     command = [sys.executable, "-m", "papermill", str(notebook_path(job.study)), str(draft)]
     command += ["--log-output", "--no-progress-bar", "-r", "output_dir", str(job.folder)]
     for key, value in job.parameters.items():
-        command += ["-r" if key in ("dataset", "columns") else "-p", key, value]
+        command += ["-r" if key in (*PATHS, "columns") else "-p", key, value]
     earlier = set(job.folder.glob("earlier-*"))
     draft.unlink(missing_ok=True)
     with start(command) as child, log.open("w", encoding="utf-8") as file:

@@ -17,12 +17,12 @@ from ctlib.data.dataset import Dataset
 from ctlib.display import page
 from ctlib.display.sliders import positions, sliders
 from ctlib.errors import UserError
-from ctlib.files import cache_folder
+from ctlib.files import cache_folder, digest
 from ctlib.suite import provenance
 from ctlib.suite.claims import Claim
 from ctlib.suite.recorded import recorded, results_root
 from ctlib.suite.results import Group, Provenance, Results, ResultsFolder
-from ctlib.suite.runs import Run, digest, execute
+from ctlib.suite.runs import Run, execute
 from ctlib.suite.study import P, Study
 from ctlib.training.spec import RunSpec
 
@@ -42,15 +42,16 @@ class Experiment(Generic[P]):
         self._sets: dict[tuple[Any, ...], Dataset] = {}
         for spec in self.plan:  # a bad file is named before anything trains
             self.data_of(spec)
-        self.data = self.data_of(self.plan[0])
-        described = self.data.describe()
-        if len(self._sets) > 1:
+        if self.plan:
+            self.data = self.data_of(self.plan[0])
             sets = [data.describe() for data in self._sets.values()]
-            described = {"name": ", ".join(dict.fromkeys(s["name"] for s in sets)), "sets": sets}
+        else:
+            self.images = study.untrained_images(self.parameters)
+            sets = [self.images.describe()]
+        joined = {"name": ", ".join(dict.fromkeys(s["name"] for s in sets)), "sets": sets}
+        described = sets[0] if len(sets) == 1 else joined
 
-        public = self.parameters.model_dump(exclude=self.parameters.local)
-        if public.get("dataset"):
-            public["dataset"] = self.data.name  # results hold no local path
+        public = self.parameters.public()
         chosen = [name for name in public if given[name] is not None]
         flags = [word for name in chosen for word in ("-p", name, str(public[name]))]
         made_by = Provenance(
@@ -125,7 +126,7 @@ class Experiment(Generic[P]):
         The book reads its largest record of the whole plan. Elsewhere, if ``name`` is a
         parameter, a value outside the plan is trained when the slider reaches it.
         """
-        narrowed, record = ("methods", "dataset", name), None
+        narrowed, record = (*self.study.narrowing, name), None
         if page.audience() == "book":
             record = self.record(lambda r: all(r.parameters.get(key) is None for key in narrowed))
         elif (chosen := getattr(self.parameters, name, None)) is not None:
@@ -170,13 +171,13 @@ class Experiment(Generic[P]):
 
     def cite(self, record: ResultsFolder) -> None:
         """Show the command behind a recorded run, and what its training cost."""
-        results = record.results
+        results, made_by = record.results, record.results.provenance
         seconds = sum(run.seconds for run in results.runs)
         commits = dict.fromkeys(run.commit or "unknown" for run in results.runs)
-        page.command(
-            results.provenance.command,
-            f"Training took {seconds:,.0f} s, at commit {' and '.join(commits)}.",
-        )
+        cost = f"Training took {seconds:,.0f} s, at commit {' and '.join(commits)}."
+        if not results.runs:
+            cost = f"It took {made_by.seconds:,.0f} s, at commit {made_by.commit or 'unknown'}."
+        page.command(made_by.command, cost)
 
     def _output_dir(self) -> Path:
         if self.parameters.output_dir:
@@ -190,9 +191,9 @@ class Experiment(Generic[P]):
 
     def _call(self, spec: RunSpec, bar: Callable[..., tqdm], prefix: str = "") -> Callable[[], Run]:
         study, data = self.study, self.data_of(spec)
-        count, device = study.measured_samples, self.parameters.device
+        (measure, count), device = study.measurement(self.parameters), self.parameters.device
         return lambda: study.summarise(
-            execute(spec, data, study.measure, count, device, bar, prefix), data
+            execute(spec, data, measure, count, device, bar, prefix), data
         )
 
     def _execute(self, spec: RunSpec) -> Run:

@@ -4,12 +4,13 @@ import difflib
 from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-import torch
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from ctlib.data.digits import DIGIT_SETS
 from ctlib.data.toy import TOYS_2D
+from ctlib.devices import available
 from ctlib.errors import UserError
+from ctlib.files import plain_name
 
 Preset = Literal["smoke", "quick", "cpu", "gpu", "paper"]
 PRESETS: tuple[Preset, ...] = get_args(Preset)
@@ -17,10 +18,12 @@ Rate = Annotated[float, Field(gt=0, le=1e6)]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 Steps = Annotated[int, Field(le=10**8)]
 LogVariance = Annotated[float, Field(ge=-30, le=30)]
+NAMING = ("preset", "device", "navigator", "backbone", "space", "extractor", "precision")
+PATHS = ("dataset", "weights", "generators")
 MAX_SEED = 2**32 - 1
 
 
-class Parameters(BaseModel):
+class BasicParameters(BaseModel):
     """What every notebook takes. Each experiment extends it."""
 
     model_config = ConfigDict(
@@ -32,9 +35,6 @@ class Parameters(BaseModel):
     repeats: int = Field(1, ge=1, le=100)
     device: str = Field("auto", validate_default=True)
     output_dir: str | None = Field(None, min_length=1)
-    rho: float = Field(0.5, ge=0, le=1)
-    batch_size: int
-    steps: Steps = Field(ge=1)
 
     # They decide nothing about the results, and so are left out of them.
     local: ClassVar[set[str]] = {"output_dir", "jobs"}
@@ -57,6 +57,14 @@ class Parameters(BaseModel):
         except ValidationError as error:
             raise UserError("; ".join(map(_explain, error.errors()))) from None
 
+    def public(self) -> dict[str, Any]:
+        """The values for ``results.json``, with each path cut down to its name."""
+        values = self.model_dump(exclude=self.local)
+        for key in (key for key in PATHS if values.get(key)):
+            paths = values[key].split(",") if key == "generators" else [values[key]]
+            values[key] = ",".join(plain_name(path.strip()) for path in paths)
+        return values
+
     @property
     def seeds(self) -> range:
         return range(self.seed, self.seed + self.repeats)
@@ -74,14 +82,15 @@ class Parameters(BaseModel):
     @field_validator("device")
     @classmethod
     def _available(cls, device: str) -> str:
-        cards = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-        choices = ["cpu", *(["cuda", *cards] if cards else [])]
-        choices += ["mps"] if torch.backends.mps.is_available() else []
-        if device == "auto":
-            return "cuda" if cards else "cpu"
-        if device not in choices:
-            raise ValueError(f"on this machine it should be one of auto, {', '.join(choices)}")
-        return device
+        return available(device)
+
+
+class Parameters(BasicParameters):
+    """What a notebook takes if it trains CT."""
+
+    rho: float = Field(0.5, ge=0, le=1)
+    batch_size: int
+    steps: Steps = Field(ge=1)
 
 
 class SweptParameters(Parameters):
@@ -118,7 +127,7 @@ def _tidy(name: str, value: Any) -> Any:
     if not isinstance(value, str):
         return value
     lower = value.strip().lower()
-    is_name = name in ("preset", "device", "navigator", "backbone", "space")
+    is_name = name in NAMING
     return lower if is_name or (name == "dataset" and lower in TOYS_2D + DIGIT_SETS) else value
 
 

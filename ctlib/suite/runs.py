@@ -1,6 +1,5 @@
 """Executing a run specification, without Jupyter and at most once."""
 
-import hashlib
 import json
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -13,8 +12,7 @@ from pydantic import BaseModel
 from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
-from ctlib.errors import UserError
-from ctlib.files import atomic_write, cache_folder
+from ctlib.files import atomic_write, cache_subfolder, digest
 from ctlib.suite import provenance
 from ctlib.training.loop import Diverged, Trainer
 from ctlib.training.spec import RunSpec
@@ -60,10 +58,6 @@ def mean_metrics(runs: list[Run]) -> dict[str, Any]:
     return {k: np.mean([run.metrics[k] for run in runs], axis=0).tolist() for k in runs[0].metrics}
 
 
-def digest(value: Any) -> str:
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
-
-
 def execute(
     spec: RunSpec,
     data: Dataset,
@@ -75,14 +69,7 @@ def execute(
 ) -> Run:
     """Train ``spec``, resume it or find it finished, then measure ``count`` samples."""
     kind = device.partition(":")[0]
-    folder = cache_folder() / "runs" / digest([ALGORITHM, spec.settings(), data.fingerprint, kind])
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UserError(
-            f"the cache {cache_folder()} cannot be written ({error.strerror}): "
-            "set CTLIB_CACHE to another folder"
-        ) from error
+    folder = cache_subfolder("runs", digest([ALGORITHM, spec.settings(), data.fingerprint, kind]))
     problem = ""
     with FileLock(folder / "lock"):  # a second process waits, then finds the run finished
         trainer = Trainer(spec, data, folder / "checkpoint.pt", device)
@@ -96,7 +83,7 @@ def execute(
             trainer.train(bar, f"{prefix}{what}, seed {spec.seed}")
         except Diverged as error:
             problem = str(error)
-    samples = data.restore(trainer.sample(count))
+    samples = trainer.restored_sample(count)
     summary = RunSummary(
         spec=spec.model_copy(update={"dataset": data.name}),  # a name, where there was a path
         status="diverged" if problem else "finished",

@@ -20,9 +20,10 @@ class Finding(NamedTuple):
     @property
     def scale(self) -> str:
         seeds, preset = (self.results.parameters[key] for key in ("repeats", "preset"))
-        steps = max(run.steps_done for run in self.results.runs)
+        steps = max((run.steps_done for run in self.results.runs), default=0)
+        length = f", {steps:,} steps" if steps else ""
         ours = ", our set-up" * any(claim.reconstructed for claim in self.claims)
-        return f"{preset}, {seeds} seed{'s' * (seeds > 1)}, {steps:,} steps{ours}"
+        return f"{preset}, {seeds} seed{'s' * (seeds > 1)}{length}{ours}"
 
 
 def findings(item: Item, root: Path) -> list[Finding]:

@@ -5,11 +5,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
-from ctlib.suite.parameters import Parameters, Preset
-from ctlib.suite.runs import Run
+from ctlib.data.images import Images
+from ctlib.suite.parameters import BasicParameters, Preset
+from ctlib.suite.runs import Measure, Run
 from ctlib.training.spec import RunSpec
 
-P = TypeVar("P", bound=Parameters)
+P = TypeVar("P", bound=BasicParameters)
 
 
 class Study(Generic[P]):
@@ -19,6 +20,7 @@ class Study(Generic[P]):
     parameters: type[P]
     minutes: ClassVar[dict[Preset, float]]  # rough cost on one core, for planning
     sliders: ClassVar[dict[str, tuple[float, ...]]] = {}
+    narrowing: ClassVar[tuple[str, ...]] = ("methods", "dataset")  # set, they leave out runs
     measured_samples: ClassVar[int]
     kept_samples: ClassVar[int]  # what figures draw, and so what results store
 
@@ -35,6 +37,14 @@ class Study(Generic[P]):
     def settings(self, parameters: P) -> dict[str, Any]:
         """The fields of a run that are not parameters of the same name."""
         raise NotImplementedError
+
+    def untrained_images(self, parameters: P) -> Images:
+        """The data of a study whose plan is empty."""
+        raise NotImplementedError
+
+    def measurement(self, parameters: P) -> tuple[Measure, int]:
+        """What gives a run's metrics, and from how many samples."""
+        return self.measure, self.measured_samples
 
     def measure(self, samples: NDArray[Any], data: Dataset) -> dict[str, Any]:
         raise NotImplementedError

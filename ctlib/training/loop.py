@@ -3,25 +3,28 @@
 import copy
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
-from ctlib.errors import UserError
-from ctlib.models.backbones import Backbone
+from ctlib.devices import autocast
+from ctlib.errors import UserError, memory_advice
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch, Phase
-from ctlib.training.checkpoint import load_checkpoint, save_checkpoint
-from ctlib.training.randomness import Stream, batch_indices, seeded
+from ctlib.training.batches import Batches
+from ctlib.training.checkpoint import load_latest, save_checkpoint
+from ctlib.training.randomness import Stream, seeded
+from ctlib.training.sampling import generate, update_average
 from ctlib.training.spec import RunSpec
 
 CHECKPOINT_SECONDS = 30.0
-SAMPLE_BATCH = 500
 
 
 class Diverged(UserError):
@@ -34,46 +37,60 @@ class Trainer:
     def __init__(self, spec: RunSpec, data: Dataset, checkpoint: Path, device: str = "cpu") -> None:
         self.spec, self.data, self.checkpoint = spec, data, checkpoint
         self.device = torch.device(device)
-        shape = data.items.shape[1:]
-        backbone = Backbone(spec.backbone, shape, spec.features, spec.slope, spec.theta)
+        backbone = spec.networks(data.items.shape[1:])
         with seeded(self.device, spec.seed, Stream.WEIGHTS):
             self.objective = OBJECTIVES[spec.objective](backbone, spec)
         # Convolutions run faster with channels last. Other layers are not affected.
         self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.phases = self.objective.phases()
+        self.average = copy.deepcopy(self.objective.generator) if spec.half_life else None
+        self._batches = Batches(data, spec.seed, spec.batch_size, self.device)
+        self.stopping = False  # once set, training saves and returns after the step that it is in
         self._rates = [group["lr"] for group in self._groups()]
         self.step = 0
         self.seconds = 0.0
         self.history: list[dict[str, float]] = []
         self.snapshots: dict[int, Tensor] = {}
-        if checkpoint.exists():
-            self._resume(load_checkpoint(checkpoint))
+        if state := load_latest(checkpoint):
+            self._resume(state)
 
-    def train(self, bar: Callable[..., tqdm] = tqdm, title: str = "training") -> None:
+    def train(
+        self,
+        bar: Callable[..., tqdm] = tqdm,
+        title: str = "training",
+        on_log: Callable[[], None] = lambda: None,
+    ) -> None:
         """Run to ``spec.steps``. However this ends, the last good state is on disk."""
         if self.step >= self.spec.steps:
             return
         good, saved_at = self._state(), time.monotonic()
+        saved_step = self.step if self.checkpoint.exists() else None
+        progress = bar(total=self.spec.steps, initial=self.step, desc=title, leave=False)
         try:
-            with bar(total=self.spec.steps, initial=self.step, desc=title, leave=False) as progress:
-                while self.step < self.spec.steps:
+            with progress, memory_advice("lower batch_size, width or size"):
+                while self.step < self.spec.steps and not self.stopping:
                     self._train_to_next_log(progress)
                     good = self._state()
                     if time.monotonic() - saved_at > CHECKPOINT_SECONDS:
                         save_checkpoint(good, self.checkpoint)
-                        saved_at = time.monotonic()
+                        saved_step, saved_at = self.step, time.monotonic()
+                    on_log()
         finally:
             self._restore(good)
-            save_checkpoint(good, self.checkpoint)
+            if self.step != saved_step:
+                save_checkpoint(good, self.checkpoint)
 
     def sample(self, count: int) -> Tensor:
         """Generated samples on the CPU, always from the same noise."""
-        generator = self.objective.generator.eval()
-        with seeded(self.device, self.spec.seed, Stream.SAMPLES), torch.no_grad():
-            parts = torch.randn(count, generator.latent_dim).split(SAMPLE_BATCH)
-            samples = torch.cat([generator(noise.to(self.device)).cpu() for noise in parts])
-        generator.train()
-        return samples
+        return torch.cat(list(self._generate(count)))
+
+    def restored_sample(self, count: int) -> NDArray[Any]:
+        """The same in the data's own units and type, which for images is much smaller."""
+        return np.concatenate([self.data.restore(part) for part in self._generate(count)])
+
+    def _generate(self, count: int) -> Iterator[Tensor]:
+        generator, shape = self.average or self.objective.generator, self.data.items.shape[1:]
+        return generate(generator, shape, count, self.spec.seed, self.device)
 
     def _train_to_next_log(self, progress: tqdm) -> None:
         spec, first, started = self.spec, self.step, time.perf_counter()
@@ -83,6 +100,8 @@ class Trainer:
             with seeded(self.device, spec.seed, Stream.STEP, self.step):
                 self._step(log)
             progress.update()
+            if self.stopping:
+                break
         # Values are read only here, since reading one makes the host wait for the device.
         means = {name: torch.stack(values).mean() for name, values in log.items()}
         tensors = [*means.values(), *self.objective.state_dict().values()]
@@ -108,8 +127,7 @@ class Trainer:
         factor = spec.rate_factor(self.step, epoch=number * spec.batch_size // count)
         for group, rate in zip(self._groups(), self._rates, strict=True):
             group["lr"] = rate * factor
-        real = self.data.batch(batch_indices(spec.seed, number, spec.batch_size, count))
-        real = real.to(self.device)
+        real, repeated = self._batches[number], self.step % spec.steps_per_batch > 0
         if self.step == spec.freeze_step:
             self.objective.freeze(True)
         for phase in self.phases:
@@ -118,12 +136,18 @@ class Trainer:
             for _ in range(phase.repeats - 1):
                 other = self.data.batch(torch.randint(count, (len(real),)).numpy())
                 self._update(phase, other.to(self.device), log)
-            self._update(phase, real, log)
+            self._update(phase, real, log, repeated)
+        if self.average:
+            update_average(self.average, self.objective.generator, self.step, spec.half_life)
         self.step += 1
 
-    def _update(self, phase: Phase, real: Tensor, log: dict[str, list[Tensor]]) -> None:
-        noise = torch.randn(len(real), self.objective.generator.latent_dim).to(self.device)
-        loss, scalars = phase.loss(*phase.features(Batch(real, noise)))
+    def _update(
+        self, phase: Phase, real: Tensor, log: dict[str, list[Tensor]], repeated: bool = False
+    ) -> None:
+        noise = torch.randn(phase.noise_rows * len(real), self.objective.generator.latent_dim)
+        with autocast(self.device, self.spec.precision):
+            features = phase.features(Batch(real, noise.to(self.device), repeated))
+        loss, scalars = phase.loss(*(part.float() for part in features))
         for name, value in {f"{phase.name}_loss": loss, **scalars}.items():
             log[name].append(value.detach())
         phase.optimizer.zero_grad()
@@ -144,12 +168,15 @@ class Trainer:
             "snapshots": dict(self.snapshots),
             "networks": copy.deepcopy(self.objective.state_dict()),
             "optimizers": copy.deepcopy(optimizers),
+            "average": copy.deepcopy(self.average.state_dict()) if self.average else None,
         }
 
     def _restore(self, state: dict[str, Any]) -> None:
         self.step, self.seconds = state["step"], state["seconds"]
         self.history, self.snapshots = state["history"], state["snapshots"]
         self.objective.load_state_dict(state["networks"])
+        if self.average:
+            self.average.load_state_dict(state["average"])
         freeze_step = self.spec.freeze_step
         self.objective.freeze(freeze_step is not None and self.step > freeze_step)
         for phase in self.phases:

@@ -1,13 +1,16 @@
 """The specification of one training run."""
 
 import math
-from typing import Any
+from typing import Any, Literal
 
 from ctlib.data.dataset import Dataset
 from ctlib.data.digits import load_digits
+from ctlib.data.images import load_images
 from ctlib.data.points import load_points, load_toy
+from ctlib.data.prepared import prepare, stacked
 from ctlib.data.toy import MIXTURES, TOYS_2D
-from ctlib.models.backbones import IMAGE_BACKBONES, BackboneName
+from ctlib.devices import Precision
+from ctlib.models.backbones import IMAGE_BACKBONES, Backbone, BackboneName
 from ctlib.objectives.base import Recipe
 
 FINAL_RATE = 0.01
@@ -24,28 +27,47 @@ class RunSpec(Recipe):
     columns: str | None = None
     points: int = 2000
     rare_weight: float | None = None
+    size: int | None = None  # of images from any source; without it, an image backbone reads MNIST
+    channels: int = 3
+    crop: int | None = None
+    value_range: tuple[float, float] | None = None
+    stacked: bool = False
     label: str = ""  # what figures call the run; it decides nothing
     objective: str = "ct"
     backbone: BackboneName = "mlp"
     features: int = 10
+    width: float = 1.0
+    even_start: bool = False
     theta: float = 0.0
     seed: int = 0
     steps: int
     batch_size: int = 100
     steps_per_batch: int = 1
     decay_steps: int = 0
+    decay: Literal["cosine", "linear"] = "cosine"
     epoch_decay: float = 1.0
     freeze_step: int | None = None  # from here on, only the generator learns
+    half_life: int = 0  # steps after which weights count half in the averaged generator; 0 for none
+    precision: Precision = "float32"  # of the networks, and never of the loss
     log_every: int = 100
     snapshot_steps: tuple[int, ...] = ()
     snapshot_size: int = 0
 
     def load_data(self) -> Dataset:
+        if self.stacked:
+            return stacked(load_digits(self.dataset))
+        if self.size:
+            shape = (self.size, self.channels, self.crop)
+            return prepare(load_images(self.dataset, *shape, value_range=self.value_range))
         if self.backbone in IMAGE_BACKBONES:
             return load_digits(self.dataset)
         if self.dataset in (*MIXTURES, *TOYS_2D):
             return load_toy(self.dataset, self.points, self.rare_weight)
         return load_points(self.dataset, self.columns)
+
+    def networks(self, shape: tuple[int, ...]) -> Backbone:
+        own = self.model_dump(include={"features", "slope", "theta", "width", "even_start"})
+        return Backbone(self.backbone, shape, **own)
 
     def settings(self) -> dict[str, Any]:
         """The fields that are not at their defaults, less the label and the data's location."""
@@ -56,4 +78,4 @@ class RunSpec(Recipe):
         """Scales every rate. It ignores ``steps``, so a longer run has the same beginning."""
         progress = min(step / self.decay_steps, 1.0) if self.decay_steps else 0.0
         cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
-        return cosine * self.epoch_decay**epoch
+        return (cosine if self.decay == "cosine" else 1 - progress) * self.epoch_decay**epoch

@@ -1,0 +1,49 @@
+"""Images made ready for training: decoded once, streamed, or stacked."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ctlib.data.dataset import Dataset, LazyItems
+from ctlib.data.images import Images
+from ctlib.errors import UserError
+from ctlib.files import cached_array
+
+MAX_PREPARED_BYTES = 16_000_000_000
+STACKS = 200_000
+BLOCK_BYTES = 2_000_000
+
+
+@dataclass(frozen=True)
+class _Lazy(LazyItems):
+    shape: tuple[int, ...]
+    read: Callable[[Any], NDArray[np.uint8]]
+
+    def __getitem__(self, indices: Any) -> NDArray[np.uint8]:
+        return self.read(indices)
+
+
+def prepare(images: Images) -> Dataset:
+    """Decode the images into the cache. A set too large for that is decoded batch by batch."""
+    shape = (len(images), images.channels, images.size, images.size)
+    items: Any = _Lazy(shape, images.read)
+    if math.prod(shape) <= MAX_PREPARED_BYTES:
+        rows = min(max(BLOCK_BYTES // math.prod(shape[1:]), 16), 128)
+        key, title = ["prepared", images.stamp()], f"reading {images.name}"
+        items = cached_array("images", key, len(images), rows, images.read, title)
+    return Dataset(images.name, items, centre=127.5, scale=127.5, labels=images.labels)
+
+
+def stacked(digits: Dataset) -> Dataset:
+    """Three random digits as the channels of each image, labelled by the number that they spell."""
+    if digits.labels is None or set(digits.labels.tolist()) != set(range(10)):
+        raise UserError(f"{digits.name} lacks the labels 0 to 9: stacking needs MNIST's")
+    triples = np.random.default_rng(0).integers(len(digits.items), size=(STACKS, 3))
+    grey = digits.items[:, 0]
+    items = _Lazy((STACKS, 3, *grey.shape[1:]), lambda indices: grey[triples[indices]])
+    labels = digits.labels[triples] @ np.array([100, 10, 1])
+    return replace(digits, name=f"stacked {digits.name}", items=items, labels=labels)

@@ -1,0 +1,133 @@
+"""Features of images, extracted in batches and cached."""
+
+import hashlib
+import os
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ctlib.data.images import Images, Indices
+from ctlib.devices import autocast
+from ctlib.errors import UserError, memory_advice
+from ctlib.files import cached_array, digest
+from ctlib.metrics import networks
+
+FeatureName = Literal["inception", "dinov2", "digits", "pixels"]
+EXTRACTION = 1  # raise this when the same images would give other features
+
+
+class Kind(NamedTuple):
+    network: type[networks.Network]
+    resolution: int  # what the network sees by default
+    resolutions: range
+    batch: int
+
+
+KINDS = {
+    "inception": Kind(networks.Inception, 299, range(299, 300), 32),
+    "dinov2": Kind(networks.Dinov2, 224, range(14, 519, 14), 32),
+    "digits": Kind(networks.Digits, 32, range(32, 33), 500),
+    "pixels": Kind(networks.Pixels, 32, range(1, 49), 500),
+}
+
+
+def checked_resolution(name: str, resolution: int | None) -> int:
+    if name not in KINDS:
+        raise UserError(f"features is {name!r}: choose from {', '.join(KINDS)}")
+    allowed = KINDS[name].resolutions
+    if resolution is not None and resolution not in allowed:
+        span = f"{allowed[0]} to {allowed[-1]} in steps of {allowed.step}"
+        raise UserError(
+            f"resolution is {resolution}: {name} takes {span if len(allowed) > 1 else allowed[0]}"
+        )
+    return resolution or KINDS[name].resolution
+
+
+class Extractor:
+    """One kind of features. Scores can be compared only if their ``protocol`` is the same."""
+
+    def __init__(
+        self,
+        name: str,
+        weights: str | None = None,
+        resolution: int | None = None,
+        device: str = "cpu",
+        precision: str = "float32",
+    ) -> None:
+        self.name, self.resolution = name, checked_resolution(name, resolution)
+        self.device, self.precision = torch.device(device), precision
+        if weights and name != "digits" and not Path(weights).expanduser().exists():
+            raise UserError(f"there is no file or folder {weights!r}: give the weights' path")
+        with torch.random.fork_rng([]):  # making a network draws weights
+            network = KINDS[name].network(
+                weights and str(Path(weights).expanduser()), self.resolution
+            )
+        state = hashlib.sha256()
+        for tensor in network.state_dict().values():
+            state.update(tensor.contiguous().numpy().tobytes())
+        self.network = network.eval().requires_grad_(False).to(self.device)
+        self.protocol = {
+            "features": name,
+            "resolution": self.resolution,
+            "weights": state.hexdigest()[:12] if network.state_dict() else None,
+            "precision": precision,
+        }
+
+    def __str__(self) -> str:
+        return f"{self.name} features at {self.resolution} pixels"
+
+    def __call__(self, images: Images, indices: Indices | None = None) -> NDArray[np.float32]:
+        """The features of all the images, or of those at ``indices``."""
+        chosen = np.arange(len(images)) if indices is None else np.asarray(indices)
+        which = None if indices is None else digest(chosen.tolist())
+
+        def compute(rows: range) -> NDArray[np.float32]:
+            return self.of_pixels(images.read(chosen[rows.start : rows.stop]))
+
+        key = [EXTRACTION, self.protocol, images.stamp(), which]
+        rows = max(min(KINDS[self.name].batch, 8_000_000 // images.size**2), 1)
+        return cached_array(
+            "features", key, len(chosen), rows, compute, f"features of {images.name}"
+        )
+
+    def of_pixels(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """The features of ``(n, channels, size, size)`` images, uncached."""
+        batches = torch.tensor(pixels).split(KINDS[self.name].batch)
+        with memory_advice("lower the size or resolution"), autocast(self.device, self.precision):
+            return torch.cat(
+                [self.network(b.to(self.device)).float().cpu() for b in batches]
+            ).numpy()
+
+    def logits(self, features: NDArray[Any]) -> torch.Tensor:
+        """Class logits. For digits they have shape ``(n, channels, 10)``."""
+        return self.network.head(torch.tensor(features, device=self.device).float()).cpu()
+
+
+def image_features(
+    images: Images,
+    features: FeatureName = "inception",
+    *,
+    weights: str | os.PathLike[str] | None = None,
+    resolution: int | None = None,
+    device: str = "cpu",
+) -> NDArray[np.float32]:
+    """An ``(n, d)`` array for the other metrics. It is read-only, and mapped from the cache.
+
+    Args:
+        images: From :func:`ctlib.data.load_images`.
+        features: ``inception``, ``dinov2``, ``digits`` or ``pixels``.
+        weights: A local copy of the network. For ``digits``, also the MNIST to train it on.
+        resolution: What ``dinov2`` sees, 224 by default; or the most that ``pixels`` keeps, 32.
+        device: Where the network runs.
+
+    Example:
+        >>> from ctlib.data import load_images
+        >>> image_features(load_images("photos", size=8), "pixels").shape
+        (2000, 192)
+    """
+    if not isinstance(images, Images):
+        raise TypeError(f"images is a {type(images).__name__}: open it with ctlib.data.load_images")
+    return Extractor(features, os.fspath(weights) if weights else None, resolution, device)(images)

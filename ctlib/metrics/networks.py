@@ -1,0 +1,128 @@
+"""The networks that turn ``uint8`` images into features. No file of weights runs code."""
+
+import io
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import interpolate, pad
+
+from ctlib.data.digits import load_digits
+from ctlib.errors import UserError, missing_extra
+from ctlib.files import load_tensors
+from ctlib.metrics.digit_classifier import digit_classifier, digit_network
+
+DINOV2 = "facebook/dinov2-small"
+IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # the mean and sd that it was trained on
+
+
+class Network(nn.Module):
+    head: nn.Module  # if it has one, it turns features into class logits
+
+
+class Pixels(Network):
+    def __init__(self, weights: str | None, resolution: int) -> None:
+        if weights:
+            raise UserError("pixels take no weights: choose other features, or leave them out")
+        super().__init__()
+        self.resolution = resolution
+
+    def forward(self, images: Tensor) -> Tensor:
+        side = min(self.resolution, images.shape[-1])
+        return interpolate(images / 255, side, mode="area").flatten(1)
+
+
+class Digits(Network):
+    """Each channel is read as a digit of its own, as in Stacked-MNIST."""
+
+    def __init__(self, weights: str | None, resolution: int) -> None:
+        super().__init__()
+        if weights and Path(weights).is_file():
+            classifier = digit_network()
+            try:
+                classifier.load_state_dict(load_tensors(Path(weights)))
+            except RuntimeError as error:
+                raise UserError(f"{weights} is no digit classifier: give MNIST's folder") from error
+        else:
+            classifier = digit_classifier(load_digits(weights or "mnist5k"))
+        self.body, last = classifier[:-1], classifier[-1]
+        self.head = nn.Sequential(nn.Unflatten(1, (-1, last.weight.shape[1])), last)
+
+    def forward(self, images: Tensor) -> Tensor:
+        digits = images.flatten(0, 1)[:, None] / 255
+        if digits.shape[-1] == 28:
+            digits = pad(digits, (2, 2, 2, 2))
+        if digits.shape[-1] != 32:
+            digits = interpolate(digits, 32, mode="bilinear", antialias=True)
+        return self.body(digits).reshape(len(images), -1)
+
+
+class Dinov2(Network):
+    """The class token of the whole image, resized bicubically."""
+
+    def __init__(self, weights: str | None, resolution: int) -> None:
+        super().__init__()
+        try:
+            import transformers
+        except ImportError:
+            raise missing_extra("dinov2", "transformers") from None
+        if weights and not (Path(weights) / "config.json").is_file():
+            raise UserError(f"{weights} has no config.json: give a folder that holds {DINOV2}")
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
+        try:
+            loaded: Any = transformers.Dinov2Model.from_pretrained(
+                weights or DINOV2, use_safetensors=True, output_loading_info=True
+            )
+        except Exception as error:  # the hub, the network and the file each have their own
+            raise UserError(
+                f"could not load {weights or DINOV2} ({type(error).__name__}): "
+                "give weights, a folder with its config.json and model.safetensors"
+            ) from error
+        self.model, self.resolution = loaded[0], resolution
+        if loaded[1]["missing_keys"]:
+            raise UserError(f"{weights} does not hold DINOv2's weights: give a folder of {DINOV2}")
+
+    def forward(self, images: Tensor) -> Tensor:
+        colour = images.expand(-1, 3, -1, -1) / 255
+        resized = interpolate(colour, self.resolution, mode="bicubic", antialias=True).clamp(0, 1)
+        mean, sd = torch.tensor(IMAGENET, device=images.device)[..., None, None]
+        return self.model((resized - mean) / sd).pooler_output
+
+
+class Inception(Network):
+    """The 2015 TensorFlow network of published FIDs, which resizes to 299 pixels itself."""
+
+    def __init__(self, weights: str | None, resolution: int) -> None:
+        super().__init__()
+        try:
+            from torch_fidelity import feature_extractor_inceptionv3 as inception
+        except (ImportError, RuntimeError):  # a torchvision of another torch raises the second
+            raise UserError(
+                "inception needs torch-fidelity, and a torchvision that matches torch: "
+                "pip install torch-fidelity, or choose the features dinov2 or pixels"
+            ) from None
+        url, checked = inception.URL_INCEPTION_V3, io.BytesIO()
+        try:
+            state = (
+                load_tensors(Path(weights))
+                if weights
+                else torch.hub.load_state_dict_from_url(url, check_hash=True, weights_only=True)
+            )
+        except (OSError, RuntimeError) as error:
+            raise UserError(
+                f"could not download {url} ({type(error).__name__}): "
+                "give weights, the path of that file, or choose the features dinov2 or pixels"
+            ) from error
+        torch.save(state, checked)  # torch-fidelity would unpickle whatever the user's file holds
+        checked.seek(0)
+        try:
+            self.model = inception.FeatureExtractorInceptionV3("inception", ["2048"], checked)
+        except RuntimeError as error:
+            raise UserError(f"{weights} does not hold Inception's weights: get {url}") from error
+        self.head = nn.Linear(2048, 1008, bias=False)  # the published score leaves out the bias
+        self.head.weight = self.model.fc.weight
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.model(images.expand(-1, 3, -1, -1).contiguous())[0]

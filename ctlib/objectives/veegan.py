@@ -1,0 +1,68 @@
+"""VEEGAN (Srivastava et al., 2017): a reconstructor ties each sample to the noise that made it."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from ctlib.models.backbones import Backbone
+from ctlib.objectives.base import Batch, Loss, Objective, Phase, Recipe
+
+HIDDEN = 128
+
+
+class PairCritic(nn.Module):
+    """A logit that is high for noise with its sample, and low for data with their guessed noise."""
+
+    def __init__(self, backbone: Backbone, latent_dim: int) -> None:
+        super().__init__()
+        self.samples = replace(backbone, features=HIDDEN).encoder()
+        self.noise = nn.Linear(latent_dim, HIDDEN, bias=False)
+        nn.init.zeros_(self.noise.weight)  # it would drown the samples' first small features
+        self.head = nn.Sequential(nn.LeakyReLU(backbone.slope), nn.Linear(HIDDEN, 1))
+
+    def forward(self, noise: Tensor, samples: Tensor) -> Tensor:
+        return self.head(self.noise(noise) + self.samples(samples))
+
+
+class VEEGAN(Objective):
+    error: Tensor
+
+    def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
+        super().__init__(backbone, recipe)
+        self.critic = PairCritic(backbone, self.generator.latent_dim)
+        self.reconstructor = replace(backbone, features=self.generator.latent_dim).encoder()
+        self.register_buffer("error", torch.tensor(1.0))
+
+    def phases(self) -> list[Phase]:
+        recipe = self.recipe
+        critic = recipe.adam((self.critic, recipe.encoder_rate))
+        both = recipe.adam(
+            (self.generator, recipe.learning_rate), (self.reconstructor, recipe.encoder_rate)
+        )
+        return [
+            Phase("critic", critic, self.critic_features, self.critic_loss),
+            Phase("generator", both, self.features, self.loss),
+        ]
+
+    def critic_features(self, batch: Batch) -> tuple[Tensor, ...]:
+        with torch.no_grad():
+            fake, guess = self.generator(batch.noise), self.reconstructor(batch.real)
+            # A squared error makes the guess a Gaussian's mean. Means alone are too small to
+            # pass for noise, and the critic would win without looking at the images.
+            guess = guess + self.error.sqrt() * torch.randn(guess.shape).to(guess)
+        return self.critic(guess, batch.real), self.critic(batch.noise, fake)
+
+    def critic_loss(self, real: Tensor, fake: Tensor) -> Loss:
+        return softplus(real).mean() + softplus(-fake).mean(), {}
+
+    def features(self, batch: Batch) -> tuple[Tensor, ...]:
+        fake = self.generator(batch.noise)
+        errors = (self.reconstructor(fake) - batch.noise).square().mean(dim=1)
+        return self.critic(batch.noise, fake), errors
+
+    def loss(self, *features: Tensor) -> Loss:
+        logits, errors = features
+        self.error.copy_(errors.mean().detach())
+        return logits.mean() + self.recipe.penalty * errors.mean(), {"error": errors.mean()}

@@ -1,0 +1,101 @@
+"""How a notebook measures images: its parameters for that, and the scores of a run's samples."""
+
+import hashlib
+from functools import lru_cache
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from ctlib.data.dataset import Dataset
+from ctlib.data.images import Images
+from ctlib.data.source import ArraySource
+from ctlib.devices import Precision
+from ctlib.metrics.curves import MIN_SAMPLES, PRCurve
+from ctlib.metrics.distances import inception_score
+from ctlib.metrics.features import Extractor, FeatureName, checked_resolution
+from ctlib.metrics.scores import Side, compare
+from ctlib.suite.parameters import BasicParameters
+from ctlib.suite.runs import Run
+
+KEPT_ANGLES = slice(None, None, 20)
+
+_extractor = lru_cache(maxsize=1)(Extractor)
+
+
+class MeasuringParameters(BasicParameters):
+    dataset: str = Field(min_length=1)
+    extractor: FeatureName
+    resolution: int | None = None
+    weights: str | None = Field(None, min_length=1)
+    precision: Precision = "float32"
+    samples: int = Field(ge=MIN_SAMPLES, le=100_000)
+
+    @classmethod
+    def resolve(cls, given: dict[str, Any]) -> Self:
+        parameters = super().resolve(given)
+        if given.get("extractor") and given.get("resolution") is None:
+            usual = super().resolve(given | {"extractor": None}).extractor
+            if usual != parameters.extractor:  # the preset's resolution is for its own extractor
+                parameters = parameters.model_copy(update={"resolution": None})
+        checked_resolution(parameters.extractor, parameters.resolution)
+        return parameters
+
+    def open_extractor(self) -> Extractor:
+        """The digit classifier learns from the notebook's own digits unless weights are given."""
+        weights = self.weights or (self.dataset if self.extractor == "digits" else None)
+        return _extractor(self.extractor, weights, self.resolution, self.device, self.precision)
+
+    def features_of(self, name: str, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+        stamp = hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()
+        source = ArraySource(pixels.transpose(0, 2, 3, 1), stamp)
+        return self.open_extractor()(Images(name, source, pixels.shape[-1], pixels.shape[1]))
+
+    def measure(self, samples: NDArray[Any], data: Dataset) -> dict[str, Any]:
+        """Against as many of the data as there are samples."""
+        real, fake = (
+            self.features_of(data.name, data.sample(len(samples))),
+            self.features_of("samples", samples),
+        )
+        metrics = flat_scores(real, fake)
+        if self.extractor == "inception":
+            logits = self.open_extractor().logits(fake)
+            metrics["inception_score"] = inception_score(logits, min(10, len(fake) // MIN_SAMPLES))
+        return metrics
+
+    def measured_by(self, metrics: dict[str, Any]) -> str:
+        """For a caption: a distance means nothing without its features and counts."""
+        resolution = checked_resolution(self.extractor, self.resolution)
+        return (
+            f"Measured on {self.extractor} features at {resolution} pixels in {self.precision}, "
+            f"{metrics['n_fake']:,.0f} samples against {metrics['n_real']:,.0f} real images."
+        )
+
+
+def flat_scores(real: NDArray[Any], fake: NDArray[Any]) -> dict[str, Any]:
+    """A run's metrics, with a coarse copy of its curve."""
+    scores, (curve,) = compare(Side("real", real), Side("fake", fake))
+    return {
+        **{key: scores[key] for key in ("frechet_distance", "kid", "n_real", "n_fake")},
+        **{
+            f"knn_{key}": scores["knn"][key]
+            for key in ("precision", "recall", "density", "coverage")
+        },
+        "f8": curve.f8,
+        "f1_8": curve.f1_8,
+        "curve_precision": curve.precision[KEPT_ANGLES].round(4).tolist(),
+        "curve_recall": curve.recall[KEPT_ANGLES].round(4).tolist(),
+    }
+
+
+def stored_curve(metrics: dict[str, Any]) -> PRCurve:
+    return PRCurve(np.array(metrics["curve_precision"]), np.array(metrics["curve_recall"]))
+
+
+def curves_by_label(runs: list[Run]) -> dict[str, list[PRCurve]]:
+    """Each method's curves, one for each seed."""
+    curves: dict[str, list[PRCurve]] = {}
+    for run in runs:
+        curves.setdefault(run.spec.label, []).append(stored_curve(run.metrics))
+    return curves

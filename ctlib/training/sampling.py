@@ -1,0 +1,35 @@
+"""Drawing samples, and the averaged generator that they come from."""
+
+import math
+from collections.abc import Iterator
+
+import torch
+from torch import Tensor, nn
+
+from ctlib.models.mlp import Generator
+from ctlib.training.randomness import Stream, seeded
+
+MAX_BATCH, MAX_BATCH_VALUES = 500, 2_000_000
+
+
+def generate(
+    generator: Generator, shape: tuple[int, ...], count: int, seed: int, device: torch.device
+) -> Iterator[Tensor]:
+    """Batches of ``count`` samples in all, on the CPU, from noise that only ``seed`` decides."""
+    with seeded(device, seed, Stream.SAMPLES):
+        noise = torch.randn(count, generator.latent_dim)
+    for part in noise.split(min(MAX_BATCH, max(MAX_BATCH_VALUES // math.prod(shape), 1))):
+        with torch.no_grad():
+            samples = generator.eval()(part.to(device)).cpu()
+        generator.train()
+        yield samples
+
+
+@torch.no_grad()
+def update_average(average: nn.Module, generator: nn.Module, step: int, half_life: int) -> None:
+    """Move weights and batch statistics toward the generator's."""
+    kept = 0.5 ** (1 / min(half_life, (step + 1) / 20))  # early on, forget the random start
+    pairs = zip(average.state_dict().values(), generator.state_dict().values(), strict=True)
+    for old, new in pairs:
+        if old.is_floating_point():
+            old.lerp_(new, 1 - kept)
