@@ -21,8 +21,10 @@ lab: $(READY)
 sync: $(READY)
 	$(BIN)/jupytext --sync *_experiments/*.py
 
+# The tests need torch-fidelity's Inception, but not its torchvision, which is tied to one torch build.
 $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: run make with PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint requirements.lock --editable ".[book,test]"
+	$(BIN)/python -m pip install --constraint requirements.lock --editable ".[book,test,dinov2,lmdb,tensorboard]"
+	$(BIN)/python -m pip install --constraint requirements.lock --no-deps torch-fidelity
 	touch $@

@@ -11,11 +11,12 @@ dependencies:
   - matplotlib-base>=3.9
   - numpy>=1.26
   - papermill>=2.6
-  - pillow>=10
+  - pillow>=11.3
   - platformdirs>=4
   - pooch>=1.8
   - pydantic>=2.8
   - scikit-learn>=1.4
+  - scipy>=1.11
   - tqdm>=4.66
   - typer>=0.12
   - jupyter-book>=1.0.4,<2

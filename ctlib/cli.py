@@ -2,20 +2,38 @@
 
 import json
 import signal
+import sys
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
+from tqdm import tqdm
 
-from ctlib.errors import UserError
+from ctlib import devices
+from ctlib.errors import Caution, UserError, memory_advice
+from ctlib.files import digest
 from ctlib.suite import catalogue, launch, recorded
-from ctlib.suite.parameters import PRESETS
+from ctlib.suite import train as training
+from ctlib.suite.image_methods import IMAGE_METHODS
+from ctlib.suite.parameters import MAX_SEED, PRESETS
+from ctlib.training.folder import RunFolder
 
 __all__: list[str] = []
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, rich_markup_mode=None)
+
+
+Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Fixes everything that is random.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
+Crop = Annotated[
+    int | None, typer.Option(help="Keep a central square of this many pixels of each real image.")
+]
+ValueRange = Annotated[
+    str | None, typer.Option(metavar="BLACK,WHITE", help="For an array of floats, such as -1,1.")
+]
 
 
 @app.callback()
@@ -77,10 +95,140 @@ def record(
     typer.echo(f"Recorded in {target}")
 
 
+@app.command(context_settings={"ignore_unknown_options": True})
+def train(
+    words: Annotated[
+        list[str],
+        typer.Argument(metavar="DATA [-p KEY VALUE]...", help="Images, and further settings."),
+    ],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")],
+    preset: Annotated[
+        str | None, typer.Option(help=f"One of {', '.join(PRESETS)}. Default: cpu.")
+    ] = None,
+    objective: Annotated[
+        str | None, typer.Option(help=f"One of {', '.join(IMAGE_METHODS)}. Default: ct.")
+    ] = None,
+    backbone: Annotated[str | None, typer.Option(help="dcgan, resnet or small_dcgan.")] = None,
+    size: Annotated[int | None, typer.Option(help="32 (default), 64, 128 or 256 pixels.")] = None,
+    width: Annotated[float | None, typer.Option(help="Scales the networks; 1 is in full.")] = None,
+    channels: Annotated[int | None, typer.Option(help="1 or 3. Default: the data's.")] = None,
+    crop: Crop = None,
+    value_range: ValueRange = None,
+    steps: Annotated[int | None, typer.Option(help="Generator steps in all.")] = None,
+    batch_size: Annotated[int | None, typer.Option(help="Images on each side of a batch.")] = None,
+    rho: Annotated[float | None, typer.Option(help="0 seeks modes, 1 covers them.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Fixes everything that is random.")] = None,
+    device: Device = "auto",
+) -> None:
+    """Train a generator on images.
+
+    The same command resumes, and a larger --steps goes on. What you leave out then comes from DIR.
+    Ctrl-C saves first.
+    """
+    options = {k: v for k, v in locals().items() if v is not None and k not in ("words", "out")}
+    with _one_line_errors():
+        names, settings = _split(words)
+        if len(names) != 1:
+            raise UserError("give one DATA, in quotes if its path has spaces")
+        given = options | {key.replace("-", "_"): value for key, value in settings}
+        caught = training.train(given | {"dataset": names[0]}, out.expanduser(), typer.echo)
+    if caught:
+        raise typer.Exit(128 + caught)
+
+
+@app.command()
+def sample(
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out of ctlib train.")],
+    out: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty folder.")],
+    count: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many images.")] = 1000,
+    seed: Seed = 0,
+    device: Device = "auto",
+) -> None:
+    """Write PNGs from a trained generator."""
+    with _one_line_errors():
+        run = RunFolder(folder.expanduser())
+        step = run.write_samples(out.expanduser(), count, seed, devices.available(device.lower()))
+    typer.echo(f"{count:,} images from step {step:,} are in {out}.")
+
+
+@app.command()
+def evaluate(
+    real: Annotated[str, typer.Argument(metavar="REAL", help="Images, features or statistics.")],
+    fakes: Annotated[list[str], typer.Argument(metavar="FAKE...", help="The same, generated.")],
+    features: Annotated[
+        str | None,
+        typer.Option(help="inception, dinov2, digits or pixels. Default: inception, or digits."),
+    ] = None,
+    weights: Annotated[str | None, typer.Option(help="A local copy of the network.")] = None,
+    resolution: Annotated[int | None, typer.Option(help="What dinov2 sees. Default: 224.")] = None,
+    precision: Annotated[str | None, typer.Option(help="float32 (default) or bfloat16.")] = None,
+    size: Annotated[
+        int | None, typer.Option(help="Read images at this size. Default: the smallest set's.")
+    ] = None,
+    crop: Crop = None,
+    value_range: ValueRange = None,
+    estimator: Annotated[str, typer.Option(help="classifier, linear or kmeans.")] = "classifier",
+    repeats: Annotated[int, typer.Option(min=1, max=100, help="Curves to a band.")] = 1,
+    seed: Seed = 0,
+    device: Device = "auto",
+    out: Annotated[
+        Path | None, typer.Option(help="For the plot and arrays. Default: a folder in runs/.")
+    ] = None,
+    save_statistics: Annotated[
+        Path | None, typer.Option(metavar="FILE.npz", help="Save REAL's mu and sigma.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print a line for each FAKE.")] = False,
+) -> None:
+    """Score generated samples against real ones, and plot their precision-recall curves."""
+    from ctlib.suite import evaluate as scoring  # it loads matplotlib
+
+    with _one_line_errors(), memory_advice("give fewer samples, or lower --size"):
+        options = scoring.Options(
+            *(name and name.lower() for name in (features, precision)),
+            estimator=estimator.lower(),
+            weights=weights,
+            resolution=resolution,
+            size=size,
+            crop=crop,
+            value_range=_two_numbers(value_range),
+            device=devices.available(device.lower()),
+            repeats=repeats,
+            seed=seed,
+        )
+        out = (
+            out or Path("runs", f"evaluate-{digest([real, fakes, vars(options)])[:8]}")
+        ).expanduser()
+        evaluation = scoring.Evaluation(real, fakes, options, out, save_statistics)
+        for scores in evaluation.run():
+            if as_json:
+                typer.echo(json.dumps(scores))
+        files = evaluation.write()
+    if not as_json:
+        typer.echo(f"Measured on {evaluation.describe()}.")
+        _print_table(scoring.table(evaluation.scores))
+    typer.echo(f"{', '.join(files)}: in {out}", err=as_json)
+
+
+def _two_numbers(text: str | None) -> tuple[float, float] | None:
+    if text is None:
+        return None
+    try:
+        black, white = map(float, text.strip("[]() ").split(","))
+    except ValueError:
+        raise UserError(f"--value-range is {text!r}: give two numbers, as in -1,1") from None
+    return black, white
+
+
 @contextmanager
 def _one_line_errors() -> Iterator[None]:
+    def show(message: Any, *_where: Any) -> None:
+        tqdm.write(f"Warning: {message}", sys.stderr)
+
     try:
-        yield
+        with warnings.catch_warnings():
+            warnings.showwarning = show  # type: ignore[assignment]
+            warnings.simplefilter("default", Caution)
+            yield
     except (UserError, OSError) as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None
@@ -97,9 +245,7 @@ def _split(words: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
             key, value, *words = words
             settings.append((key, value))
         elif word.startswith("-"):
-            raise UserError(
-                f"there is no option {word}: set a notebook's parameter with -p KEY VALUE"
-            )
+            raise UserError(f"there is no option {word}: set a parameter with -p KEY VALUE")
         else:
             names.append(word)
     return names, settings

@@ -50,7 +50,9 @@ def digest(value: Any) -> str:
 
 
 @contextmanager
-def atomic_write(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
+def atomic_write(
+    path: Path, keep_as: Path | None = None, durable: bool = True
+) -> Iterator[BinaryIO]:
     """Open a file that replaces ``path`` only once it is completely on disk.
 
     What it replaces is renamed to ``keep_as``, if that is given.
@@ -60,7 +62,8 @@ def atomic_write(path: Path, keep_as: Path | None = None) -> Iterator[BinaryIO]:
         with partial.open("wb") as file:
             yield file
             file.flush()
-            os.fsync(file.fileno())
+            if durable:  # against a power cut, and too slow for many small files
+                os.fsync(file.fileno())
         if keep_as and path.exists():
             path.replace(keep_as)
         partial.replace(path)

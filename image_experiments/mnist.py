@@ -55,6 +55,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from ctlib.display import page, plots
+from ctlib.metrics.digits import nearest_real
 from ctlib.suite.experiments import mnist
 from ctlib.suite.notebook import Experiment, origin
 from ctlib.suite.runs import Run, mean_metrics
@@ -121,7 +122,7 @@ experiment.show(
 # Has the generator only memorised its data? Compare each sample with the closest training image.
 
 # %% tags=["hide-input"]
-nearest = mnist.nearest_real(first.samples[:16], data)
+nearest = nearest_real(first.samples[:16], data)
 experiment.folder.save_arrays("real_images", {"shown": data.sample(64), "nearest": nearest})
 figure, (ax,) = plots.panels(1, height=1.2)
 plots.image_grid(ax, np.concatenate([first.samples[:16], nearest]), 16)

@@ -10,7 +10,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import numpy as np
 import pytest
 
-from ctlib.data import digits
+from ctlib.data import digits, named
 from ctlib.errors import UserError
 
 IMAGES = np.random.default_rng(0).integers(0, 256, (30, 28, 28), dtype=np.uint8)
@@ -62,11 +62,12 @@ def test_downloads_are_checked_and_kept(tmp_path, monkeypatch):
         ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=mirror)
     ) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setattr(digits, "MIRROR", f"http://127.0.0.1:{server.server_port}/")
+        address = f"http://127.0.0.1:{server.server_port}/"
+        monkeypatch.setitem(named.DOWNLOADS, "mnist", (address, named.DOWNLOADS["mnist"][1]))
         with pytest.raises(UserError, match="checksum is wrong"):
             digits.load_digits("mnist")
         sums = {p.name: "md5:" + hashlib.md5(p.read_bytes()).hexdigest() for p in mirror.iterdir()}
-        monkeypatch.setattr(digits, "CHECKSUMS", sums)
+        monkeypatch.setitem(named.DOWNLOADS, "mnist", (address, sums))
         downloaded = digits.load_digits("mnist")
         server.shutdown()
     assert np.array_equal(downloaded.items[:, 0, 2:30, 2:30], IMAGES)

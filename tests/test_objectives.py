@@ -14,8 +14,8 @@ from ctlib.metrics import sliced_wasserstein
 from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch, Recipe
-from ctlib.objectives.mmd import squared_mmd
-from ctlib.suite.methods import recipe
+from ctlib.objectives.kernels import squared_mmd
+from ctlib.suite.methods import METHODS, recipe
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
 
@@ -43,7 +43,9 @@ def trainer(name, path, steps, **fields):
 @pytest.mark.parametrize("name", OBJECTIVES)
 def test_every_objective_moves_the_samples_toward_the_data(name, tmp_path):
     dataset = "mixture_1d" if name == "wasserstein_1d" else "8gaussians"
-    fields = recipe({"corrected_ct": "entropy"}.get(name, name), dataset, 400, published=False)
+    borrowed = {"corrected_ct": "entropy", "ct_mmd": "adversarial_ct", "swg_ct": "gan_ct"}
+    method = borrowed.get(name, name if name in METHODS else "gan")
+    fields = {"directions": 8} | recipe(method, dataset, 400, published=False) | {"objective": name}
     spec = RunSpec(**fields, dataset=dataset, steps=400, batch_size=50)
     run = Trainer(spec, spec.load_data(), tmp_path / "c")
     before = sliced_wasserstein(run.data.items, run.sample(500), 20)

@@ -74,3 +74,10 @@ def fit(image: Image.Image, size: int, channels: int, side: int) -> NDArray[np.u
     method = Image.Resampling.LANCZOS if side % size else Image.Resampling.BOX
     small = square.resize((size, size), method).convert("RGB" if channels == 3 else "L")
     return np.asarray(small).reshape(size, size, channels).transpose(2, 0, 1).copy()
+
+
+def tile(images: NDArray[np.uint8], columns: int) -> NDArray[np.uint8]:
+    """``(n, channels, size, size)`` images as one. Those short of a full row are left out."""
+    rows, (channels, size, _) = len(images) // columns, images.shape[1:]
+    tiles = images[: rows * columns].reshape(rows, columns, channels, size, size)
+    return tiles.transpose(2, 0, 3, 1, 4).reshape(channels, rows * size, columns * size)

@@ -22,21 +22,19 @@ def frame(ax: Axes, title: str = "") -> None:
 def draw_curve(ax: Axes, repeats: Sequence[PRCurve], **style: Any) -> Any:
     """The mean of the repeats, in a band from the innermost to the outermost at each angle."""
     mean = mean_curve(list(repeats))
-    (line,) = ax.plot(mean.recall, mean.precision, **style)
+    (line,) = ax.plot(mean.recall, mean.precision, clip_on=False, **style)
     if len(repeats) > 1:
         precision, recall = np.c_[np.min(repeats, axis=0), np.max(repeats, axis=0)[:, ::-1]]
         ax.fill(recall, precision, color=line.get_color(), alpha=0.25, linewidth=0)
     return line
 
 
-def draw_curves(
-    ax: Axes, curves: Mapping[str, Sequence[PRCurve]], title: str = "", ordered: bool = False
-) -> None:
-    """Named curves with a legend at the side. ``ordered`` ones run through a colour scale."""
-    lines = []
-    for i, repeats in enumerate(curves.values()):
-        colour = ramp(i, len(curves)) if ordered else COLOURS[i % len(COLOURS)]
-        lines.append(draw_curve(ax, repeats, color=colour, linestyle=DASHES[i % len(DASHES)]))
+def draw_curves(ax: Axes, curves: Mapping[str, Sequence[PRCurve]], title: str = "") -> None:
+    """Named curves, with a legend at the side."""
+    lines = [
+        draw_curve(ax, repeats, color=COLOURS[i % len(COLOURS)], linestyle=DASHES[i % len(DASHES)])
+        for i, repeats in enumerate(curves.values())
+    ]
     frame(ax, title)
     names = [name if len(name) <= 36 else f"...{name[-33:]}" for name in curves]
     legend = ax.legend(lines, names, frameon=False, loc="upper left", bbox_to_anchor=(1, 1))

@@ -10,6 +10,7 @@ from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
+from ctlib.data.pictures import tile
 
 # From Okabe and Ito's palette for colour-blind readers.
 REAL, FAKE = "#D55E00", "#0072B2"
@@ -91,9 +92,11 @@ def cost_traces(ax: Axes, history: Mapping[str, NDArray[np.float64]], log: bool 
 
 
 def image_grid(ax: Axes, images: NDArray[np.uint8], columns: int, title: str = "") -> None:
-    """Grey ``(n, 1, size, size)`` images side by side. Those short of a full row are left out."""
-    rows, size = len(images) // columns, images.shape[-1]
-    tiles = images[: rows * columns, 0].reshape(rows, columns, size, size)
-    ax.imshow(np.hstack(list(np.hstack(list(tiles)))), cmap="gray_r", vmin=0, vmax=255)
+    """``(n, channels, size, size)`` images side by side. Grey ones are drawn as ink on paper."""
+    picture = tile(images, columns).transpose(1, 2, 0)
+    if picture.shape[2] == 1:
+        ax.imshow(picture, cmap="gray_r", vmin=0, vmax=255)
+    else:
+        ax.imshow(picture)
     ax.set_title(title, fontsize="medium")
     ax.set_axis_off()

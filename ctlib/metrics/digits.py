@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from ctlib.data.dataset import Dataset
+from ctlib.metrics.samples import row_blocks
 from ctlib.metrics.toy import FOUND_SHARE
 
 NEIGHBOURS = 10
@@ -13,10 +15,21 @@ NEIGHBOURS = 10
 
 def nearest_images(samples: NDArray[Any], images: NDArray[Any], count: int) -> NDArray[np.int64]:
     """For each sample, the indices of its ``count`` nearest images in pixel space."""
-    pool = torch.tensor(images).flatten(1).float()
-    blocks = torch.tensor(samples).flatten(1).float().split(100)
-    nearest = [torch.cdist(block, pool).topk(count, largest=False).indices for block in blocks]
-    return torch.cat(nearest).numpy()
+    queries = torch.tensor(samples).flatten(1).float()
+    best, found = torch.empty(len(queries), 0), torch.empty(len(queries), 0, dtype=torch.int64)
+    for rows in row_blocks(len(images), max(queries.shape)):
+        indices = np.arange(*rows.indices(len(images)))
+        distances = torch.cdist(queries, torch.tensor(images[indices]).flatten(1).float())
+        candidates = torch.cat([found, torch.from_numpy(indices).expand(len(queries), -1)], dim=1)
+        kept = min(count, candidates.shape[1])
+        best, places = torch.cat([best, distances], dim=1).topk(kept, largest=False)
+        found = candidates.gather(1, places)
+    return found.numpy()
+
+
+def nearest_real(samples: NDArray[np.uint8], data: Dataset) -> NDArray[np.uint8]:
+    """The training image that is closest to each sample."""
+    return data.items[nearest_images(samples, data.items, 1)[:, 0]]
 
 
 def digit_metrics(votes: NDArray[np.int64], labels: NDArray[np.int64]) -> dict[str, Any]:

@@ -7,11 +7,16 @@ from typing import Literal, TypeVar, cast
 from torch import nn
 
 from ctlib.errors import UserError
-from ctlib.models import dcgan, mlp, resnet
+from ctlib.models import dcgan, mlp, resnet, stacked
 from ctlib.models.layers import Normalize, start_evenly
 
-BackboneName = Literal["scale", "mlp", "deep_mlp", "small_dcgan", "dcgan", "resnet"]
-IMAGE_BACKBONES = {"small_dcgan": (32,), "dcgan": (32, 64, 128, 256), "resnet": (32, 64, 128, 256)}
+BackboneName = Literal["scale", "mlp", "deep_mlp", "small_dcgan", "stacked", "dcgan", "resnet"]
+IMAGE_BACKBONES = {
+    "small_dcgan": (32,),
+    "stacked": (32,),
+    "dcgan": (32, 64, 128, 256),
+    "resnet": (32, 64, 128, 256),
+}
 MAX_WIDTH = 8
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -53,6 +58,8 @@ class Backbone:
                 return mlp.mlp_generator(self.dim, 2, (64, 64, 64, 32), False, self.slope)
             case "small_dcgan":
                 return dcgan.small_generator(self.shape[0], self.width)
+            case "stacked":
+                return stacked.stacked_generator(self.shape[0], self.width)
             case "dcgan":
                 return dcgan.dcgan_generator(self.shape[0], self.shape[1], self.width)
             case "resnet":
@@ -63,6 +70,8 @@ class Backbone:
         match self.name:
             case "small_dcgan":
                 return dcgan.small_encoder(channels, self.features, self.slope, self.width)
+            case "stacked":
+                return stacked.stacked_encoder(channels, self.features, self.slope, self.width)
             case "dcgan":
                 return dcgan.dcgan_encoder(channels, self.features, self.slope, size, self.width)
             case "resnet":

@@ -73,15 +73,14 @@ def small_generator(channels: int, width: float = 1.0) -> Generator:
 
 def small_encoder(channels: int, features: int, slope: float, width: float = 1.0) -> nn.Sequential:
     """The mirror image of :func:`small_generator`."""
+    (dense,) = scaled(width, 128)
+    return spectral(*small_trunk(channels, slope, width), nn.Linear(dense, features))
+
+
+def small_trunk(channels: int, slope: float, width: float) -> list[nn.Module]:
     dense, coarse, fine = scaled(width, 128, 32, 16)
-    return spectral(
-        *_down(channels, fine, slope),
-        *_down(fine, coarse, slope),
-        nn.Flatten(),
-        nn.Linear(coarse * 8 * 8, dense),
-        nn.LeakyReLU(slope),
-        nn.Linear(dense, features),
-    )
+    convolutions = [*_down(channels, fine, slope), *_down(fine, coarse, slope)]
+    return [*convolutions, nn.Flatten(), nn.Linear(coarse * 8 * 8, dense), nn.LeakyReLU(slope)]
 
 
 def _up(inputs: int, outputs: int) -> list[nn.Module]:

@@ -4,15 +4,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ctlib.suite.experiments.batch_size import BatchSize
+from ctlib.suite.experiments.encoders import Encoders
 from ctlib.suite.experiments.feature_spaces import FeatureSpaces
 from ctlib.suite.experiments.fit_2d import Fit2d
 from ctlib.suite.experiments.limits import Limits
 from ctlib.suite.experiments.mixture_1d import Mixture1d
 from ctlib.suite.experiments.mnist import Mnist
+from ctlib.suite.experiments.natural_images import NaturalImages
 from ctlib.suite.experiments.normal_normal import NormalNormal
+from ctlib.suite.experiments.pr_generators import PrGenerators
 from ctlib.suite.experiments.pr_modes import PrModes
 from ctlib.suite.experiments.rare_mode import RareMode
 from ctlib.suite.experiments.stability import Stability
+from ctlib.suite.experiments.stacked_mnist import StackedMnist
 from ctlib.suite.parameters import PRESETS
 from ctlib.suite.provenance import SOURCE_ROOT
 from ctlib.suite.study import Study
@@ -28,6 +32,10 @@ _ALL: list[Study[Any]] = [
     Limits(),
     Mnist(),
     PrModes(),
+    PrGenerators(),
+    StackedMnist(),
+    NaturalImages(),
+    Encoders(),
 ]
 STUDIES = {study.name: study for study in _ALL}
 
@@ -47,40 +55,45 @@ CT_PAPER = [
     Item("Fig. 2", "Covering and seeking on a line", "mixture_1d"),
     Item("Fig. 3", "A rare mode", "rare_mode"),
     Item("Fig. 4", "CT in four spaces, on eight Gaussians", "feature_spaces"),
-    Item("Fig. 5", "Samples of CIFAR-10, CelebA and LSUN"),
+    Item("Fig. 5", "Samples of CIFAR-10, CelebA and LSUN", "natural_images"),
     Item("Fig. 6", "High-resolution samples"),
     Item("Fig. 7", "Stability on eight Gaussians", "stability"),
     Item("Fig. 8", "Stability on the Swiss roll", "stability"),
     Item("Fig. 9", "Stability on half moons", "stability"),
     Item("Fig. 10", "Stability on 25 Gaussians", "stability"),
     Item("Fig. 11", "CT in four spaces, on the other three sets", "feature_spaces"),
-    Item("Fig. 12", "CT in four spaces, on images"),
+    Item("Fig. 12", "CT in four spaces, on images", "encoders"),
     Item("Fig. 13", "CT and Wasserstein by batch size", "batch_size"),
-    Item("Fig. 14", "Stacked-MNIST samples"),
-    Item("Fig. 15", "More image samples"),
-    Item("Fig. 16", "More image samples"),
+    Item("Fig. 14", "Stacked-MNIST samples", "stacked_mnist"),
+    Item("Fig. 15", "More image samples", "natural_images"),
+    Item("Fig. 16", "More image samples", "natural_images"),
     Item("Fig. 17", "More high-resolution samples"),
-    Item("Table 1", "CIFAR-10 FID by feature space"),
-    Item("Table 2", "CIFAR-10 FID by critic loss and generator loss"),
-    Item("FID comparison", "Five image models, each with its own loss and with CT"),
-    Item("rho ablation", "CIFAR-10 FID against rho"),
-    Item("Table 6", "Modes captured on Stacked-MNIST"),
+    Item("Table 1", "CIFAR-10 FID by feature space", "encoders"),
+    Item("Table 2", "CIFAR-10 FID by critic loss and generator loss", "encoders"),
+    Item(
+        "FID comparison", "Five image models, each with its own loss and with CT", "natural_images"
+    ),
+    Item("rho ablation", "CIFAR-10 FID against rho", "natural_images"),
+    Item("Table 6", "Modes captured on Stacked-MNIST", "stacked_mnist"),
 ]
 ARCHITECTURES = [
     Item("Table 5", "Toy networks", "stability"),
     Item("Table 7", "DCGAN for 32 pixels", "mnist"),
-    Item("Table 8", "DCGAN for 64 pixels"),
-    Item("Table 9", "ResNet for 32 pixels"),
-    Item("Table 10", "ResNet for 64 pixels"),
+    Item("Table 8", "DCGAN for 64 pixels", "natural_images"),
+    Item("Table 9", "ResNet for 32 pixels", "natural_images"),
+    Item("Table 10", "ResNet for 64 pixels", "natural_images"),
     Item("Table 11", "ResNet for 128 pixels"),
     Item("Table 12", "ResNet for 256 pixels"),
 ]
 PR_POSTER = [
     Item("CIFAR modes", "Curves as classes are dropped or added", "pr_modes"),
     Item("ImageNet modes", "Curves as two sets share more classes", "pr_modes"),
-    Item("Generated images", "Curves of three generators"),
+    Item("Generated images", "Curves of three generators", "pr_generators"),
 ]
-OUR_OWN = [Item("Limits", "Where CT fails, and what helps", "limits")]
+OUR_OWN = [
+    Item("Limits", "Where CT fails, and what helps", "limits"),
+    Item("rho and the curves", "How rho moves precision and recall", "pr_generators"),
+]
 
 
 def notebook_path(study: Study[Any]) -> Path:

@@ -1,6 +1,5 @@
 """Studies that train several methods on toy data and compare them."""
 
-import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
@@ -15,7 +14,7 @@ from ctlib.metrics.density import covered_share, density_error
 from ctlib.metrics.toy import mode_metrics
 from ctlib.suite.claims import Claim
 from ctlib.suite.methods import METHODS, recipe
-from ctlib.suite.parameters import Parameters, Preset
+from ctlib.suite.parameters import Parameters, Preset, listed
 from ctlib.suite.runs import Run
 from ctlib.suite.study import Study
 from ctlib.training.spec import RunSpec
@@ -46,12 +45,7 @@ class ComparisonParameters(Parameters):
     @field_validator("methods")
     @classmethod
     def _offered(cls, methods: str | None) -> str | None:
-        if methods is None:
-            return None
-        names = set(re.findall(r"\w+", methods.lower().replace("-", "_")))
-        if not names or names - set(cls.offered):
-            raise ValueError(f"it should list some of {', '.join(cls.offered)}")
-        return ",".join(name for name in cls.offered if name in names)
+        return listed(methods, cls.offered)
 
 
 class PlaneParameters(ComparisonParameters):

@@ -19,10 +19,11 @@ from ctlib.files import atomic_write
 from ctlib.metrics.curves import MIN_SAMPLES, PRCurve, slopes
 from ctlib.metrics.distances import FEW_SAMPLES, inception_score, warn_if_few
 from ctlib.metrics.features import KINDS, Extractor, checked_resolution
+from ctlib.metrics.neighbours import KNNScores
 from ctlib.metrics.samples import as_samples, check_widths
 from ctlib.metrics.scores import ESTIMATORS, Side, compare
-from ctlib.metrics.stacked import stacked_mnist_score
-from ctlib.metrics.statistics import load_statistics
+from ctlib.metrics.stacked import StackedScore, stacked_mnist_score
+from ctlib.metrics.statistics import load_statistics, save_statistics
 
 FORMAT = 1
 USUAL_WIDTHS = {2048: "inception", 384: "dinov2"}
@@ -34,9 +35,9 @@ class Options:
     """What is None is taken from saved statistics, or else chosen to suit the sources."""
 
     features: str | None = None
+    precision: str | None = None
     weights: str | None = None
     resolution: int | None = None
-    precision: str | None = None
     size: int | None = None
     crop: int | None = None
     value_range: tuple[float, float] | None = None
@@ -58,8 +59,17 @@ class Options:
 class Evaluation:
     """Opens and checks every source first, so that a bad one is named before the long work."""
 
-    def __init__(self, real: str, fakes: Sequence[str], options: Options) -> None:
-        self.options, self.paths = options, [real, *fakes]
+    def __init__(
+        self,
+        real: str,
+        fakes: Sequence[str],
+        options: Options,
+        out: Path,
+        statistics: Path | None = None,
+    ) -> None:
+        self.options, self.paths, self.out = options, [real, *fakes], out
+        if statistics and (statistics.suffix != ".npz" or statistics.exists()):
+            raise UserError(f"--save-statistics is {statistics}: name a new .npz file")
         self.names = _short_names(self.paths)
         self._saved: dict[str, dict[str, Any]] = {}
         self._opened = list(map(self._open, self.paths, self.names))
@@ -74,7 +84,11 @@ class Evaluation:
             self._check_protocol(name, protocol)
         self.scores: list[dict[str, Any]] = []
         self.curves: dict[str, list[PRCurve]] = {}
+        out.mkdir(parents=True, exist_ok=True)
         self.real = self._side(0)
+        if statistics:
+            statistics.parent.mkdir(parents=True, exist_ok=True)
+            save_statistics(self.real, self.protocol, statistics)
 
     def run(self) -> Iterator[dict[str, Any]]:
         """Each FAKE's scores, as soon as they are known."""
@@ -106,15 +120,15 @@ class Evaluation:
         count = f"{self.real.count:,} samples" if self.real.count else "statistics"
         return f"{what}; real: {self.real.name} ({count})"
 
-    def write(self, folder: Path) -> list[str]:
+    def write(self) -> list[str]:
         """Save the scores, and the curves if there are any. Returns the files' names."""
-        with atomic_write(folder / "scores.json") as file:
+        with atomic_write(self.out / "scores.json") as file:
             file.write(json.dumps({"format": FORMAT, "scores": self.scores}, indent=1).encode())
         if not self.curves:
             return ["scores.json"]
         precision, recall = np.moveaxis(np.array(list(self.curves.values())), 2, 0)
         arrays = {"names": np.array(list(self.curves)), "precision": precision, "recall": recall}
-        with atomic_write(folder / "curves.npz") as file:
+        with atomic_write(self.out / "curves.npz") as file:
             np.savez_compressed(file, format=FORMAT, lambdas=slopes(), **arrays)
         figure = Figure(figsize=(7.6, 4.6), layout="constrained")
         counts = {scores["fake"]: scores["n_fake"] for scores in self.scores}
@@ -122,7 +136,7 @@ class Evaluation:
         draw_curves(figure.add_subplot(), labelled, f"{self.options.estimator} estimate")
         figure.supxlabel(self.describe(), fontsize="small", parse_math=False)
         for kind in ("png", "pdf"):
-            with atomic_write(folder / f"curves.{kind}") as file:
+            with atomic_write(self.out / f"curves.{kind}") as file:
                 figure.savefig(file, format=kind, dpi=130, bbox_inches="tight")
         return ["curves.png", "curves.pdf", "curves.npz", "scores.json"]
 
@@ -218,6 +232,32 @@ class Evaluation:
             probabilities = self.extractor.logits(fake.features).softmax(dim=2)
             return {"stacked_mnist": stacked_mnist_score(probabilities)._asdict()}
         return {}
+
+
+def table(scores: list[dict[str, Any]]) -> list[list[str]]:
+    """A row for each score, and a column for each FAKE."""
+    inception = scores[0]["features"] == "inception"
+    rows = {
+        "": "fake",
+        "samples": "n_fake",
+        "FID" if inception else "Frechet distance": "frechet_distance",
+        "KID" if inception else "kernel distance (KID)": "kid",
+        "Inception score": "inception_score",
+        "curve F_8 (recall)": "curve f8",
+        "curve F_1/8 (precision)": "curve f1_8",
+        **{f"k-NN {key}": f"knn {key}" for key in KNNScores._fields},
+        "k-NN real samples": "knn n_real",
+        "k-NN fake samples": "knn n_fake",
+        **{f"stacked {key}": f"stacked_mnist {key}" for key in StackedScore._fields},
+    }
+
+    def text(value: Any, keys: str) -> str:
+        for key in keys.split():
+            value = value and value.get(key)
+        return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+
+    cells = [[name, *(text(own, keys) for own in scores)] for name, keys in rows.items()]
+    return [row for row in cells if set(row[1:]) != {"-"}]
 
 
 def _short_names(paths: list[str]) -> list[str]:

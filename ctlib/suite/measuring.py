@@ -21,16 +21,24 @@ from ctlib.suite.runs import Run
 
 KEPT_ANGLES = slice(None, None, 20)
 
-_extractor = lru_cache(maxsize=1)(Extractor)
+shared_extractor = lru_cache(maxsize=1)(Extractor)
 
 
-class MeasuringParameters(BasicParameters):
+class DataParameters(BasicParameters):
+    """What a notebook takes if it measures images with a network."""
+
     dataset: str = Field(min_length=1)
-    extractor: FeatureName
-    resolution: int | None = None
     weights: str | None = Field(None, min_length=1)
     precision: Precision = "float32"
     samples: int = Field(ge=MIN_SAMPLES, le=100_000)
+
+    def measure(self, samples: NDArray[Any], data: Dataset) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class MeasuringParameters(DataParameters):
+    extractor: FeatureName
+    resolution: int | None = None
 
     @classmethod
     def resolve(cls, given: dict[str, Any]) -> Self:
@@ -45,7 +53,9 @@ class MeasuringParameters(BasicParameters):
     def open_extractor(self) -> Extractor:
         """The digit classifier learns from the notebook's own digits unless weights are given."""
         weights = self.weights or (self.dataset if self.extractor == "digits" else None)
-        return _extractor(self.extractor, weights, self.resolution, self.device, self.precision)
+        return shared_extractor(
+            self.extractor, weights, self.resolution, self.device, self.precision
+        )
 
     def features_of(self, name: str, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         stamp = hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()
@@ -54,11 +64,11 @@ class MeasuringParameters(BasicParameters):
 
     def measure(self, samples: NDArray[Any], data: Dataset) -> dict[str, Any]:
         """Against as many of the data as there are samples."""
-        real, fake = (
-            self.features_of(data.name, data.sample(len(samples))),
-            self.features_of("samples", samples),
-        )
-        metrics = flat_scores(real, fake)
+        shown = data.sample(len(samples))
+        shown = np.resize(shown, (max(len(shown), MIN_SAMPLES), *shown.shape[1:]))  # a tiny set
+        fake = self.features_of("samples", samples)
+        metrics = flat_scores(self.features_of(data.name, shown), fake)
+        metrics["spread"] = spread(samples, shown)
         if self.extractor == "inception":
             logits = self.open_extractor().logits(fake)
             metrics["inception_score"] = inception_score(logits, min(10, len(fake) // MIN_SAMPLES))
@@ -87,6 +97,12 @@ def flat_scores(real: NDArray[Any], fake: NDArray[Any]) -> dict[str, Any]:
         "curve_precision": curve.precision[KEPT_ANGLES].round(4).tolist(),
         "curve_recall": curve.recall[KEPT_ANGLES].round(4).tolist(),
     }
+
+
+def spread(samples: NDArray[np.uint8], real: NDArray[np.uint8]) -> float:
+    """How much each pixel varies between samples, as a share of how much it does in the data."""
+    own, due = (images[:200].std(axis=0).mean() for images in (samples, real))
+    return float(own / due) if due else 1.0
 
 
 def stored_curve(metrics: dict[str, Any]) -> PRCurve:

@@ -1,6 +1,8 @@
 """Notebook parameters: presets fill in what is unset, and every value is checked."""
 
 import difflib
+import re
+from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
@@ -18,7 +20,18 @@ Rate = Annotated[float, Field(gt=0, le=1e6)]
 Beta = Annotated[float, Field(ge=0, lt=1)]
 Steps = Annotated[int, Field(le=10**8)]
 LogVariance = Annotated[float, Field(ge=-30, le=30)]
-NAMING = ("preset", "device", "navigator", "backbone", "space", "extractor", "precision")
+NAMING = (
+    "preset",
+    "device",
+    "navigator",
+    "backbone",
+    "space",
+    "extractor",
+    "precision",
+    "kernel",
+    "critic_loss",
+    "generator_loss",
+)
 PATHS = ("dataset", "weights", "generators")
 MAX_SEED = 2**32 - 1
 
@@ -112,6 +125,19 @@ class NetworkParameters(SweptParameters):
     beta1: Beta
     beta2: Beta = 0.99
     slope: float = Field(0.1, ge=0, le=1)
+
+
+def listed(
+    methods: str | None, offered: Sequence[str], aliases: Mapping[str, str] = {}
+) -> str | None:
+    """The names in a list as it was typed, in the order in which they are offered."""
+    if methods is None:
+        return None
+    typed = re.findall(r"\w+", methods.lower().replace("-", "_"))
+    names = {aliases.get(name, name) for name in typed}
+    if not names or names - set(offered):
+        raise ValueError(f"it should list some of {', '.join(offered)}")
+    return ",".join(name for name in offered if name in names)
 
 
 def unknown_name(kind: str, name: str, known: list[str]) -> UserError:

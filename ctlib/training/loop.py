@@ -186,11 +186,13 @@ class Trainer:
         then = state["settings"] | {"data": state["data"]}
         now = self.spec.settings() | {"data": self.data.fingerprint}
         changed = [key for key in then | now if key != "steps" and then.get(key) != now.get(key)]
-        if state["step"] > self.spec.steps:
-            changed.append("steps")
         if changed:
             raise UserError(
                 f"{self.checkpoint} was trained with other {', '.join(changed)}: "
                 "go back to its settings or train into another folder"
+            )
+        if state["step"] > self.spec.steps:
+            raise UserError(
+                f"{self.checkpoint} is at step {state['step']:,}, past --steps: raise that"
             )
         self._restore(state)

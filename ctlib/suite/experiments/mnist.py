@@ -2,7 +2,6 @@
 
 from typing import Any, ClassVar, Literal
 
-import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
@@ -91,8 +90,3 @@ class Mnist(Study[MnistParameters]):
         assert data.labels is not None
         nearest = nearest_images(data.sample(self.measured_samples), data.items, NEIGHBOURS + 1)
         return digit_metrics(data.labels[nearest[:, 1:]], data.labels)
-
-
-def nearest_real(samples: NDArray[np.uint8], data: Dataset) -> NDArray[np.uint8]:
-    """The training image that is closest to each sample."""
-    return data.items[nearest_images(samples, data.items, 1)[:, 0]]
