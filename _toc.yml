@@ -6,7 +6,7 @@ parts:
       - file: book/comparing
       - file: book/navigators
       - file: book/minibatch
-  - caption: Experiments
+  - caption: Toy studies
     chapters:
       - file: toy_experiments/normal_normal
       - file: toy_experiments/fit_2d
@@ -16,16 +16,29 @@ parts:
       - file: toy_experiments/stability
       - file: toy_experiments/batch_size
       - file: toy_experiments/limits
+  - caption: Measuring generators
+    chapters:
+      - file: book/precision_recall
+      - file: image_experiments/pr_modes
+      - file: image_experiments/pr_generators
+  - caption: Images
+    chapters:
       - file: image_experiments/mnist
-      - file: book/scoreboard
+      - file: image_experiments/stacked_mnist
+      - file: image_experiments/natural_images
+      - file: image_experiments/encoders
   - caption: Use it yourself
     chapters:
       - file: book/install
       - file: book/running
       - file: book/own_loop
+      - file: book/training_images
+      - file: book/evaluating
+      - file: book/images
       - file: book/performance
   - caption: Reference
     chapters:
+      - file: book/scoreboard
       - file: book/methods
       - file: book/presets
       - file: book/results

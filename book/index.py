@@ -49,6 +49,8 @@ page.show(
 # |---|---|
 # | Understand CT | [](comparing.py), and read on. Every slider works here, with no installation and no network. |
 # | See it train | [](../toy_experiments/fit_2d.py) and [](../image_experiments/mnist.py) |
+# | Measure any generator | [](precision_recall.py), then [](evaluating.md) |
+# | Train on your own images | [](training_images.md) |
 # | Know which of the paper's claims hold | [](scoreboard.py) |
 # | Retrain with your own settings or points | [](install.md), then [](running.md) |
 # | Use the loss in your own code | [](own_loop.py), then [](api.md) |

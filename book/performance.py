@@ -154,3 +154,24 @@ page.command(
 # script lists them. A run is checked 20 times, and
 # the published recipe every 500 steps. The methods ran one after another, so the machine's drift, of
 # up to a factor of two, is in these times.
+
+# %% [markdown]
+# ## Evaluating large sets
+#
+# The whole of [`ctlib evaluate`](evaluating.md) on two files of random float32 features. The peak
+# memory includes both files, which are mapped.
+
+# %% tags=["remove-input"]
+scale = json.loads((results_root().parent / "benchmarks/curves.json").read_text())["scale"]
+page.table(
+    [
+        {
+            "samples a side": f"{row['samples']:,}",
+            "features": f"{row['width']:,}",
+            "seconds": row["seconds"],
+            "peak memory": f"{row['bytes'] / 1e9:.2f} GB",
+        }
+        for row in scale["rows"]
+    ]
+)
+page.command("python benchmarks/curves.py scale", f"{scale['hardware']}, at {scale['commit']}.")

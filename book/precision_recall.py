@@ -20,7 +20,6 @@
 
 # %% tags=["hide-input"]
 import json
-from pathlib import Path
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -32,6 +31,7 @@ from ctlib.display.curves import draw_curve, frame
 from ctlib.display.sliders import sliders
 from ctlib.metrics import frechet_distance, pr_curve_classifier, pr_curve_discrete, pr_curve_kmeans
 from ctlib.metrics.known_pairs import KnownPair
+from ctlib.suite.recorded import results_root
 
 line = np.linspace(-9, 13, 881)
 
@@ -205,7 +205,7 @@ page.show(
 # with modes dropped, invented or reweighted. In 64 dimensions, the other 62 are noise.
 
 # %% tags=["hide-input"]
-measured = json.loads(Path("../benchmarks/curves.json").read_text())["accuracy"]
+measured = json.loads((results_root().parent / "benchmarks/curves.json").read_text())["accuracy"]
 names = {"classifier": "stacked classifier", "linear": "linear ensemble", "kmeans": "k-means"}
 worst: dict[tuple[str, int], dict[str, float]] = {}
 for row in measured["rows"]:

@@ -11,13 +11,13 @@
 #
 # A preset supplies every notebook parameter that you leave unset.
 #
-# | Preset | For | Digits |
+# | Preset | For | Images |
 # |---|---|---|
-# | `smoke` | Tests. Too short to learn anything. | 5,000 embedded |
-# | `quick` | This book and the live sliders. The default. | 5,000 embedded |
-# | `cpu` | Recorded runs: minutes on one core. | full MNIST |
-# | `gpu` | Images on one card: a shorter `paper`. For the toy notebooks it equals `cpu`. | full MNIST |
-# | `paper` | The published settings. | full MNIST |
+# | `smoke` | Tests. Too short to learn anything. | embedded |
+# | `quick` | This book and the live sliders. The default. | embedded |
+# | `cpu` | Recorded runs: minutes on one core. | real |
+# | `gpu` | Images on one card: a shorter `paper`. For the toy notebooks it equals `cpu`. | real |
+# | `paper` | The published settings. | real |
 #
 # `smoke`, `quick` and `cpu` are our own recipes, which give up the paper's slow rates and its MLP
 # navigator for speed. Every preset but `paper` may be retuned between releases.
@@ -30,6 +30,7 @@
 # | Adam's betas on toy data | 0.5, 0.99 | 0.9, 0.999 | the appendix | `beta1`, `beta2` |
 # | Slope of the leaky ReLUs | 0.1 | 0.01 | the appendix | `slope` |
 # | Output of the 32-pixel encoder | not normalised | unit length | unit length, since ascent is otherwise unbounded | none |
+# | Width of the 32-pixel ResNet generator | 256 | 128 | the appendix | `width`, which scales both networks |
 # | Size of MNIST | 50,000 | | the training file's 60,000 | `dataset` |
 # | Length of image training | not given | 5,000 epochs, though the rate is under 1% after 460 | as many batches as 500 CIFAR-10 epochs | `steps` |
 #
@@ -40,7 +41,8 @@
 #
 # `papermill --help-notebook` explains each parameter. In `fit_2d`, `log_variance` starts lower for
 # data with finer structure than `8gaussians`. A dash means unset; where a figure varies that
-# parameter, `smoke` and `quick` then train only part of its range.
+# parameter, `smoke` and `quick` then train only part of its range. In the image comparisons it
+# means each [method's](methods.py) own setting.
 
 # %% tags=["remove-input"]
 from ctlib.display import page
@@ -57,5 +59,6 @@ for study in STUDIES.values():
     rows = [
         {"parameter": name, **{preset: values[preset][name] for preset in PRESETS}}
         for name in values["quick"]
+        if any(own[name] is not None for own in values.values())
     ]
     page.table(rows, f"The presets of {study.notebook}.")

@@ -1,6 +1,7 @@
 """The benchmarks run, and compare like with like. Their speeds are not judged here."""
 
 import json
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -32,3 +33,14 @@ def test_the_race_stops_at_a_good_fit_and_keeps_finished_runs(tmp_path):
     assert run["near_share"] > 0.8
     subprocess.run(command, check=True)
     assert out.read_text() == first
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="reads peak memory through wait4")
+def test_the_curves_benchmark_reports_errors_and_memory():
+    curves = runpy.run_path(BENCHMARKS / "curves.py")
+    curves["accuracy"].__globals__.update(KINDS=["shifted by 3"], DIMS=[2])
+    rows = curves["accuracy"](samples=1000, seeds=(0,))
+    assert [row["estimator"] for row in rows] == ["classifier", "linear", "kmeans"]
+    assert all(0 < abs(row["at_1"]) < 0.1 for row in rows)
+    (row,) = curves["scale"](counts=(50,), width=4)
+    assert row["bytes"] > 1e8  # torch alone

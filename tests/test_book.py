@@ -25,6 +25,9 @@ SLIDERS = {
     "toy_experiments/stability": ["percent"],
     "toy_experiments/batch_size": ["batch_size"],
     "toy_experiments/limits": ["phi", "dimensions"],
+    "book/precision_recall": ["kept", "invented", "ratio"],
+    "image_experiments/pr_modes": ["q"],
+    "image_experiments/pr_generators": ["rho"],
     "image_experiments/mnist": ["rho", "batch_size"],
 }
 

@@ -259,15 +259,24 @@ def test_the_scoreboard_lists_every_item_and_shows_both_scale_and_seeds(tmp_path
 
 
 @pytest.mark.parametrize(
-    "item", [i for i in catalogue.CT_PAPER + catalogue.OUR_OWN if i.notebook], ids=lambda i: i.name
+    "item",
+    [
+        item
+        for item in catalogue.CT_PAPER + catalogue.OUR_OWN + catalogue.PR_POSTER
+        if item.notebook not in (None, "stacked_mnist", "natural_images", "encoders")
+        and item.name != "ImageNet modes"
+    ],
+    ids=lambda i: i.name,
 )
-def test_each_toy_claim_has_a_recorded_verdict_over_three_seeds(item):
+def test_each_toy_and_curve_claim_has_a_recorded_verdict_over_three_seeds(item):
     *_, finding = scoreboard.findings(item, ROOT / "results")
     assert finding.results.parameters["repeats"] >= 3
     assert all(claim.verdict != "not run" and claim.evidence for claim in finding.claims)
 
 
-@pytest.mark.parametrize("name", STUDIES)
+@pytest.mark.parametrize("name", sorted(path.name for path in (ROOT / "results").iterdir()))
 def test_every_record_opens(name):
     folders = recorded(name, ROOT / "results")
-    assert folders and all(len(f.load_runs()) == len(f.results.runs) > 0 for f in folders)
+    assert folders and all((f.path / file).is_file() for f in folders for file in f.results.files)
+    if name != "pr_modes":  # it trains nothing
+        assert all(len(f.load_runs()) == len(f.results.runs) > 0 for f in folders)

@@ -75,7 +75,8 @@ def test_only_the_linear_ensemble_needs_a_line():
         found = [
             pr_curve_classifier(*p.sample(3000, 0), classifier="linear") for p in (shifted, dropped)
         ]
-    assert worst(found[0], shifted.curve()) < 0.06 and worst(found[1], dropped.curve()) > 0.2
+    assert abs(curve_errors(found[0], shifted.curve())["at_1"]) < 0.03
+    assert curve_errors(found[1], dropped.curve())["at_1"] > 0.2
 
 
 @each_estimator

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from torch.utils.data import Subset
 from typer.testing import CliRunner
 
 from ctlib.cli import app
@@ -83,7 +84,7 @@ def test_saved_statistics_carry_their_protocol():
     (saved,) = scores("a.npz b")
     assert saved["frechet_distance"] == pytest.approx(whole["frechet_distance"], rel=1e-6)
     assert [saved[key] for key in ("kid", "curve", "knn", "n_real")] == [None, None, None, 30]
-    for option, words in (("--features dinov2", "features pixels"), ("--size 16", "size 32")):
+    for option, words in (("--features dinov2", "features pixels"), ("--size 16", "size 4")):
         result = evaluate(f"a.npz b {option}")
         assert result.exit_code == 1 and f"a.npz was made with {words}" in result.output
 
@@ -202,8 +203,8 @@ def test_inception_gives_torch_fidelitys_own_scores(fidelity):
     settings = {"cuda": False, "verbose": False, "cache": False, "save_cpu_ram": True}
     settings |= {"isc_splits": 1, "kid_subsets": 1, "kid_subset_size": 8}
     theirs = fidelity.calculate_metrics(
-        input1="b",
-        input2="a",
+        input1=Subset(load_images("b", 32), range(8)),
+        input2=Subset(load_images("a", 32), range(8)),
         fid=True,
         kid=True,
         isc=True,

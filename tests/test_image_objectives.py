@@ -68,10 +68,10 @@ def test_the_hinge_loss_and_its_doubled_generator_batch():
 def test_the_distance_kernel_gives_the_energy_distance_and_a_cost_of_twice_the_distance():
     x, y = torch.randn(6, 3).double(), torch.randn(5, 3).double()
     energy = 2 * torch.cdist(x, y).mean() - torch.pdist(x).mean() - torch.pdist(y).mean()
-    assert squared_mmd(x, y, "distance") == pytest.approx(energy, abs=1e-6)
+    assert squared_mmd(x, y, "distance") == pytest.approx(float(energy), abs=1e-6)
     assert kernel_cost(x, y, "distance").allclose(2 * torch.cdist(x, y), atol=1e-3)
     assert kernel(x, y, "distance")[0, 0] == pytest.approx(
-        x[0].norm() + y[0].norm() - x[0].dist(y[0])
+        float(x[0].norm() + y[0].norm() - x[0].dist(y[0]))
     )
 
 

@@ -11,12 +11,14 @@ import numpy as np
 import papermill
 import pytest
 
+from ctlib.data import load_images
 from ctlib.suite.catalogue import STUDIES
 
 ROOT = Path(__file__).parents[1]
 each_notebook = pytest.mark.parametrize(
     "path", sorted(ROOT.glob("*_experiments/*.py")), ids=lambda path: path.stem
 )
+OWN_RHOS = {"limits": [0.8], "stacked_mnist": [0, 1], "natural_images": [0, 0.25, 0.75, 1]}
 FIT_2D = ROOT / "toy_experiments/fit_2d.py"
 
 
@@ -68,8 +70,12 @@ def test_smoke(path, reproduced):
     results = json.loads((folder / "results.json").read_text())
     assert (results["experiment"], results["status"]) == (path.stem, "finished")
     specs = [entry["spec"] for entry in results["runs"]]
-    assert {(s["batch_size"], s["seed"]) for s in specs} == {(24, 0), (24, 1)}
-    assert {s["rho"] for s in specs if "ct" in s["objective"]} - {0.8} == {0.3}  # limits tries 0.8
+    if path.stem == "pr_modes":  # it trains nothing
+        assert not specs and len(results["metrics"]["modes/classifier"]["mean_gap"]) == 2
+    else:
+        assert {(s["batch_size"], s["seed"]) for s in specs} == {(24, 0), (24, 1)}
+        rhos = {s["rho"] for s in specs if "ct" in s["objective"]}
+        assert rhos == {0.3, *OWN_RHOS.get(path.stem, ())}
     assert all(entry["steps_done"] == entry["spec"]["steps"] for entry in results["runs"])
     files = {file.name for file in folder.iterdir()} - {".lock"}
     assert files == {"results.json", "papermill.log", *results["files"]}
@@ -86,6 +92,27 @@ def test_own_points_come_back_in_their_own_units(tmp_path):
     samples = (np.load(tmp_path / "run/samples.npy") - [5e6, -3]) / [1e4, 1e-3]
     assert samples.shape == (5000, 2)
     assert np.abs(samples.mean(axis=0)).max() < 0.3 and np.abs(samples.std(axis=0) - 1).max() < 0.3
+
+
+def test_own_generators_get_curves_and_leave_no_path(tmp_path):
+    photos = load_images("photos", 8)[:900].numpy()
+    for name, images in {
+        "real": photos[:300],
+        "good": photos[300:600],
+        "half": photos[600::2],
+        "dark": photos[600:] // 4,
+    }.items():
+        np.save(tmp_path / name, images)
+    given = {
+        "dataset": tmp_path / "real.npy",
+        "generators": f"half.npy, {tmp_path}/good.npy,dark.npy",
+    }
+    done = run(ROOT / "image_experiments/pr_generators.py", tmp_path, samples=300, **given)
+    assert done.returncode == 0, done.stderr
+    text = (tmp_path / "run/results.json").read_text()
+    half, good, dark = (scores["curve"] for scores in json.loads(text)["metrics"].values())
+    assert dark["f1_8"] < 0.3 and half["f8"] < 0.65 < 0.9 < min(good["f8"], half["f1_8"])
+    assert json.loads(text)["claims"][0]["verdict"] == "reproduced" and tmp_path.name not in text
 
 
 @pytest.mark.parametrize(

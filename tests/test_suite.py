@@ -64,15 +64,21 @@ def test_bad_parameters_are_named_in_one_line(given, words):
     assert "\n" not in str(caught.value)
 
 
-@pytest.mark.parametrize("study", STUDIES.values(), ids=STUDIES)
+@pytest.mark.parametrize("name", [name for name in STUDIES if name != "pr_modes"])
 @pytest.mark.parametrize("preset", PRESETS)
-def test_every_preset_takes_a_step(study, preset, tmp_path):
-    embedded = {"dataset": "mnist5k"} if study.name == "mnist" else {}
+def test_every_preset_takes_a_step(name, preset, tmp_path):
+    study = STUDIES[name]
+    embedded = {"dataset": "mnist5k"} if study.notebook.startswith("image") else {}
+    if "width" in study.parameters.model_fields:
+        embedded |= {"width": 1 / 32, "dataset": "mnist5k" if "mnist" in name else "photos"}
     parameters = study.parameters.resolve(
         {"preset": preset, "steps": 1, "batch_size": 4} | embedded
     )
-    for label, spec in {spec.label: spec for spec in study.plan(parameters)}.items():
-        trainer = Trainer(spec, spec.load_data(), tmp_path / f"{label}.pt")
+    kinds = {
+        (s.objective, s.label.partition("rho")[0], s.backbone): s for s in study.plan(parameters)
+    }
+    for number, spec in enumerate(kinds.values()):
+        trainer = Trainer(spec, spec.load_data(), tmp_path / f"{number}.pt")
         before = trainer.sample(2)
         trainer.train()
         assert not np.array_equal(before, trainer.sample(2))

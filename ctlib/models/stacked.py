@@ -25,6 +25,7 @@ class EachChannel(nn.Module):
 
 def stacked_generator(channels: int, width: float) -> Generator:
     digit = dcgan.small_generator(1, width)
+    digit[-1] = nn.Tanh()  # a clipped pixel passes no gradient, and a GAN never wins it back
     latent = channels * digit.latent_dim
     mixing = nn.Linear(latent, latent, bias=False)
     nn.init.orthogonal_(mixing.weight)
