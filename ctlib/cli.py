@@ -17,6 +17,7 @@ from ctlib.errors import Caution, UserError, memory_advice
 from ctlib.files import digest
 from ctlib.suite import catalogue, launch, recorded
 from ctlib.suite import train as training
+from ctlib.suite.evaluate import Evaluation, Options
 from ctlib.suite.image_methods import IMAGE_METHODS
 from ctlib.suite.parameters import MAX_SEED, PRESETS
 from ctlib.training.folder import RunFolder
@@ -148,7 +149,7 @@ def sample(
     with _one_line_errors():
         run = RunFolder(folder.expanduser())
         step = run.write_samples(out.expanduser(), count, seed, devices.available(device.lower()))
-    typer.echo(f"{count:,} images from step {step:,} are in {out}.")
+    typer.echo(f"Samples from step {step:,} are in {out}: {count:,} in all.")
 
 
 @app.command()
@@ -180,11 +181,12 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line for each FAKE.")] = False,
 ) -> None:
     """Score generated samples against real ones, and plot their precision-recall curves."""
-    from ctlib.suite import evaluate as scoring  # it loads matplotlib
+    from ctlib.suite import score_report  # it loads matplotlib
 
     with _one_line_errors(), memory_advice("give fewer samples, or lower --size"):
-        options = scoring.Options(
-            *(name and name.lower() for name in (features, precision)),
+        options = Options(
+            features=features and features.lower(),
+            precision=precision and precision.lower(),
             estimator=estimator.lower(),
             weights=weights,
             resolution=resolution,
@@ -198,14 +200,14 @@ def evaluate(
         out = (
             out or Path("runs", f"evaluate-{digest([real, fakes, vars(options)])[:8]}")
         ).expanduser()
-        evaluation = scoring.Evaluation(real, fakes, options, out, save_statistics)
+        evaluation = Evaluation(real, fakes, options, out, save_statistics)
         for scores in evaluation.run():
             if as_json:
                 typer.echo(json.dumps(scores))
-        files = evaluation.write()
+        files = score_report.write(out, evaluation.scores, evaluation.curves)
     if not as_json:
-        typer.echo(f"Measured on {evaluation.describe()}.")
-        _print_table(scoring.table(evaluation.scores))
+        typer.echo(f"Measured on {score_report.describe(evaluation.scores[0])}.")
+        _print_table(score_report.table(evaluation.scores))
     typer.echo(f"{', '.join(files)}: in {out}", err=as_json)
 
 

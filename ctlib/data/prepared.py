@@ -44,6 +44,6 @@ def stacked(digits: Dataset) -> Dataset:
         raise UserError(f"{digits.name} lacks the labels 0 to 9: stacking needs MNIST's")
     triples = np.random.default_rng(0).integers(len(digits.items), size=(STACKS, 3))
     grey = digits.items[:, 0]
-    items = _Lazy((STACKS, 3, *grey.shape[1:]), lambda indices: grey[triples[indices]])
+    items: Any = _Lazy((STACKS, 3, *grey.shape[1:]), lambda indices: grey[triples[indices]])
     labels = digits.labels[triples] @ np.array([100, 10, 1])
     return replace(digits, name=f"stacked {digits.name}", items=items, labels=labels)

@@ -32,7 +32,7 @@ def stacked_scores(real: NDArray[Any], fake: NDArray[Any], rng: np.random.Genera
     opinions = [np.empty((len(side), units.experts)) for side in sides]
     for fold in trange(FOLDS, desc="classifier", delay=3, leave=False):
         others = (subsample(np.flatnonzero(own != fold), TRAINED, rng) for own in folds)
-        experts = _Experts(*(units(s[rows]) for s, rows in zip(sides, others, strict=True)), units)
+        experts = _Experts(units, *(units(s[rows]) for s, rows in zip(sides, others, strict=True)))
         for side, own, found in zip(sides, folds, opinions, strict=True):
             held = np.flatnonzero(own == fold)
             for rows in row_blocks(len(held), 2 * TRAINED):
@@ -75,7 +75,7 @@ def _principal_axes(moments: Tensor) -> Tensor:
 class _Experts:
     """Each estimates log P/Q, or something that rises with it."""
 
-    def __init__(self, real: Tensor, fake: Tensor, units: _Units) -> None:
+    def __init__(self, units: _Units, real: Tensor, fake: Tensor) -> None:
         self.means = [side.mean(dim=0) for side in (real, fake)]
         self.variances = [side.var(dim=0) + 1e-3 for side in (real, fake)]
         within = torch.atleast_2d(real.T.cov() + fake.T.cov()).double() / 2
@@ -135,7 +135,7 @@ def _blend(
             margins = side @ weights
             value += np.logaddexp(0, -margins).mean()
             slope = slope - expit(-margins) @ side / len(side)
-        return value, slope
+        return float(value), slope
 
     bounds = [(0, None)] * real.shape[1] + [(None, None)]
     weights = minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds, method="L-BFGS-B").x

@@ -14,17 +14,19 @@ from ctlib.errors import UserError
 from ctlib.files import atomic_write, cache_subfolder, load_tensors
 
 RECIPE = 1  # raise this when the network or its training changes
+DIGIT_FEATURES = 128
 BATCH, EPOCHS, MIN_STEPS, MAX_STEPS = 64, 4, 500, 4000
 
 
 def digit_network() -> nn.Sequential:
-    """Takes ``(n, 1, 32, 32)`` in [0, 1]. All but its last layer give 128 features."""
+    """Takes ``(n, 1, 32, 32)`` in [0, 1]. All but its last layer give the features."""
 
     def stage(inputs: int, outputs: int) -> list[nn.Module]:
         return [nn.Conv2d(inputs, outputs, 4, 2, 1), nn.BatchNorm2d(outputs), nn.ReLU()]
 
     convolutions = [*stage(1, 16), *stage(16, 32), *stage(32, 32), nn.Flatten()]
-    return nn.Sequential(*convolutions, nn.Linear(32 * 4 * 4, 128), nn.ReLU(), nn.Linear(128, 10))
+    dense = [nn.Linear(32 * 4 * 4, DIGIT_FEATURES), nn.ReLU(), nn.Linear(DIGIT_FEATURES, 10)]
+    return nn.Sequential(*convolutions, *dense)
 
 
 def digit_classifier(digits: Dataset) -> nn.Sequential:

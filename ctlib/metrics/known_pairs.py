@@ -33,9 +33,8 @@ class KnownPair:
         if self.kind in MODE_WEIGHTS:
             return pr_curve_discrete(*MODE_WEIGHTS[self.kind])
         line = np.linspace(-10, 13, GRID)  # only the direction of the shift tells the two apart
-        return pr_curve_discrete(
-            *(np.exp(-((line - at) ** 2) / 2) for at in (0, SHIFTS[self.kind]))
-        )
+        real, fake = (np.exp(-((line - at) ** 2) / 2) for at in (0, SHIFTS[self.kind]))
+        return pr_curve_discrete(real, fake)
 
     def sample(self, count: int, seed: int) -> list[NDArray[np.float64]]:
         rng = np.random.default_rng(seed)

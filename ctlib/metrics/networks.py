@@ -11,7 +11,7 @@ from torch.nn.functional import interpolate, pad
 from ctlib.data.digits import load_digits
 from ctlib.errors import UserError, missing_extra
 from ctlib.files import load_tensors
-from ctlib.metrics.digit_classifier import digit_classifier, digit_network
+from ctlib.metrics.digit_classifier import DIGIT_FEATURES, digit_classifier, digit_network
 
 DINOV2 = "facebook/dinov2-small"
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # the mean and sd that it was trained on
@@ -47,7 +47,7 @@ class Digits(Network):
         else:
             classifier = digit_classifier(load_digits(weights or "mnist5k"))
         self.body, last = classifier[:-1], classifier[-1]
-        self.head = nn.Sequential(nn.Unflatten(1, (-1, last.weight.shape[1])), last)
+        self.head = nn.Sequential(nn.Unflatten(1, (-1, DIGIT_FEATURES)), last)
 
     def forward(self, images: Tensor) -> Tensor:
         digits = images.flatten(0, 1)[:, None] / 255

@@ -55,7 +55,7 @@ def compare(
     if (x := real.features) is not None and (y := fake.features) is not None:
         curves = [ESTIMATORS[estimator](x, y, seed=seed + repeat) for repeat in range(repeats)]
         curve, rng = mean_curve(curves), np.random.default_rng(seed)
-        near = [subsample(side, KNN_SAMPLES, rng) for side in (x, y)]
+        near = subsample(x, KNN_SAMPLES, rng), subsample(y, KNN_SAMPLES, rng)
         scores = {
             "kid": kid(x, y, seed=seed),
             "curve": {"estimator": estimator, "f8": curve.f8, "f1_8": curve.f1_8},

@@ -1,31 +1,24 @@
-"""``ctlib evaluate``: any sources in, and scores, a plot and the curves' arrays out."""
+"""``ctlib evaluate``: opening any sources with one protocol, and scoring them."""
 
-import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any
-
-import numpy as np
-from matplotlib.figure import Figure
 
 from ctlib.data import idx, named
 from ctlib.data.arrays import ARRAY_SUFFIXES, ArrayFile, open_array
 from ctlib.data.images import Images, natural_shape, open_source
 from ctlib.data.source import Source
-from ctlib.display.curves import draw_curves
 from ctlib.errors import UserError, warn
-from ctlib.files import atomic_write
-from ctlib.metrics.curves import MIN_SAMPLES, PRCurve, slopes
+from ctlib.metrics.curves import MIN_SAMPLES, PRCurve
 from ctlib.metrics.distances import FEW_SAMPLES, inception_score, warn_if_few
 from ctlib.metrics.features import KINDS, Extractor, checked_resolution
-from ctlib.metrics.neighbours import KNNScores
 from ctlib.metrics.samples import as_samples, check_widths
 from ctlib.metrics.scores import ESTIMATORS, Side, compare
-from ctlib.metrics.stacked import StackedScore, stacked_mnist_score
+from ctlib.metrics.stacked import stacked_mnist_score
 from ctlib.metrics.statistics import load_statistics, save_statistics
 
-FORMAT = 1
 USUAL_WIDTHS = {2048: "inception", 384: "dinov2"}
 MAX_INCEPTION_SIZE = 1024
 
@@ -67,7 +60,7 @@ class Evaluation:
         out: Path,
         statistics: Path | None = None,
     ) -> None:
-        self.options, self.paths, self.out = options, [real, *fakes], out
+        self.options, self.paths = options, [real, *fakes]
         if statistics and (statistics.suffix != ".npz" or statistics.exists()):
             raise UserError(f"--save-statistics is {statistics}: name a new .npz file")
         self.names = _short_names(self.paths)
@@ -77,11 +70,13 @@ class Evaluation:
         for side in self._arrays:
             self._check_width(side)
         self.extractor: Extractor | None = None
-        self.protocol = next(iter(self._saved.values()), {"features": options.features or "given"})
+        self.protocol: dict[str, Any] = next(
+            iter(self._saved.values()), {"features": options.features or "given"}
+        )
+        self._check_saved({"features": options.features or self.protocol["features"]})
         if sources := [item for item in self._opened if isinstance(item, Source)]:
             self._choose_features(sources)
-        for name, protocol in self._saved.items():
-            self._check_protocol(name, protocol)
+        self._check_saved(self.protocol)
         self.scores: list[dict[str, Any]] = []
         self.curves: dict[str, list[PRCurve]] = {}
         out.mkdir(parents=True, exist_ok=True)
@@ -110,36 +105,6 @@ class Evaluation:
             self.scores.append(named_by | scores | self._class_scores(fake) | made_by)
             yield self.scores[-1]
 
-    def describe(self) -> str:
-        """What the numbers are measured on."""
-        p = self.protocol
-        what = "the given features" if p["features"] == "given" else f"{p['features']} features"
-        if "size" in p:
-            seen = "" if p["features"] == "pixels" else f", seen at {p['resolution']}"
-            what += f" of {p['size']}-pixel images{seen}"
-        count = f"{self.real.count:,} samples" if self.real.count else "statistics"
-        return f"{what}; real: {self.real.name} ({count})"
-
-    def write(self) -> list[str]:
-        """Save the scores, and the curves if there are any. Returns the files' names."""
-        with atomic_write(self.out / "scores.json") as file:
-            file.write(json.dumps({"format": FORMAT, "scores": self.scores}, indent=1).encode())
-        if not self.curves:
-            return ["scores.json"]
-        precision, recall = np.moveaxis(np.array(list(self.curves.values())), 2, 0)
-        arrays = {"names": np.array(list(self.curves)), "precision": precision, "recall": recall}
-        with atomic_write(self.out / "curves.npz") as file:
-            np.savez_compressed(file, format=FORMAT, lambdas=slopes(), **arrays)
-        figure = Figure(figsize=(7.6, 4.6), layout="constrained")
-        counts = {scores["fake"]: scores["n_fake"] for scores in self.scores}
-        labelled = {f"{name} ({counts[name]:,})": own for name, own in self.curves.items()}
-        draw_curves(figure.add_subplot(), labelled, f"{self.options.estimator} estimate")
-        figure.supxlabel(self.describe(), fontsize="small", parse_math=False)
-        for kind in ("png", "pdf"):
-            with atomic_write(self.out / f"curves.{kind}") as file:
-                figure.savefig(file, format=kind, dpi=130, bbox_inches="tight")
-        return ["curves.png", "curves.pdf", "curves.npz", "scores.json"]
-
     def _open(self, text: str, name: str) -> Side | Source:
         path = Path(text).expanduser()
         if path.suffix.lower() in ARRAY_SUFFIXES and path.is_file():
@@ -162,17 +127,16 @@ class Evaluation:
     def _choose_features(self, sources: list[Source]) -> None:
         stated = {key: value for key, value in vars(self.options).items() if value is not None}
         saved = next(iter(self._saved.values()), {})
-        if stated.get("features") not in (None, saved.get("features", stated.get("features"))):
-            self.protocol = {"features": stated["features"]}
-            self._check_protocol(*next(iter(self._saved.items())))
         given = {key: value for key, value in saved.items() if key != "weights"} | stated
         sides, colours = zip(*map(natural_shape, sources), strict=True)
-        channels = given.get("channels", max(colours))
-        name = given.get("features") or self._usual_features(min(sides), channels)
+        side = min(
+            *sides, given.get("crop") or sides[0]
+        )  # or sharpness alone would tell them apart
+        name = given.get("features") or self._usual_features(side, max(colours))
+        channels = given.get("channels", max(colours) if name in ("pixels", "digits") else 3)
         resolution = checked_resolution(name, given.get("resolution"))
-        # The smallest side, or sharpness alone would tell the sets apart.
         size = given.get(
-            "size", min(*sides, MAX_INCEPTION_SIZE if name == "inception" else resolution)
+            "size", min(side, MAX_INCEPTION_SIZE if name == "inception" else resolution)
         )
         Images("", sources[0], size, channels, given.get("crop"))  # checks them before a download
         weights = given.get("weights") or (self._real_digits() if name == "digits" else None)
@@ -201,9 +165,8 @@ class Evaluation:
         for other in self._arrays[:1]:
             check_widths(other.width, side.width, (other.name, side.name))
 
-    def _check_protocol(self, name: str, saved: dict[str, Any]) -> None:
-        wanted = self.protocol | ({"features": f} if (f := self.options.features) else {})
-        for key, value in wanted.items():
+    def _check_saved(self, wanted: dict[str, Any]) -> None:
+        for (name, saved), (key, value) in product(self._saved.items(), wanted.items()):
             if saved.get(key) != value:
                 raise UserError(
                     f"{name} was made with {key} {saved.get(key)}, not {value}: "
@@ -232,32 +195,6 @@ class Evaluation:
             probabilities = self.extractor.logits(fake.features).softmax(dim=2)
             return {"stacked_mnist": stacked_mnist_score(probabilities)._asdict()}
         return {}
-
-
-def table(scores: list[dict[str, Any]]) -> list[list[str]]:
-    """A row for each score, and a column for each FAKE."""
-    inception = scores[0]["features"] == "inception"
-    rows = {
-        "": "fake",
-        "samples": "n_fake",
-        "FID" if inception else "Frechet distance": "frechet_distance",
-        "KID" if inception else "kernel distance (KID)": "kid",
-        "Inception score": "inception_score",
-        "curve F_8 (recall)": "curve f8",
-        "curve F_1/8 (precision)": "curve f1_8",
-        **{f"k-NN {key}": f"knn {key}" for key in KNNScores._fields},
-        "k-NN real samples": "knn n_real",
-        "k-NN fake samples": "knn n_fake",
-        **{f"stacked {key}": f"stacked_mnist {key}" for key in StackedScore._fields},
-    }
-
-    def text(value: Any, keys: str) -> str:
-        for key in keys.split():
-            value = value and value.get(key)
-        return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
-
-    cells = [[name, *(text(own, keys) for own in scores)] for name, keys in rows.items()]
-    return [row for row in cells if set(row[1:]) != {"-"}]
 
 
 def _short_names(paths: list[str]) -> list[str]:

@@ -83,7 +83,7 @@ def judge(p: EncodersParameters, runs: list[Run]) -> list[Claim]:
         ),
     ]
     for kernel in KERNELS:
-        *others, both = (cell_label(*losses, kernel) for losses in CELLS)
+        *others, both = (cell_label(critic, generator, kernel) for critic, generator in CELLS)
         statement = (
             f"With the {kernel.replace('_', ' ')} kernel, CT is the best loss for both networks"
         )

@@ -27,7 +27,7 @@ MARGIN = 0.1
 STEPS: dict[Preset, tuple[int, int]] = {  # on the toy and on digits
     "smoke": (10, 2),
     "quick": (1200, 200),
-    "cpu": (4000, 3000),
+    "cpu": (3000, 2000),
     "gpu": (4000, 100_000),
     "paper": (100_000, 488_280),
 }
@@ -155,7 +155,7 @@ def ranks(p: GeneratorsParameters, by_seed: list[list[tuple[float, PRCurve]]]) -
         f"distance {span(table[:, i, 0])}, precision {span(table[:, i, 1], '.2f')}"
         for i in range(3)
     )
-    passes = (np.diff(table[..., 1]) < 0).all(axis=1).tolist()
+    passes = [bool((steps < 0).all()) for steps in np.diff(table[..., 1])]
     return RANKS.judge(passes, evidence, _short(p, passes))
 
 

@@ -76,7 +76,7 @@ class Pair(NamedTuple):
     @property
     def ideal(self) -> PRCurve:
         """The true curve, if no two classes have anything in common."""
-        return pr_curve_discrete(*(counts > 0 for counts in self))
+        return pr_curve_discrete(self.real > 0, self.fake > 0)
 
 
 Pairs = dict[str, dict[int, Pair]]  # by experiment, then by Q's classes or the shared ones
