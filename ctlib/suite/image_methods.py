@@ -21,10 +21,6 @@ def _adam(generator: float, critic: float, beta1: float, beta2: float) -> dict[s
     return {"learning_rate": generator, "encoder_rate": critic, "beta1": beta1, "beta2": beta2}
 
 
-def _rates(generator: float, critic: float) -> dict[str, Any]:
-    return _adam(generator, critic, 0.5, 0.99)
-
-
 _NAVIGATOR = {"navigator": "mlp", "navigator_width": 512, "navigator_rate": 2e-4}
 _SCHEDULE = {"encoder_interval": 5, "steps_per_batch": 5, "reuse_real": True, "epoch_decay": 0.99}
 _CT = _adam(2e-4, 2e-4, 0, 0.9) | _NAVIGATOR | _SCHEDULE | {"batch_size": 256, "features": 256}
@@ -35,13 +31,16 @@ _SNGAN = _adam(2e-4, 2e-4, 0, 0.9) | {"critic_steps": 5, "steps": 50_000, "decay
 _RESNET = {"backbone": "resnet"}
 
 _FIXED = {"navigator": "gaussian", "navigator_rate": 0.0, "log_variance": -3.0}
-_SHORT_CT = _rates(1e-3, 1e-3) | _FIXED | {"features": 256, "encoder_interval": 2}
-_SHORT_GAN = _rates(1e-3, 1e-3)
+_SHORT_CT = _adam(5e-4, 1e-3, 0.5, 0.99) | _FIXED | {"features": 256, "encoder_interval": 2}
+_SHORT_GAN = _adam(3e-4, 1.2e-3, 0, 0.9)
+_DIGITS_CT = {"learning_rate": 2e-3, "encoder_rate": 1e-3, "log_variance": -2.3}
+_DIGITS_CT |= {"beta1": 0.5, "beta2": 0.99, "encoder_interval": 2}
+_DIGITS_GAN = _adam(7e-4, 5e-3, 0, 0.9)
 _SHORT_MMD = _SHORT_GAN | {"penalty": 0.01}
 
 IMAGE_METHODS = {
-    "ct": ImageMethod("CT", "adversarial_ct", _CT, _SHORT_CT),
-    "dcgan": ImageMethod("DCGAN", "gan", _DCGAN, _SHORT_GAN),
+    "ct": ImageMethod("CT", "adversarial_ct", _CT, _SHORT_CT, _DIGITS_CT),
+    "dcgan": ImageMethod("DCGAN", "gan", _DCGAN, _SHORT_GAN, _DIGITS_GAN),
     "gan_ct": ImageMethod("CT in GAN", "gan_ct", _DCGAN | _NAVIGATOR, _SHORT_GAN | _FIXED),
     "swg": ImageMethod("SWG", "swg", _SWG, _SHORT_GAN | {"directions": 128}),
     "swg_ct": ImageMethod(
@@ -58,11 +57,15 @@ IMAGE_METHODS = {
     ),
     "sngan_ct": ImageMethod("CT-SNGAN", "adversarial_ct", _CT | _RESNET, _SHORT_CT | _RESNET),
     "veegan": ImageMethod(
-        "VEEGAN", "veegan", _DCGAN | {"penalty": 1.0}, _SHORT_GAN | {"penalty": 1.0}
+        "VEEGAN", "veegan", _DCGAN | {"penalty": 1.0}, _SHORT_GAN | {"penalty": 1.0}, _DIGITS_GAN
     ),
-    "pacgan": ImageMethod("PacGAN", "pacgan", _DCGAN | {"pack": 4}, _SHORT_GAN),
+    "pacgan": ImageMethod("PacGAN", "pacgan", _DCGAN | {"pack": 4}, _SHORT_GAN, _DIGITS_GAN),
     "presgan": ImageMethod(
-        "PresGAN", "presgan", _DCGAN | {"penalty": 0.01}, _SHORT_GAN | {"penalty": 0.01}
+        "PresGAN",
+        "presgan",
+        _DCGAN | {"penalty": 0.01},
+        _SHORT_GAN | {"penalty": 0.01},
+        _DIGITS_GAN,
     ),
 }
 ALIASES = {"gan": "dcgan", "mmd_gan": "mmd", "adversarial_ct": "ct", "hinge": "sngan"}

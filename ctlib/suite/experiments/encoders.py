@@ -55,10 +55,13 @@ class Encoders(ImageStudy[EncodersParameters]):
             if name != "grid":
                 yield name, {}
                 continue
-            for (losses, method), kernel in product(CELLS.items(), KERNELS):
-                if all(w in (None, own) for w, own in zip(wanted, (*losses, kernel), strict=True)):
-                    label = cell_label(*losses, kernel)
-                    yield method, {"label": label, "kernel": kernel, "cost": "kernel"}
+            for (critic, generator), kernel in product(CELLS, KERNELS):
+                cell = (critic, generator, kernel)
+                if all(w in (None, own) for w, own in zip(wanted, cell, strict=True)):
+                    yield (
+                        CELLS[critic, generator],
+                        {"label": cell_label(*cell), "kernel": kernel, "cost": "kernel"},
+                    )
 
 
 def judge(p: EncodersParameters, runs: list[Run]) -> list[Claim]:
