@@ -9,9 +9,13 @@
 # %% [markdown]
 # # Methods
 #
-# The toy experiments compare these objectives. All run on one training loop, and within an
-# experiment they share the generator's architecture, the data and the number of generator steps.
-# Each is a short file in `ctlib/objectives/`.
+# The experiments compare these objectives. All run on one training loop, and each is a short file in
+# `ctlib/objectives/`.
+#
+# ## On toy data
+#
+# Within an experiment, methods share the generator's architecture, the data and the number of
+# generator steps.
 #
 # | Name in `methods` | The generator descends | Also trained |
 # |---|---|---|
@@ -31,7 +35,7 @@
 # without batch norm. The [time to a good fit](performance.py) also has geomloss's Sinkhorn
 # divergence.
 #
-# ## Settings
+# ### Settings
 #
 # At `paper`, every method gets Table 5's generator and the published rates, and CT gets the MLP
 # navigator. The appendix gives no encoder schedule for toy data, so we take the one that the
@@ -62,3 +66,53 @@ for name in COMPARED:
     fields = recipe(name, "8gaussians", steps=1200, published=False)
     rows.append({"method": name} | {key: fields.get(key) for key in names})
 page.table(rows, "The short recipes on eight Gaussians. The encoder rate is also a critic's.")
+
+# %% [markdown]
+# ## On images
+#
+# Every critic is the backbone's encoder, spectral norm included, with another last layer. So our
+# DCGAN is steadier than one without that norm.
+#
+# | Name | The generator descends | Also trained |
+# |---|---|---|
+# | `ct` | CT on an encoder's 256 outputs | The encoder, which ascends CT |
+# | `dcgan` | The non-saturating loss | A discriminator |
+# | `gan_ct` | CT on its last hidden layer | The same discriminator |
+# | `swg`, `swg_ct` | The sliced Wasserstein distance, or CT, on random slices of that layer. CT scales the slices to unit spread. | The same discriminator |
+# | `mmd`, `mmd_ct` | As on toy data | As on toy data |
+# | `ct_mmd` | The MMD on an encoder's outputs | The encoder and navigator of `ct` |
+# | `sngan` | The critic's negated score, on a batch twice as large; ResNets | A critic with the hinge loss |
+# | `sngan_ct` | `ct` with ResNets | |
+# | `pacgan` | The non-saturating loss | A discriminator that sees 2 samples of one kind at once, or 4 at `gpu` and `paper` |
+# | `veegan` | The mean logit, plus the squared error of the noise that is guessed from a sample | That guesser, and a discriminator of pairs of noise and image. We add noise of the guesser's own error to its guesses for real images. |
+# | `presgan` | The non-saturating loss, less 0.01 of the entropy of its noisy outputs | A discriminator, and a noise level for each pixel, which we hold between 0.01 and 0.3 |
+#
+# PresGAN's entropy needs 21 more passes through the generator each step, for Hamiltonian Monte Carlo.
+# Batch norm couples those chains a little. Its samples are shown and scored without their noise.
+#
+# ### Settings
+#
+# `paper` gives each method its own published rates, batch and length. Where our sources name no
+# length, it gets CT's; VEEGAN and PresGAN get DCGAN's rates; and CT in another method's space keeps
+# that method's settings. `gpu` has the same rates, one length for all, and an averaged generator.
+#
+# The smaller presets have narrow networks, an averaged generator, and a Gaussian navigator that does
+# not learn. Their encoders start with orthogonal weights, and their deconvolutions as smooth
+# enlargements. These recipes were tuned on seed 100, in single runs of 1,000 to 2,000 steps.
+
+# %% tags=["remove-input"]
+from ctlib.suite.experiments.stacked_mnist import StackedParameters
+from ctlib.suite.image_methods import IMAGE_METHODS, image_recipe
+
+names = ["learning_rate", "encoder_rate", "beta1", "beta2", "encoder_interval", "log_variance"]
+on_digits = [name for name in StackedParameters.offered if name in IMAGE_METHODS]
+for title, digits, methods in (
+    ("Stacked-MNIST", True, on_digits),
+    ("photographs", False, ["ct", "dcgan"]),
+):
+    recipes = {name: image_recipe(name, "cpu", 1, digits) for name in methods}
+    rows = [{"method": name} | {k: own.get(k) for k in names} for name, own in recipes.items()]
+    page.table(rows, f"The short recipes on {title}.")
+
+# %% [markdown]
+# TUNING

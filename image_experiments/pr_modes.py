@@ -159,6 +159,14 @@ experiment.finish(metrics, pr_modes.judge(p, images, plan, metrics))
 
 # %% [markdown]
 # ## The recorded run
+#
+# Our copy of CIFAR-10 is a JPEG of each training image, which at 32 pixels loses detail that the
+# features need. The rectangles assume that no two classes overlap. In these features they do, so
+# part of each gap is the features' and no estimator could close it. The training split allows 4,000
+# images a side, where the paper has 5,000.
+#
+# For the poster's own set-up, run `ctlib reproduce pr_modes --preset paper`, and again with
+# `-p dataset` set to ImageNet's `train` folder. We have run neither.
 
 # %% tags=["hide-input"]
 if record := experiment.record():

@@ -1,0 +1,74 @@
+"""What ``ctlib evaluate`` prints and writes."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from matplotlib.figure import Figure
+
+from ctlib.display.curves import draw_curves
+from ctlib.files import atomic_write
+from ctlib.metrics.curves import PRCurve, slopes
+from ctlib.metrics.neighbours import KNNScores
+from ctlib.metrics.stacked import StackedScore
+
+FORMAT = 1
+
+
+def describe(scores: dict[str, Any]) -> str:
+    """What the numbers are measured on."""
+    p = scores["protocol"]
+    what = "the given features" if p["features"] == "given" else f"{p['features']} features"
+    if "size" in p:
+        seen = "" if p["features"] == "pixels" else f", seen at {p['resolution']}"
+        what += f" of {p['size']}-pixel images{seen}"
+    count = f"{scores['n_real']:,} samples" if scores["n_real"] else "statistics"
+    return f"{what}; real: {scores['real']} ({count})"
+
+
+def table(scores: list[dict[str, Any]]) -> list[list[str]]:
+    """A row for each score, and a column for each FAKE."""
+    inception = scores[0]["features"] == "inception"
+    rows = {
+        "": "fake",
+        "samples": "n_fake",
+        "FID" if inception else "Frechet distance": "frechet_distance",
+        "KID" if inception else "kernel distance (KID)": "kid",
+        "Inception score": "inception_score",
+        "curve F_8 (recall)": "curve f8",
+        "curve F_1/8 (precision)": "curve f1_8",
+        **{f"k-NN {key}": f"knn {key}" for key in KNNScores._fields},
+        "k-NN real samples": "knn n_real",
+        "k-NN fake samples": "knn n_fake",
+        **{f"stacked {key}": f"stacked_mnist {key}" for key in StackedScore._fields},
+    }
+
+    def text(value: Any, keys: str) -> str:
+        for key in keys.split():
+            value = value and value.get(key)
+        return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
+
+    cells = [[name, *(text(own, keys) for own in scores)] for name, keys in rows.items()]
+    return [row for row in cells if set(row[1:]) != {"-"}]
+
+
+def write(out: Path, scores: list[dict[str, Any]], curves: dict[str, list[PRCurve]]) -> list[str]:
+    """Save the scores, and the curves if there are any. Returns the files' names."""
+    with atomic_write(out / "scores.json") as file:
+        file.write(json.dumps({"format": FORMAT, "scores": scores}, indent=1).encode())
+    if not curves:
+        return ["scores.json"]
+    precision, recall = np.moveaxis(np.array(list(curves.values())), 2, 0)
+    arrays = {"names": np.array(list(curves)), "precision": precision, "recall": recall}
+    with atomic_write(out / "curves.npz") as file:
+        np.savez_compressed(file, format=FORMAT, lambdas=slopes(), **arrays)
+    drawn = [own for own in scores if own["curve"]]
+    labelled = {f"{own['fake']} ({own['n_fake']:,})": curves[own["fake"]] for own in drawn}
+    figure = Figure(figsize=(7.6, 4.6), layout="constrained")
+    draw_curves(figure.add_subplot(), labelled, f"{drawn[0]['curve']['estimator']} estimate")
+    figure.supxlabel(describe(drawn[0]), fontsize="small", parse_math=False)
+    for kind in ("png", "pdf"):
+        with atomic_write(out / f"curves.{kind}") as file:
+            figure.savefig(file, format=kind, dpi=130, bbox_inches="tight")
+    return ["curves.png", "curves.pdf", "curves.npz", "scores.json"]
