@@ -59,7 +59,9 @@ IMAGE_METHODS = {
     "veegan": ImageMethod(
         "VEEGAN", "veegan", _DCGAN | {"penalty": 1.0}, _SHORT_GAN | {"penalty": 1.0}, _DIGITS_GAN
     ),
-    "pacgan": ImageMethod("PacGAN", "pacgan", _DCGAN | {"pack": 4}, _SHORT_GAN, _DIGITS_GAN),
+    "pacgan": ImageMethod(
+        "PacGAN", "pacgan", _DCGAN | {"pack": 4}, _SHORT_GAN, _adam(1e-3, 1.2e-2, 0, 0.9)
+    ),
     "presgan": ImageMethod(
         "PresGAN",
         "presgan",
