@@ -175,3 +175,32 @@ page.table(
     ]
 )
 page.command("python benchmarks/curves.py scale", f"{scale['hardware']}, at {scale['commit']}.")
+
+# %% [markdown]
+# ## Training on images
+#
+# A step of `ctlib train` at its defaults, and the share of it spent waiting for data. Streamed
+# images are decoded on a second thread. CT's encoder takes no gradient from the data in the
+# generator's step, and while a batch is repeated, as at `paper`, its features are kept.
+
+# %% tags=["remove-input"]
+images = json.loads((results_root().parent / "benchmarks/images.json").read_text())
+page.table(
+    [
+        {
+            "data": f"{row['data']}, {'streamed' if row['streamed'] else 'decoded beforehand'}",
+            "step": duration(row["step_seconds"]),
+            "waiting for data": f"{row['loading_share']:.1%}",
+        }
+        for row in images["steps"]
+    ],
+    f"Means of {images['steps'][0]['steps']} steps.",
+)
+page.say(
+    f"The digit classifier reads {images['accuracy']['mnist']:.1%} of MNIST's test digits correctly, "
+    f"or {images['accuracy']['mnist5k']:.1%} if it learns from only the embedded 5,000."
+)
+page.command(
+    "python benchmarks/images.py MNIST_FOLDER IMAGES",
+    f"{images['hardware']}, at {images['commit']}.",
+)

@@ -44,3 +44,8 @@ def test_the_curves_benchmark_reports_errors_and_memory():
     assert all(0 < abs(row["at_1"]) < 0.1 for row in rows)
     (row,) = curves["scale"](counts=(50,), width=4)
     assert row["bytes"] > 1e8  # torch alone
+
+
+def test_the_step_profile_sees_the_wait_for_data():
+    row = runpy.run_path(BENCHMARKS / "images.py")["profile"]("photos", True, 2, "smoke")
+    assert row["streamed"] and 0 < row["loading_share"] < 1

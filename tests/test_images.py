@@ -132,6 +132,7 @@ def test_name_order_labels_and_clutter(collection):
     )
     assert np.array_equal(images[:], PLANAR) and np.array_equal(images[-1], PLANAR[-1])
     assert images.labels.tolist() == [0] * 4 + [1] * 4 + [2] * 4
+    assert np.array_equal(images[images.labels == 1], PLANAR[4:8])
     assert images.classes == ("ant", "Bee", "cat 2")
     with pytest.raises(IndexError):
         images[12]

@@ -2,6 +2,7 @@
 
 import gzip
 import math
+import os
 import re
 import zlib
 from pathlib import Path
@@ -13,14 +14,19 @@ from ctlib.data.source import ArraySource, damaged, file_stamp
 from ctlib.errors import UserError
 
 IMAGES = re.compile(r"images[-.]idx3-ubyte(\.gz)?$", re.IGNORECASE)
-HOMES = ("", "raw/", "MNIST/raw/", "*/raw/", "*/")
 MAX_BYTES = 1_000_000_000
 
 
 def find_idx(folder: Path, stem: str, ndim: int) -> Path | None:
-    pattern = f"{stem}[-.]idx{ndim}-ubyte"
-    found = (p for home in HOMES for end in ("", ".gz") for p in folder.glob(home + pattern + end))
-    return next((path for path in found if path.is_file()), None)
+    """In the folder, or where torchvision or an unpacked archive puts it."""
+    if not folder.is_dir():
+        return None
+    with os.scandir(folder) as entries:
+        below = sorted(folder / entry.name for entry in entries if entry.is_dir())
+    homes = [folder, folder / "raw", folder / "MNIST/raw", *(p / "raw" for p in below), *below]
+    names = [f"{stem}{mark}idx{ndim}-ubyte{end}" for end in ("", ".gz") for mark in "-."]
+    # Unlike Path.is_file, this takes a folder that may not be entered for one without the file.
+    return next((h / n for h in homes for n in names if os.path.isfile(h / n)), None)  # noqa: PTH113
 
 
 def read_idx(path: Path, ndim: int) -> NDArray[np.uint8]:

@@ -63,10 +63,8 @@ class Images:
         return map(self.__getitem__, range(len(self)))
 
     def __getitem__(self, index: Any) -> Tensor:
-        if isinstance(index, slice):
-            return torch.from_numpy(self.read(range(len(self))[index]))
-        if np.ndim(index):
-            return torch.from_numpy(self.read(index))
+        if isinstance(index, slice) or np.ndim(index):
+            return torch.from_numpy(self.read(np.arange(len(self))[index]))
         return torch.from_numpy(self._pixels(index))
 
     def read(self, indices: Indices) -> NDArray[np.uint8]:
@@ -161,7 +159,7 @@ def _open_folder(folder: Path) -> Source:
         return cifar.open_batches(batches)
     if (packed := folder / "cifar-10-python.tar.gz").is_file():
         return cifar.open_tar(packed)
-    found = idx.find_idx(folder, "train-images", 3) or idx.find_idx(folder, "*images", 3)
+    found = idx.find_idx(folder, "train-images", 3) or idx.find_idx(folder, "t10k-images", 3)
     return idx.open_idx(found) if found else Folder(folder)
 
 

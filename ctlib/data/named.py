@@ -49,7 +49,7 @@ def known_name(text: str) -> str | None:
 
 
 def download(name: str) -> Path:
-    """The first of a set's files, which are checked and kept in the cache."""
+    """A set's file of images. Its files are checked, and kept in the cache."""
     if name in ELSEWHERE:
         raise UserError(
             f"{name} cannot be downloaded for you: get {ELSEWHERE[name]}, give its path"
@@ -67,7 +67,7 @@ def download(name: str) -> Path:
                 f"could not download {mirror}{file} ({cause}): "
                 f"give the path of your own copy, or use {' or '.join(EMBEDDED)}"
             ) from error
-    return folder / next(iter(checksums))
+    return folder / min(checksums)
 
 
 @cache

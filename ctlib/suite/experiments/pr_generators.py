@@ -27,7 +27,7 @@ MARGIN = 0.1
 STEPS: dict[Preset, tuple[int, int]] = {  # on the toy and on digits
     "smoke": (10, 2),
     "quick": (1200, 200),
-    "cpu": (3000, 2000),
+    "cpu": (3000, 1400),
     "gpu": (4000, 100_000),
     "paper": (100_000, 488_280),
 }
