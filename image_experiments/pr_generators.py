@@ -168,3 +168,11 @@ if record := experiment.record(lambda results: bool(results.runs)):
     how = type(p).model_construct(**record.results.parameters).measured_by(stored[-1].metrics)
     page.table(spread_table(stored, METRICS, by=["dataset"]), origin(record.results))
     experiment.show_record(record, {"curves": f"{CURVES} Digits: {how}"})
+
+# %% [markdown]
+# We expected a trade, and found half of one. Recall needs the forward cost: without it, both
+# generators collapse. But a lower $\rho$ buys no precision on these curves. At $\rho = 0$ the toy's
+# samples do all lie on a mode, as the k-NN precision shows. They lie on nearly one *point* of it,
+# though, so the curve is a sliver along the axis, and $F_{1/8}$ counts that as poor. From
+# $\rho = 0.5$ up, the settings differ about as much as the seeds do. That also leaves the poster's
+# ranking of generators little to rank.

@@ -71,6 +71,11 @@ p = experiment.parameters
 # collapse; [Methods](../book/methods.py) defines them. All get the same networks, batch and number
 # of generator steps.
 #
+# `gpu` and `paper` use the DCGAN of Table 7. The smaller presets use networks of our own, which pass
+# all three channels through one small digit network and join them by dense layers. Those learn
+# strokes within minutes on a CPU. They also make the task easier: a generator that can draw ten
+# digits has little more to learn.
+#
 # The `quick` preset trains three of them for seconds, on 5,000 embedded digits. That shows the
 # machinery and draws only blobs. The results are in the [recorded run](#the-recorded-run).
 
@@ -97,6 +102,7 @@ experiment.show("channels", figure, CHANNELS, alt="Grids of single digits, three
 # gives a label to any blob, so both can look good for a generator that draws no digits.
 # *Confidence* is its mean probability for the digit that it picks, and *sure share* is the share of
 # digits to which it gives 0.9 or more. The row of real images shows the best that each can be.
+# Look at the pictures too, since a classifier can be sure of a blob.
 #
 # Two of the published KLs exceed $\ln 1000 = 6.9$, which ours cannot. The paper must count KL in
 # another way, so compare the modes.

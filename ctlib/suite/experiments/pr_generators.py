@@ -73,7 +73,7 @@ class GeneratorsParameters(MeasuringParameters):
 class PrGenerators(Study[GeneratorsParameters]):
     notebook = "image_experiments/pr_generators"
     parameters = GeneratorsParameters
-    minutes: ClassVar = {"quick": 0.7, "cpu": 30, "gpu": 300_000, "paper": 1_500_000}
+    minutes: ClassVar = {"quick": 0.7, "cpu": 16, "gpu": 300_000, "paper": 1_500_000}
     narrowing = ("generators",)
     kept_samples = 600
 
