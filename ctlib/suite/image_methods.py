@@ -30,11 +30,11 @@ _MMD = _adam(1e-4, 1e-4, 0.5, 0.9) | {"critic_steps": 5, "penalty": 1.0, "steps"
 _SNGAN = _adam(2e-4, 2e-4, 0, 0.9) | {"critic_steps": 5, "steps": 50_000, "decay_steps": 50_000}
 _RESNET = {"backbone": "resnet"}
 
-_FIXED = {"navigator": "gaussian", "navigator_rate": 0.0, "log_variance": -3.0}
-_SHORT_CT = _adam(5e-4, 1e-3, 0.5, 0.99) | _FIXED | {"features": 256, "encoder_interval": 2}
+_FIXED = {"navigator": "gaussian", "navigator_rate": 0.0, "log_variance": -2.3}
+_SHORT_CT = _adam(5e-4, 1.5e-4, 0, 0.9) | _FIXED | {"log_variance": -2.0}
+_SHORT_CT |= {"features": 1024, "encoder_interval": 3}
 _SHORT_GAN = _adam(3e-4, 1.2e-3, 0, 0.9)
-_DIGITS_CT = {"learning_rate": 2e-3, "encoder_rate": 1e-3, "log_variance": -2.3}
-_DIGITS_CT |= {"beta1": 0.5, "beta2": 0.99, "encoder_interval": 2}
+_DIGITS_CT = _adam(2e-3, 1e-3, 0.5, 0.99) | _FIXED | {"features": 256, "encoder_interval": 2}
 _DIGITS_GAN = _adam(7e-4, 5e-3, 0, 0.9)
 _SHORT_MMD = _SHORT_GAN | {"penalty": 0.01}
 

@@ -24,7 +24,7 @@ _REAL = {"dataset": "cifar10", "extractor": "dinov2", "batch_size": None}
 NATURAL_PRESETS: dict[Preset, dict[str, Any]] = {
     "smoke": _EMBEDDED | {"steps": 2, "width": 1 / 32, "samples": 32},
     "quick": _EMBEDDED | {"steps": 150, "width": 1 / 8, "samples": 300},
-    "cpu": _REAL | {"steps": 6000, "width": 1 / 4, "samples": 2000, "resolution": 112},
+    "cpu": _REAL | {"steps": 4000, "width": 1 / 4, "samples": 2000, "resolution": 112},
     "gpu": _REAL | {"steps": 50_000, "width": 1, "samples": 10_000},
     "paper": {"dataset": "cifar10", "extractor": "inception", "steps": None}
     | {"width": 1, "samples": 50_000, "batch_size": None},
