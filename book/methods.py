@@ -115,4 +115,7 @@ for title, digits, methods in (
     page.table(rows, f"The short recipes on {title}.")
 
 # %% [markdown]
-# TUNING
+# The effort was not equal. On Stacked-MNIST, CT had over a dozen tries on other networks and three on
+# these. DCGAN had eight, PacGAN four and VEEGAN one; VEEGAN and PresGAN use DCGAN's rates. On
+# CIFAR-10, CT had over a dozen, DCGAN three and `gan_ct` one. The other methods borrow the recipe of
+# CT or of DCGAN untried, so a poor result from them at `cpu` says little.

@@ -134,3 +134,16 @@ experiment.finish(experiment.results.metrics, stacked_mnist.judge(p, runs))
 if record := experiment.record():
     show_table(record.results)
 experiment.show_record(record, {"samples": FIGURES["samples"], "channels": CHANNELS})
+
+# %% [markdown]
+# CT finds nearly every mode with digits that can mostly be read, and the forward cost alone does a
+# little better. **The backward cost alone collapses**, and further than in the paper: its samples
+# are one smudge, of which the classifier is nonetheless sure.
+#
+# Trust the GANs' rows less. DCGAN and PacGAN collapsed on this seed, but both found nearly all modes
+# with the same settings on the seed that we tuned on. At these rates a run seems to either escape
+# an early collapse or stay in it, and one seed cannot say how often. *Equal budgets* means equal
+# steps: PresGAN's cost several times as much.
+#
+# `ctlib reproduce stacked_mnist --preset paper` runs five seeds of each method with its published
+# settings. It needs a card, and we have run only its first steps, on a CPU.

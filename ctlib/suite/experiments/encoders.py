@@ -46,7 +46,7 @@ def cell_label(critic: str, generator: str, kernel: str) -> str:
 class Encoders(ImageStudy[EncodersParameters]):
     notebook = "image_experiments/encoders"
     parameters = EncodersParameters
-    minutes: ClassVar = {"quick": 0.5, "cpu": 90, "gpu": 150_000, "paper": 700_000}
+    minutes: ClassVar = {"quick": 0.5, "cpu": 60, "gpu": 150_000, "paper": 700_000}
 
     def arms(self, parameters: EncodersParameters) -> Iterator[tuple[str, dict[str, Any]]]:
         """Choosing a loss or a kernel selects cells of the grid, and nothing else."""

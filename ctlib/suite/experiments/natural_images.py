@@ -28,7 +28,7 @@ class NaturalImagesParameters(NaturalParameters):
 class NaturalImages(ImageStudy[NaturalImagesParameters]):
     notebook = "image_experiments/natural_images"
     parameters = NaturalImagesParameters
-    minutes: ClassVar = {"quick": 0.5, "cpu": 80, "gpu": 100_000, "paper": 700_000}
+    minutes: ClassVar = {"quick": 0.5, "cpu": 60, "gpu": 100_000, "paper": 700_000}
 
     def arms(self, parameters: NaturalImagesParameters) -> Iterator[tuple[str, dict[str, Any]]]:
         for name in parameters.chosen:

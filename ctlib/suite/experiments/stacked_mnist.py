@@ -55,7 +55,7 @@ class StackedParameters(ImageParameters):
 class StackedMnist(ImageStudy[StackedParameters]):
     notebook = "image_experiments/stacked_mnist"
     parameters = StackedParameters
-    minutes: ClassVar = {"quick": 0.8, "cpu": 80, "gpu": 100_000, "paper": 4_000_000}
+    minutes: ClassVar = {"quick": 0.8, "cpu": 35, "gpu": 100_000, "paper": 4_000_000}
 
     def arms(self, parameters: StackedParameters) -> Iterator[tuple[str, dict[str, Any]]]:
         ends = {
