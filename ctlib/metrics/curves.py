@@ -136,9 +136,10 @@ def pr_curve_classifier(
     Example:
         >>> rng = np.random.default_rng(0)
         >>> real = rng.normal(size=(2000, 2)) + 20 * rng.integers(4, size=(2000, 1))
-        >>> curve = pr_curve_classifier(real, rng.normal(size=(500, 2)))  # one mode of four
+        >>> fake = rng.normal(size=(1000, 2)) + 20 * rng.integers(2, size=(1000, 1))
+        >>> curve = pr_curve_classifier(real, fake)  # two modes of four
         >>> round(curve.f1_8, 1), round(curve.f8, 1)
-        (1.0, 0.3)
+        (1.0, 0.5)
     """
     scorers = {"stacked": classifiers.stacked_scores, "linear": classifiers.linear_scores}
     if classifier not in scorers:

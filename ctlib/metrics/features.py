@@ -14,6 +14,10 @@ from ctlib.devices import autocast
 from ctlib.errors import UserError, memory_advice
 from ctlib.files import cached_array, digest
 from ctlib.metrics import networks
+from ctlib.metrics.curves import MIN_SAMPLES
+from ctlib.metrics.digit_classifier import DIGIT_FEATURES
+from ctlib.metrics.distances import inception_score
+from ctlib.metrics.stacked import stacked_mnist_score
 
 FeatureName = Literal["inception", "dinov2", "digits", "pixels"]
 EXTRACTION = 1  # raise this when the same images would give other features
@@ -76,9 +80,6 @@ class Extractor:
             "precision": precision,
         }
 
-    def __str__(self) -> str:
-        return f"{self.name} features at {self.resolution} pixels"
-
     def __call__(self, images: Images, indices: Indices | None = None) -> NDArray[np.float32]:
         """The features of all the images, or of those at ``indices``."""
         chosen = np.arange(len(images)) if indices is None else np.asarray(indices)
@@ -104,6 +105,16 @@ class Extractor:
     def logits(self, features: NDArray[Any]) -> torch.Tensor:
         """Class logits. For digits they have shape ``(n, channels, 10)``."""
         return self.network.head(torch.tensor(features, device=self.device).float()).cpu()
+
+    def class_scores(self, features: NDArray[Any]) -> dict[str, Any]:
+        """The scores that come from the network's own classes, where it has any that suit."""
+        if self.name == "inception":
+            splits = min(10, len(features) // MIN_SAMPLES)
+            return {"inception_score": inception_score(self.logits(features), splits)}
+        if self.name == "digits" and features.shape[1] == 3 * DIGIT_FEATURES:
+            score = stacked_mnist_score(self.logits(features).softmax(dim=2))
+            return {"stacked_mnist": score._asdict()}
+        return {}
 
 
 def image_features(

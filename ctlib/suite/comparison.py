@@ -14,7 +14,7 @@ from ctlib.metrics.density import covered_share, density_error
 from ctlib.metrics.toy import mode_metrics
 from ctlib.suite.claims import Claim
 from ctlib.suite.methods import METHODS, recipe
-from ctlib.suite.parameters import Parameters, Preset, listed
+from ctlib.suite.parameters import MethodParameters, Preset
 from ctlib.suite.runs import Run
 from ctlib.suite.study import Study
 from ctlib.training.spec import RunSpec
@@ -24,28 +24,16 @@ Outcome = tuple[NDArray[np.bool_], str]  # whether each seed met a threshold, an
 Test = Callable[..., Outcome]
 
 
-class ComparisonParameters(Parameters):
+class ComparisonParameters(MethodParameters):
     batch_size: int = Field(100, ge=2, le=5000)
-    methods: str | None = None
     freeze_epoch: float | None = Field(None, ge=0, le=1e8)
-    jobs: int = Field(1, ge=1, le=256)
 
-    offered: ClassVar[tuple[str, ...]]
     preset_steps: ClassVar[dict[Preset, int]]
 
     @classmethod
     def preset_values(cls, preset: Preset, dataset: str | None) -> dict[str, Any]:
         steps = cls.preset_steps["cpu" if preset == "gpu" else preset]
         return {"steps": steps, "repeats": 1 if preset in ("smoke", "quick") else SEEDS}
-
-    @property
-    def chosen(self) -> Sequence[str]:
-        return self.methods.split(",") if self.methods else self.offered
-
-    @field_validator("methods")
-    @classmethod
-    def _offered(cls, methods: str | None) -> str | None:
-        return listed(methods, cls.offered)
 
 
 class PlaneParameters(ComparisonParameters):

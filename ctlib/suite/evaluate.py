@@ -12,11 +12,10 @@ from ctlib.data.images import Images, natural_shape, open_source
 from ctlib.data.source import Source
 from ctlib.errors import UserError, warn
 from ctlib.metrics.curves import MIN_SAMPLES, PRCurve
-from ctlib.metrics.distances import FEW_SAMPLES, inception_score, warn_if_few
+from ctlib.metrics.distances import FEW_SAMPLES, warn_if_few
 from ctlib.metrics.features import KINDS, Extractor, checked_resolution
 from ctlib.metrics.samples import as_samples, check_widths
 from ctlib.metrics.scores import ESTIMATORS, Side, compare
-from ctlib.metrics.stacked import stacked_mnist_score
 from ctlib.metrics.statistics import load_statistics, save_statistics
 
 USUAL_WIDTHS = {2048: "inception", 384: "dinov2"}
@@ -100,9 +99,11 @@ class Evaluation:
                 self.curves[fake.name] = curves
                 if count < FEW_SAMPLES:
                     warn(f"a curve from {count:,} samples is rough: use {FEW_SAMPLES:,} or more")
+            if self.extractor and fake.features is not None:
+                scores |= self.extractor.class_scores(fake.features)
             named_by = {"real": self.real.name, "fake": fake.name}
             made_by = {"features": self.protocol["features"], "protocol": self.protocol}
-            self.scores.append(named_by | scores | self._class_scores(fake) | made_by)
+            self.scores.append(named_by | scores | made_by)
             yield self.scores[-1]
 
     def _open(self, text: str, name: str) -> Side | Source:
@@ -184,17 +185,6 @@ class Evaluation:
         return Side(
             name, as_samples(f"the features of {name}", self.extractor(images), MIN_SAMPLES)
         )
-
-    def _class_scores(self, fake: Side) -> dict[str, Any]:
-        if fake.features is None or not self.extractor:
-            return {}
-        if self.extractor.name == "inception":
-            logits = self.extractor.logits(fake.features)
-            return {"inception_score": inception_score(logits, min(10, len(logits) // MIN_SAMPLES))}
-        if self.extractor.name == "digits" and self.protocol["channels"] == 3:
-            probabilities = self.extractor.logits(fake.features).softmax(dim=2)
-            return {"stacked_mnist": stacked_mnist_score(probabilities)._asdict()}
-        return {}
 
 
 def _short_names(paths: list[str]) -> list[str]:

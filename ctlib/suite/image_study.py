@@ -1,7 +1,7 @@
 """What ``ctlib train`` and the notebooks that train on images share."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, ClassVar, Literal, Self, TypeVar
 
 import numpy as np
@@ -13,7 +13,7 @@ from ctlib.models.backbones import MAX_WIDTH, check_image_backbone
 from ctlib.suite.claims import Claim, span
 from ctlib.suite.image_methods import ALIASES, IMAGE_METHODS, image_recipe
 from ctlib.suite.measuring import DataParameters, MeasuringParameters
-from ctlib.suite.parameters import Beta, LogVariance, Parameters, Preset, Rate, Steps, listed
+from ctlib.suite.parameters import Beta, LogVariance, MethodParameters, Preset, Rate, Steps
 from ctlib.suite.runs import Measure, Run
 from ctlib.suite.study import Study
 from ctlib.training.spec import RunSpec
@@ -34,7 +34,7 @@ TUNING = {"learning_rate", "encoder_rate", "decay_steps", "half_life", "beta1", 
 CT_TUNING = {"rho", "features", "navigator", "navigator_rate", "log_variance", "encoder_interval"}
 
 
-class ImageParameters(Parameters, DataParameters):
+class ImageParameters(MethodParameters, DataParameters):
     """A setting that is left at None comes from each method's own recipe."""
 
     steps: Steps | None = Field(ge=1)  # type: ignore[assignment]
@@ -52,20 +52,9 @@ class ImageParameters(Parameters, DataParameters):
     half_life: Steps | None = Field(None, ge=0)
     beta1: Beta | None = None
     beta2: Beta | None = None
-    methods: str | None = None
-    jobs: int = Field(1, ge=1, le=256)
 
-    offered: ClassVar[Sequence[str]] = ()
+    aliases: ClassVar = ALIASES
     digits: ClassVar[bool] = False  # which of our short recipes apply
-
-    @property
-    def chosen(self) -> Sequence[str]:
-        return self.methods.split(",") if self.methods else self.offered
-
-    @field_validator("methods")
-    @classmethod
-    def _offered(cls, methods: str | None) -> str | None:
-        return listed(methods, cls.offered, ALIASES)
 
     def spec(self, method: str, seed: int, **own: Any) -> RunSpec:
         """The run of one method. ``own`` overrides its recipe and these parameters."""

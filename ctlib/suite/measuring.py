@@ -13,7 +13,6 @@ from ctlib.data.images import Images
 from ctlib.data.source import ArraySource
 from ctlib.devices import Precision
 from ctlib.metrics.curves import MIN_SAMPLES, PRCurve
-from ctlib.metrics.distances import inception_score
 from ctlib.metrics.features import Extractor, FeatureName, checked_resolution
 from ctlib.metrics.scores import Side, compare
 from ctlib.suite.parameters import BasicParameters
@@ -69,10 +68,9 @@ class MeasuringParameters(DataParameters):
         fake = self.features_of("samples", samples)
         metrics = flat_scores(self.features_of(data.name, shown), fake)
         metrics["spread"] = spread(samples, shown)
-        if self.extractor == "inception":
-            logits = self.open_extractor().logits(fake)
-            metrics["inception_score"] = inception_score(logits, min(10, len(fake) // MIN_SAMPLES))
-        return metrics
+        return metrics | (
+            self.open_extractor().class_scores(fake) if self.extractor == "inception" else {}
+        )
 
     def measured_by(self, metrics: dict[str, Any]) -> str:
         """For a caption: a distance means nothing without its features and counts."""

@@ -106,6 +106,31 @@ class Parameters(BasicParameters):
     steps: Steps = Field(ge=1)
 
 
+class MethodParameters(Parameters):
+    """For a notebook that trains several methods, or those of them that ``methods`` lists."""
+
+    methods: str | None = None
+    jobs: int = Field(1, ge=1, le=256)
+
+    offered: ClassVar[Sequence[str]] = ()
+    aliases: ClassVar[Mapping[str, str]] = {}
+
+    @property
+    def chosen(self) -> Sequence[str]:
+        return self.methods.split(",") if self.methods else self.offered
+
+    @field_validator("methods")
+    @classmethod
+    def _offered(cls, methods: str | None) -> str | None:
+        if methods is None:
+            return None
+        typed = re.findall(r"\w+", methods.lower().replace("-", "_"))
+        names = {cls.aliases.get(name, name) for name in typed}
+        if not names or names - set(cls.offered):
+            raise ValueError(f"it should list some of {', '.join(cls.offered)}")
+        return ",".join(name for name in cls.offered if name in names)
+
+
 class SweptParameters(Parameters):
     """For a notebook whose sliders are not part of its own plan."""
 
@@ -125,19 +150,6 @@ class NetworkParameters(SweptParameters):
     beta1: Beta
     beta2: Beta = 0.99
     slope: float = Field(0.1, ge=0, le=1)
-
-
-def listed(
-    methods: str | None, offered: Sequence[str], aliases: Mapping[str, str] = {}
-) -> str | None:
-    """The names in a list as it was typed, in the order in which they are offered."""
-    if methods is None:
-        return None
-    typed = re.findall(r"\w+", methods.lower().replace("-", "_"))
-    names = {aliases.get(name, name) for name in typed}
-    if not names or names - set(offered):
-        raise ValueError(f"it should list some of {', '.join(offered)}")
-    return ",".join(name for name in offered if name in names)
 
 
 def unknown_name(kind: str, name: str, known: list[str]) -> UserError:

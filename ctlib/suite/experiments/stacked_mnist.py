@@ -7,7 +7,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
-from ctlib.metrics.stacked import stacked_mnist_score
 from ctlib.suite.claims import Claim, span
 from ctlib.suite.image_study import ImageParameters, ImageStudy, by_label, verdict
 from ctlib.suite.measuring import shared_extractor
@@ -48,8 +47,7 @@ class StackedParameters(ImageParameters):
 
     def measure(self, samples: NDArray[Any], data: Dataset) -> dict[str, Any]:
         extractor = shared_extractor("digits", self.weights or self.dataset, device=self.device)
-        logits = extractor.logits(extractor.of_pixels(samples))
-        return stacked_mnist_score(logits.softmax(dim=2))._asdict()
+        return extractor.class_scores(extractor.of_pixels(samples))["stacked_mnist"]
 
 
 class StackedMnist(ImageStudy[StackedParameters]):
