@@ -104,5 +104,8 @@ experiment.finish(means(runs), encoders.judge(p, runs))
 image_figures.show_largest_record(experiment)
 
 # %% [markdown]
+# Only two of the four spaces are recorded, so no claim is judged. The data are JPEG copies of
+# CIFAR-10's training images, and slightly lossy.
+#
 # `ctlib reproduce encoders --preset paper` runs all thirteen models on CIFAR-10. It needs a card, and
 # we have run only its first steps, on a CPU.

@@ -109,6 +109,16 @@ experiment.finish(means(runs), natural_images.judge(p, runs))
 image_figures.show_largest_record(experiment)
 
 # %% [markdown]
+# **At this scale CT does not draw photographs, and DCGAN does much better.** Our encoder learned to
+# spread images by their coarse layout, and never noticed the tint or the grid. The paper has four
+# times the width and the batch, and trains over a hundred times as long, so this says little about
+# its result. CT on a discriminator's features does better: see [Which encoder?](encoders.py).
+#
+# Figs 5, 15 and 16 get no verdict. We had set a threshold for them, on the pixels' spread and the
+# k-NN precision, and withdrew it because these blobs passed. The ablation has not been recorded.
+# Our copy of CIFAR-10 is a JPEG of each training image, so it is slightly lossy.
+
+# %% [markdown]
 # ## At the paper's scale
 #
 # ```bash

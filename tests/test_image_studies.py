@@ -65,7 +65,7 @@ def test_every_claim_can_get_either_verdict(true, verdict):
 
     def distance(spec):
         good = ("ct" in spec.objective) + (spec.objective == "adversarial_ct") + (spec.rho == 0.5)
-        return {"frechet_distance": -good if true else good, "spread": true, "knn_precision": 1}
+        return {"frechet_distance": -good if true else good}
 
     def curve(spec):
         rho = spec.rho if true else 1 - spec.rho

@@ -3,17 +3,14 @@
 from collections.abc import Iterator
 from typing import Any, ClassVar
 
-import numpy as np
-
-from ctlib.suite.claims import Claim, span
+from ctlib.suite.claims import Claim
 from ctlib.suite.image_methods import IMAGE_METHODS
-from ctlib.suite.image_study import ImageStudy, NaturalParameters, by_label, lowest, verdict
+from ctlib.suite.image_study import ImageStudy, NaturalParameters, lowest
 from ctlib.suite.parameters import Preset
 from ctlib.suite.runs import Run
 
 WITH_CT = {"dcgan": "ct", "swg": "swg_ct", "mmd": "mmd_ct", "sngan": "sngan_ct"}
 ABLATION = {f"CT, rho = {rho:g}": rho for rho in (1.0, 0.75, 0.25, 0.0)}
-MIN_SPREAD, MIN_PRECISION = 0.7, 0.25
 
 
 class NaturalImagesParameters(NaturalParameters):
@@ -39,19 +36,7 @@ class NaturalImages(ImageStudy[NaturalImagesParameters]):
 
 
 def judge(p: NaturalImagesParameters, runs: list[Run]) -> list[Claim]:
-    varied = Claim(
-        id="ct-draws-images",
-        statement="CT draws varied images that resemble the data",
-        source="Fig. 5, Fig. 15, Fig. 16",
-        reconstructed=True,
-        threshold=f"pixels vary {MIN_SPREAD:.0%} as much as the data's, and k-NN precision is "
-        f"{MIN_PRECISION} or more",
-    )
-    spread, precision = (by_label(runs, key).get("CT") for key in ("spread", "knn_precision"))
-    if spread is not None and precision is not None:
-        passes = np.logical_and(spread >= MIN_SPREAD, precision >= MIN_PRECISION)
-        varied = verdict(varied, p, passes, f"{span(spread, '.0%')} and {span(precision, '.2f')}")
-    claims = [varied]
+    claims = []
     for name, changed in WITH_CT.items():
         own, with_ct = IMAGE_METHODS[name].label, IMAGE_METHODS[changed].label
         claim = Claim(
