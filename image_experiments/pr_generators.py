@@ -131,7 +131,7 @@ if runs:
 # ```
 #
 # Each is [a source of images](../book/images.md). This is the poster's last experiment, which shows
-# three generators of different FID. [`ctlib evaluate`](../book/evaluating.py) draws the same curves
+# three generators of different FID. [`ctlib evaluate`](../book/evaluating.md) draws the same curves
 # without a notebook.
 
 # %% tags=["hide-input"]
