@@ -137,7 +137,10 @@ def draw(kept: float, invented: float, ratio: float) -> Figure:
     right.plot(
         [0, height / ratio], [0, height], "o:", color=plots.BOTH, markevery=[1], clip_on=False
     )
-    frame(right, f"$F_8$ = {curve.f8:.2f}, " + "$F_{1/8}$" + f" = {curve.f1_8:.2f}")
+    frame(right)
+    right.set_title(
+        f"$F_8$ = {curve.f8:.2f}, " + "$F_{1/8}$" + f" = {curve.f1_8:.2f}", fontsize="medium"
+    )
     plots.legend_above(figure, left)
     return figure
 

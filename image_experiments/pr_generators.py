@@ -63,7 +63,8 @@ p = experiment.parameters
 #
 # The toy is [eight Gaussians](../toy_experiments/stability.py), measured on the points themselves.
 # The digits use the networks of [Handwritten digits](mnist.py). At `quick` those train for only
-# seconds and are measured on 4 x 4 pixels, so take conclusions from the [recorded run](#the-recorded-run).
+# seconds. Even on 4 x 4 pixels the classifier can then tell every sample from the data, which leaves
+# their curves at the origin. So take conclusions from the [recorded run](#the-recorded-run).
 
 # %%
 runs = experiment.train() if experiment.plan else []
