@@ -112,7 +112,8 @@ image_figures.show_largest_record(experiment)
 # **At this scale CT does not draw photographs, and DCGAN does much better.** Our encoder learned to
 # spread images by their coarse layout, and never noticed the tint or the grid. The paper has four
 # times the width and the batch, and trains over a hundred times as long, so this says little about
-# its result. CT on a discriminator's features does better: see [Which encoder?](encoders.py).
+# its result. CT on a discriminator's features closes over half of the gap: see
+# [Which encoder?](encoders.py).
 #
 # Figs 5, 15 and 16 get no verdict. We had set a threshold for them, on the pixels' spread and the
 # k-NN precision, and withdrew it because these blobs passed. The ablation has not been recorded.
