@@ -108,4 +108,4 @@ image_figures.show_largest_record(experiment)
 # CIFAR-10's training images, and slightly lossy.
 #
 # `ctlib reproduce encoders --preset paper` runs all thirteen models on CIFAR-10. It needs a card, and
-# we have run only its first steps, on a CPU.
+# we have run only its first steps, with narrow networks on a CPU.

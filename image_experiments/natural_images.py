@@ -109,8 +109,8 @@ experiment.finish(means(runs), natural_images.judge(p, runs))
 image_figures.show_largest_record(experiment)
 
 # %% [markdown]
-# **At this scale CT does not draw photographs, and DCGAN does much better.** Our encoder learned to
-# spread images by their coarse layout, and never noticed the tint or the grid. The paper has four
+# **At this scale CT does not draw photographs, and DCGAN does much better.** Our guess is that the
+# encoder spreads images by their coarse layout, and misses the tint and the grid. The paper has four
 # times the width and the batch, and trains over a hundred times as long, so this says little about
 # its result. CT on a discriminator's features closes over half of the gap: see
 # [Which encoder?](encoders.py).
@@ -129,4 +129,5 @@ image_figures.show_largest_record(experiment)
 #
 # A data set with `celeba`, `lsun` or `lmdb` in its name is read at 64 pixels, with the networks of
 # Tables 8 and 10. The paper names no crop for CelebA; set `crop` to choose one, and `results.json`
-# records it. `gpu` and `paper` need a card, and we have run only their first steps, on a CPU.
+# records it. `gpu` and `paper` need a card, and we have run only their first steps, with narrow
+# networks on a CPU.

@@ -146,4 +146,4 @@ experiment.show_record(record, {"samples": FIGURES["samples"], "channels": CHANN
 # steps: PresGAN's cost several times as much.
 #
 # `ctlib reproduce stacked_mnist --preset paper` runs five seeds of each method with its published
-# settings. It needs a card, and we have run only its first steps, on a CPU.
+# settings. It needs a card, and we have run only its first steps, with narrow networks on a CPU.
