@@ -130,9 +130,8 @@ class Evaluation:
         saved = next(iter(self._saved.values()), {})
         given = {key: value for key, value in saved.items() if key != "weights"} | stated
         sides, colours = zip(*map(natural_shape, sources), strict=True)
-        side = min(
-            *sides, given.get("crop") or sides[0]
-        )  # or sharpness alone would tell them apart
+        # The smallest, or sharpness alone would tell the sets apart.
+        side = min(*sides, given.get("crop") or sides[0])
         name = given.get("features") or self._usual_features(side, max(colours))
         channels = given.get("channels", max(colours) if name in ("pixels", "digits") else 3)
         resolution = checked_resolution(name, given.get("resolution"))

@@ -2,6 +2,8 @@
 
 from typing import Any, NamedTuple
 
+PAPER_STEPS = 5 * (500 * 50_000 // 256)  # five on each batch of 500 CIFAR-10 epochs
+
 
 class ImageMethod(NamedTuple):
     label: str

@@ -11,14 +11,13 @@ from pydantic import Field, field_validator, model_validator
 from ctlib.files import plain_name
 from ctlib.models.backbones import MAX_WIDTH, check_image_backbone
 from ctlib.suite.claims import Claim, span
-from ctlib.suite.image_methods import ALIASES, IMAGE_METHODS, image_recipe
+from ctlib.suite.image_methods import ALIASES, IMAGE_METHODS, PAPER_STEPS, image_recipe
 from ctlib.suite.measuring import DataParameters, MeasuringParameters
 from ctlib.suite.parameters import Beta, LogVariance, MethodParameters, Preset, Rate, Steps
 from ctlib.suite.runs import Measure, Run
 from ctlib.suite.study import Study
 from ctlib.training.spec import RunSpec
 
-PAPER_STEPS = 5 * (500 * 50_000 // 256)  # five on each batch of 500 CIFAR-10 epochs
 _EMBEDDED = {"dataset": "photos", "extractor": "pixels", "resolution": 8, "batch_size": 32}
 _REAL = {"dataset": "cifar10", "extractor": "dinov2", "batch_size": None}
 NATURAL_PRESETS: dict[Preset, dict[str, Any]] = {
@@ -99,7 +98,6 @@ Q = TypeVar("Q", bound=ImageParameters)
 
 class ImageStudy(Study[Q]):
     kept_samples = 32
-    narrowing = ("methods",)
 
     def arms(self, parameters: Q) -> Iterator[tuple[str, dict[str, Any]]]:
         """Each method to train, and what the study sets for it."""

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from ctlib.data.dataset import Dataset
 from ctlib.metrics.digits import NEIGHBOURS, digit_metrics, nearest_images
+from ctlib.suite.image_methods import PAPER_STEPS
 from ctlib.suite.parameters import NetworkParameters, Preset
 from ctlib.suite.study import Study, snapshot_steps
 
@@ -26,7 +27,7 @@ QUICK: dict[str, Any] = {
 PAPER: dict[str, Any] = {
     "dataset": "mnist",
     "backbone": "dcgan",
-    "steps": 5 * (500 * 50_000 // 256),  # five on each batch of 500 CIFAR-10 epochs
+    "steps": PAPER_STEPS,
     "steps_per_batch": 5,
     "epoch_decay": 0.99,
     "batch_size": 256,

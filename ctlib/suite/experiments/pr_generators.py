@@ -13,7 +13,8 @@ from ctlib.metrics.curves import PRCurve, mean_curve
 from ctlib.metrics.scores import Side, compare
 from ctlib.suite.claims import Claim, span
 from ctlib.suite.comparison import select
-from ctlib.suite.experiments.mnist import Mnist, MnistParameters
+from ctlib.suite.experiments.mnist import QUICK, Mnist, MnistParameters
+from ctlib.suite.image_methods import PAPER_STEPS
 from ctlib.suite.measuring import MeasuringParameters, flat_scores, stored_curve
 from ctlib.suite.methods import recipe
 from ctlib.suite.parameters import Preset, Steps
@@ -29,7 +30,7 @@ STEPS: dict[Preset, tuple[int, int]] = {  # on the toy and on digits
     "quick": (1200, 200),
     "cpu": (3000, 1400),
     "gpu": (4000, 100_000),
-    "paper": (100_000, 488_280),
+    "paper": (100_000, PAPER_STEPS),
 }
 PRESET_VALUES: dict[Preset, dict[str, Any]] = {
     "smoke": {"dataset": "mnist5k", "extractor": "pixels", "resolution": 8, "samples": 50},
@@ -87,9 +88,8 @@ class PrGenerators(Study[GeneratorsParameters]):
         given = p.model_dump(include={"preset", "dataset"}) | {"steps": digit_steps}
         if p.preset not in ("gpu", "paper"):
             given |= {"preset": "quick", "decay_steps": digit_steps}
-            given["navigator_rate"] = 3e-4 * min(
-                1400 / digit_steps, 1
-            )  # so that it ends no sharper
+            # A longer run's navigator learns more slowly, so that it ends no sharper.
+            given["navigator_rate"] = QUICK["navigator_rate"] * min(QUICK["steps"] / digit_steps, 1)
         (digits,) = Mnist().plan(MnistParameters.resolve(given))
         own = p.model_dump(include={"batch_size"}, exclude_none=True) | {"snapshot_steps": ()}
         return [
