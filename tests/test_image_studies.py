@@ -119,3 +119,10 @@ def test_the_modes_claims_can_get_either_verdict(tmp_path, ideal, verdict):
         ("CIFAR modes", verdict),
         ("ImageNet modes", "not run"),
     }
+
+
+def test_a_run_at_rho_0_is_not_judged_and_says_so():
+    p, specs = plan("natural_images", preset="cpu", rho=0)
+    runs = [SimpleNamespace(spec=spec, metrics={"frechet_distance": 1}) for spec in specs]
+    claim = natural_images.judge(p, runs)[0]
+    assert claim.verdict == "not run" and claim.evidence.endswith("rho 0")

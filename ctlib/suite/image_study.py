@@ -129,8 +129,8 @@ def lowest(claim: Claim, p: ImageParameters, runs: list[Run], winner: str, *riva
 
 def verdict(claim: Claim, p: ImageParameters, passes: Any, evidence: str) -> Claim:
     """Embedded data only stand in, and a run cut short of its preset can only confirm."""
-    if p.preset in ("smoke", "quick") or p.rho not in (None, 0.5):
-        return claim.judge([], f"{evidence}; at preset {p.preset}, rho {p.rho or 0.5:g}")
+    if p.preset in ("smoke", "quick") or p.rho != 0.5:
+        return claim.judge([], f"{evidence}; at preset {p.preset}, rho {p.rho:g}")
     usual = p.preset_values(p.preset, p.dataset)["steps"] or PAPER_STEPS
     short = (p.steps or usual) < usual and not all(passes)
     return claim.judge([bool(passed) for passed in passes], evidence, short)
