@@ -10,6 +10,7 @@ dependencies:
   - joblib>=1.3
   - matplotlib-base>=3.9
   - numpy>=1.26
+  - pandas>=2.2
   - papermill>=2.6
   - pillow>=11.3
   - platformdirs>=4
@@ -17,6 +18,7 @@ dependencies:
   - pydantic>=2.8
   - scikit-learn>=1.4
   - scipy>=1.11
+  - seaborn-base>=0.13
   - submitit>=1.5.2
   - tqdm>=4.66
   - typer>=0.12

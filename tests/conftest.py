@@ -8,9 +8,8 @@ import pytest
 import torch
 from filelock import FileLock
 from hypothesis import settings
+from places import ROOT
 from playwright.sync_api import sync_playwright
-
-ROOT = Path(__file__).parents[1]
 
 # Two workers share the cores, and the kernels that they start inherit this.
 os.environ["OMP_NUM_THREADS"] = "1"

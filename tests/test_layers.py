@@ -4,11 +4,10 @@ import ast
 import sys
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
-from pathlib import Path
 
 import pytest
+from places import ROOT
 
-ROOT = Path(__file__).parents[1]
 LAYERS = [
     {"cli", "commands"},
     {"suite"},

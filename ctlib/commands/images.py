@@ -19,8 +19,8 @@ from ctlib.commands.common import (
 )
 from ctlib.errors import UserError, memory_advice
 from ctlib.files import digest
+from ctlib.metrics.evaluation import Evaluation, Options
 from ctlib.suite import train as training
-from ctlib.suite.evaluate import Evaluation, Options
 from ctlib.suite.image_methods import IMAGE_METHODS
 from ctlib.suite.parameters import PRESETS
 from ctlib.training.folder import RunFolder
@@ -121,7 +121,7 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line for each FAKE.")] = False,
 ) -> None:
     """Score generated samples against real ones, and plot their precision-recall curves."""
-    from ctlib.suite import score_report  # it loads matplotlib
+    from ctlib.display import scores as score_report  # it loads matplotlib
 
     with one_line_errors(), memory_advice("give fewer samples, or lower --size"):
         options = Options(

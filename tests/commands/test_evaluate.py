@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from places import FIXTURES
 from torch.utils.data import Subset
 from typer.testing import CliRunner
 
@@ -21,8 +22,6 @@ from ctlib.data.digits import load_digits
 from ctlib.data.prepared import stacked
 from ctlib.metrics import digit_classifier, frechet_distance, image_features, networks
 from ctlib.metrics.known_pairs import KnownPair
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.fixture(autouse=True)

@@ -2,13 +2,12 @@
 
 import importlib.util
 import os
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 import yaml
+from places import ROOT
 
-ROOT = Path(__file__).parents[1]
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
 SLIDERS = {

@@ -14,6 +14,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from places import FIXTURES
 from typer.testing import CliRunner
 
 from ctlib.cli import app
@@ -173,7 +174,7 @@ def test_a_signalled_run_resumes_bit_for_bit_and_keeps_others_out(name):
 
 
 def test_a_format_1_folder_samples_and_resumes():
-    shutil.copytree(Path(__file__).parent / "fixtures/run-1", "a")
+    shutil.copytree(FIXTURES / "run-1", "a")
     stored = np.asarray(Image.open("a/sample.png")).astype(int)
     ctlib("sample a --out s --count 1")
     assert np.abs(np.asarray(Image.open("s/000000.png")) - stored).max() <= 1

@@ -10,11 +10,11 @@ import jupytext
 import numpy as np
 import papermill
 import pytest
+from places import ROOT
 
 from ctlib.data import load_images
 from ctlib.suite.catalogue import STUDIES
 
-ROOT = Path(__file__).parents[1]
 each_notebook = pytest.mark.parametrize(
     "path", sorted(ROOT.glob("*_experiments/*.py")), ids=lambda path: path.stem
 )

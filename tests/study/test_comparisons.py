@@ -3,11 +3,11 @@
 import json
 import math
 import shutil
-from pathlib import Path
 
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
+from places import ROOT
 
 from ctlib.data.points import load_toy
 from ctlib.display import sliders
@@ -26,8 +26,6 @@ from ctlib.suite.experiments import (
 from ctlib.suite.notebook import Experiment
 from ctlib.suite.recorded import recorded
 from ctlib.suite.runs import Run, RunSummary
-
-ROOT = Path(__file__).parents[1]
 
 
 def plan(name, **given):

@@ -6,7 +6,6 @@ import re
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import jupytext
 import nbformat
@@ -14,13 +13,13 @@ import numpy as np
 import pytest
 import yaml
 from bs4 import BeautifulSoup
+from places import ROOT
 
 from ctlib.data.toy import MIXTURES, Mixture
 from ctlib.objectives import OBJECTIVES
 from ctlib.suite import methods
 from ctlib.suite.runs import execute
 
-ROOT = Path(__file__).parents[1]
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
 MAX_BYTES = 3_000_000

@@ -1,13 +1,12 @@
 """The README's code runs as it is printed, and its links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import torch
+from places import ROOT
 
 from ctlib.data import toy_mixture
 
-ROOT = Path(__file__).parents[1]
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 
 

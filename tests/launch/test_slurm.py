@@ -12,11 +12,11 @@ from pathlib import Path
 import psutil
 import pytest
 import slurm_cluster
+from places import ROOT
 from processes import alive, wait_for
 
 from ctlib.training.checkpoint import load_checkpoint
 
-ROOT = Path(__file__).parents[1]
 NOTEBOOK = "natural_images"
 STEPS = 150
 SETTINGS = f"-p preset smoke -p methods ct -p steps {STEPS} -p batch_size 8 -p gpus 2".split()

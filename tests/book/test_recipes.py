@@ -1,10 +1,10 @@
 """The recipes of the page "CT in your own loop" learn, as they are printed."""
 
 import runpy
-from pathlib import Path
 
 import pytest
 import torch
+from places import ROOT
 from sklearn.datasets import load_digits
 
 
@@ -13,7 +13,7 @@ def recipes():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CTLIB_BOOK_PRESET", "smoke")
         patch.setenv("MPLBACKEND", "agg")
-        return runpy.run_path(str(Path(__file__).parents[1] / "book/own_loop.py"))
+        return runpy.run_path(str(ROOT / "book/own_loop.py"))
 
 
 @pytest.fixture(scope="module")

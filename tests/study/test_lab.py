@@ -5,10 +5,10 @@ import os
 import subprocess
 import sys
 import time
-from pathlib import Path
 
 import nbformat
 import pytest
+from places import ROOT
 from playwright.sync_api import expect
 
 TOKEN = "only-for-this-test"
@@ -17,7 +17,7 @@ TOKEN = "only-for-this-test"
 @pytest.fixture
 def lab(tmp_path):
     """The address of fit_2d, shortened, in a JupyterLab of its own."""
-    notebook = nbformat.read(Path(__file__).parents[1] / "toy_experiments/fit_2d.ipynb", 4)
+    notebook = nbformat.read(ROOT / "toy_experiments/fit_2d.ipynb", 4)
     del notebook.metadata["jupytext"]
     for cell in notebook.cells:
         if "parameters" in cell.metadata.get("tags", []):

@@ -10,6 +10,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from places import FIXTURES
 from tqdm import tqdm
 
 from ctlib.errors import UserError
@@ -138,7 +139,7 @@ def test_a_checkpoint_never_runs_code(tmp_path):
 
 
 def test_a_format_1_checkpoint_resumes(tmp_path):
-    shutil.copy(Path(__file__).parent / "fixtures/checkpoint-1.pt", tmp_path / "c")
+    shutil.copy(FIXTURES / "checkpoint-1.pt", tmp_path / "c")
     spec = RunSpec(dataset="normal", backbone="scale", navigator="gaussian", theta=1.0, **SHORT)
     assert trainer(spec, tmp_path / "c").step == 8
     resumed, fresh = trained(spec, tmp_path / "c"), trained(spec, tmp_path / "fresh")

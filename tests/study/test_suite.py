@@ -4,10 +4,10 @@ import json
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import numpy as np
 import pytest
+from places import FIXTURES
 from typer.testing import CliRunner
 
 from ctlib.cli import app
@@ -20,7 +20,7 @@ from ctlib.suite.parameters import PRESETS
 from ctlib.suite.results import ResultsFolder
 from ctlib.training.loop import Trainer
 
-FIXTURE = Path(__file__).parent / "fixtures/results-1"
+FIXTURE = FIXTURES / "results-1"
 
 
 def fit(**given):

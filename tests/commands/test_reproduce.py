@@ -9,12 +9,12 @@ import time
 from pathlib import Path
 
 import pytest
+from places import ROOT
 from typer.testing import CliRunner
 
 from ctlib.cli import app
 from ctlib.suite import launch
 
-ROOT = Path(__file__).parents[1]
 CTLIB = [sys.executable, "-m", "ctlib", "reproduce"]
 
 

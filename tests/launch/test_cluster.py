@@ -6,14 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from places import FIXTURES
 from typer.testing import CliRunner
 
 from ctlib.cli import app
 from ctlib.data import load_images
 from ctlib.errors import UserError
 from ctlib.suite import launch, preflight, slurm
-
-FIXTURES = Path(__file__).parent / "fixtures"
 
 
 @pytest.fixture(autouse=True)
