@@ -38,12 +38,12 @@ def prepare(images: Images) -> Dataset:
     return Dataset(images.name, items, centre=127.5, scale=127.5, labels=images.labels)
 
 
-def stacked(digits: Dataset) -> Dataset:
+def stacked(digits: Dataset, count: int = STACKS) -> Dataset:
     """Three random digits as the channels of each image, labelled by the number that they spell."""
     if digits.labels is None or set(digits.labels.tolist()) != set(range(10)):
         raise UserError(f"{digits.name} lacks the labels 0 to 9: stacking needs MNIST's")
-    triples = np.random.default_rng(0).integers(len(digits.items), size=(STACKS, 3))
+    triples = np.random.default_rng(0).integers(len(digits.items), size=(count, 3))
     grey = digits.items[:, 0]
-    items: Any = _Lazy((STACKS, 3, *grey.shape[1:]), lambda indices: grey[triples[indices]])
+    items: Any = _Lazy((count, 3, *grey.shape[1:]), lambda indices: grey[triples[indices]])
     labels = digits.labels[triples] @ np.array([100, 10, 1])
     return replace(digits, name=f"stacked {digits.name}", items=items, labels=labels)

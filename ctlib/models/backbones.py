@@ -11,7 +11,7 @@ from ctlib.models import dcgan, mlp, resnet, stacked, stylegan2
 from ctlib.models.layers import Normalize, start_evenly
 
 ImageBackboneName = Literal["small_dcgan", "stacked", "dcgan", "resnet", "stylegan2"]
-BackboneName = Literal["scale", "mlp", "deep_mlp", ImageBackboneName]
+BackboneName = Literal["scale", "mlp", "deep_mlp", "line", ImageBackboneName]
 IMAGE_BACKBONES = {
     "small_dcgan": (32,),
     "stacked": (32,),
@@ -34,18 +34,21 @@ class Backbone:
     theta: float = 0.0
     width: float = 1.0
     even_start: bool = False
+    xavier_start: bool = False  # for the ResNets alone
 
     @property
     def dim(self) -> int:
         return math.prod(self.shape)
 
     def generator(self) -> mlp.Generator:
-        return self._started(self._generator())
+        return self._started(self._generator(), shortcut_gain=1.0)
 
     def encoder(self) -> nn.Sequential:
-        return self._started(self._encoder())
+        return self._started(self._encoder(), shortcut_gain=math.sqrt(2))
 
-    def _started(self, network: Network) -> Network:
+    def _started(self, network: Network, shortcut_gain: float) -> Network:
+        if self.xavier_start and self.name == "resnet":
+            resnet.start_xavier(network, shortcut_gain)
         if self.even_start:
             start_evenly(network)
         return network
@@ -58,6 +61,8 @@ class Backbone:
                 return mlp.mlp_generator(self.dim, slope=self.slope)
             case "deep_mlp":
                 return mlp.mlp_generator(self.dim, 2, (64, 64, 64, 32), False, self.slope)
+            case "line":
+                return mlp.Generator(50, *mlp.line_layers(50, self.dim, self.slope))
             case "small_dcgan":
                 return dcgan.small_generator(self.shape[0], self.width)
             case "stacked":

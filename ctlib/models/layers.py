@@ -29,6 +29,9 @@ class SpectralNorm(nn.Module):
         super().__init__()
         for name, length in zip(("_u", "_v"), weight.flatten(1).shape, strict=True):
             self.register_buffer(name, normalize(torch.randn(length), dim=0))
+        self.settle(weight)
+
+    def settle(self, weight: Tensor) -> None:
         for _ in range(15):
             self._iterate(weight.flatten(1))
 

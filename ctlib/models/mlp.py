@@ -1,5 +1,7 @@
 """Networks for toy data."""
 
+from itertools import pairwise
+
 import torch
 from torch import Tensor, nn
 
@@ -30,6 +32,17 @@ def mlp_encoder(
 ) -> nn.Sequential:
     """The feature encoder of Table 5(b)."""
     return dense_layers([dim, hidden, hidden // 2, features], batch_norm, slope)
+
+
+def line_layers(inputs: int, outputs: int, slope: float) -> nn.Sequential:
+    """The networks of the authors' 1-D study, whose batch norm comes after the activation."""
+    dense = [nn.Linear(*pair) for pair in pairwise([inputs, 100, 50, outputs])]
+    layers = nn.Sequential()
+    for layer in dense:
+        nn.init.xavier_normal_(layer.weight)
+        nn.init.constant_(layer.bias, 0.01)
+        layers.extend([layer, nn.LeakyReLU(slope), nn.BatchNorm1d(layer.out_features)])
+    return layers[:-2]  # type: ignore[return-value]
 
 
 class Scale(nn.Module):

@@ -1,8 +1,10 @@
 """The ResNets of Tables 9 to 12. The tables name the blocks, which are those of SNGAN."""
 
 from itertools import pairwise
+from typing import Any, cast
 
 from torch import Tensor, nn
+from torch.nn.utils.parametrize import is_parametrized
 
 from ctlib.models.layers import LATENT, scaled, spectral
 from ctlib.models.mlp import Generator
@@ -59,6 +61,19 @@ def resnet_encoder(channels: int, features: int, size: int, width: float) -> nn.
         for i, pair in enumerate(pairwise([channels, *widths]))
     ]
     return spectral(*blocks, nn.ReLU(), SumPool(), nn.Linear(widths[-1], features))
+
+
+def start_xavier(network: nn.Module, shortcut_gain: float) -> None:
+    """The first weights of the authors' ResNets."""
+    blocks = [block for block in network.modules() if isinstance(block, Residual)]
+    shortcuts = {layer for block in blocks for layer in block.shortcut}
+    for layer in network.modules():
+        if isinstance(layer, nn.Conv2d | nn.Linear):
+            spectral_norm = is_parametrized(layer) and cast(Any, layer).parametrizations.weight
+            weight = spectral_norm.original if spectral_norm else layer.weight
+            nn.init.xavier_uniform_(weight, shortcut_gain if layer in shortcuts else 1.0)
+            if spectral_norm:
+                spectral_norm[0].settle(weight)
 
 
 def _up(inputs: int, outputs: int) -> Residual:

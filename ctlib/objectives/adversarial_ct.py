@@ -5,17 +5,16 @@ from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 from torch.nn.utils import parametrize
 
 from ctlib.models.backbones import Backbone
 from ctlib.models.layers import SpectralNorm
-from ctlib.objectives.base import Batch, Loss, Phase, Recipe
+from ctlib.objectives.base import Batch, Loss, Phase, Recipe, held
 from ctlib.objectives.ct import CT
 
 
 class AdversarialCT(CT):
-    """Features have unit length: otherwise the encoder would win by scaling them up."""
+    """Without ``unit_features``, nothing stops the encoder from scaling its features up."""
 
     def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
         super().__init__(backbone, recipe, dim=backbone.features)
@@ -29,21 +28,24 @@ class AdversarialCT(CT):
         )
         return [ascent, *super().phases()]
 
+    def encode(self, samples: Tensor) -> Tensor:
+        return self.recipe.scaled(self.encoder(samples))
+
     def features(self, batch: Batch) -> tuple[Tensor, Tensor]:
         fake = self.generator(batch.noise)
         reuse = self.recipe.reuse_real and batch.repeated
         with _held_norms(self.encoder, reuse), parametrize.cached():
             if batch.start not in self._real_features or not reuse:
                 with torch.no_grad():
-                    self._real_features[batch.start] = normalize(self.encoder(batch.real))
-            return self._real_features[batch.start], normalize(self.encoder(fake))
+                    self._real_features[batch.start] = self.encode(batch.real)
+            return self._real_features[batch.start], self.encode(fake)
 
     def fixed_features(self, batch: Batch) -> tuple[Tensor, Tensor]:
         self._real_features = {}  # the encoder is about to change
         with torch.no_grad():
             fake = self.generator(batch.noise)
         with parametrize.cached():  # both batches meet the same spectrally normalised weights
-            return normalize(self.encoder(batch.real)), normalize(self.encoder(fake))
+            return self.encode(batch.real), self.encode(fake)
 
     def loss(self, *features: Tensor) -> Loss:
         """Below the floor there is no gradient, so the generator waits for the encoder.
@@ -57,15 +59,16 @@ class AdversarialCT(CT):
         return loss, costs
 
     def gain(self, real: Tensor, fake: Tensor) -> Loss:
-        return -self.recipe.ct(real, fake, self.navigator)[0], {}
+        with held(self.navigator):
+            return -self.recipe.ct(real, fake, self.navigator)[0], {}
 
 
 @contextmanager
-def _held_norms(encoder: nn.Module, held: bool) -> Iterator[None]:
+def _held_norms(encoder: nn.Module, stopped: bool) -> Iterator[None]:
     """Stop spectral norm's power iteration, which would change the features of the same data."""
     norms = [m for m in encoder.modules() if isinstance(m, SpectralNorm)]
     for norm in norms:
-        norm.train(not held)
+        norm.train(not stopped)
     try:
         yield
     finally:

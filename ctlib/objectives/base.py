@@ -1,6 +1,7 @@
 """What the training loop needs to know about an objective."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
@@ -9,9 +10,11 @@ from typing import Literal, NamedTuple
 import torch
 from pydantic import BaseModel, ConfigDict
 from torch import Tensor, nn
+from torch.nn.functional import normalize
 
 from ctlib.devices import Precision
 from ctlib.models.backbones import Backbone
+from ctlib.objectives.embedding import EmbeddingNavigator
 from ctlib.objectives.kernels import KernelName, kernel_cost
 from ctlib.transport.costs import CTCosts, joined_costs
 from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
@@ -29,7 +32,7 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     rho: float = 0.5
-    navigator: Literal["gaussian", "mlp"] = "mlp"
+    navigator: Literal["gaussian", "mlp", "embedding"] = "mlp"
     navigator_width: int = 100
     navigator_batch_norm: bool = False
     log_variance: float = 0.0
@@ -42,6 +45,10 @@ class Recipe(BaseModel):
     encoder_interval: int = 1
     loss_floor: float = 0.0  # below this CT, only its encoder learns
     critic_steps: int = 1
+    generator_interval: int = 1
+    generator_first: bool = False  # before the critic or the encoder
+    same_noise: bool = False  # in every phase of a step
+    unit_features: bool = True
     reuse_real: bool = False  # keep the data's features while batch and encoder stay the same
     penalty: float = 0.1  # the weight of an objective's second term
     kernel: KernelName = "rational_quadratic"
@@ -66,9 +73,16 @@ class Recipe(BaseModel):
     def make_navigator(self, dim: int) -> nn.Module:
         if self.navigator == "gaussian":
             return GaussianNavigator(self.log_variance)
+        if self.navigator == "embedding":
+            return EmbeddingNavigator(dim, self.slope)
         return MLPNavigator(dim, self.navigator_width, self.navigator_batch_norm, slope=self.slope)
 
+    def scaled(self, features: Tensor) -> Tensor:
+        return normalize(features) if self.unit_features else features
+
     def ct(self, real: Tensor, fake: Tensor, navigator: nn.Module) -> Loss:
+        if isinstance(navigator, EmbeddingNavigator):
+            return self.balance(navigator.costs(real, fake))
         cost = partial(kernel_cost, name=self.kernel) if self.cost == "kernel" else None
         return self.balance(
             joined_costs(real, fake, navigator, cost=cost, group=SHARED_AMONG.get())
@@ -76,6 +90,19 @@ class Recipe(BaseModel):
 
     def balance(self, costs: CTCosts[Tensor]) -> Loss:
         return self.rho * costs.forward + (1 - self.rho) * costs.backward, costs._asdict()
+
+
+@contextmanager
+def held(network: nn.Module) -> Iterator[None]:
+    """What is computed in this block passes no gradient to the network's parameters."""
+    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
+    for parameter in learning:
+        parameter.requires_grad_(False)
+    try:
+        yield
+    finally:
+        for parameter in learning:
+            parameter.requires_grad_()
 
 
 class Batch(NamedTuple):
@@ -128,7 +155,8 @@ class Objective(nn.Module):
         groups: list[tuple[nn.Module, float]] = [(self.generator, self.recipe.learning_rate)]
         if navigator := getattr(self, "navigator", None):
             groups.append((navigator, self.recipe.navigator_rate))
-        return [Phase("generator", self.recipe.adam(*groups), self.features, self.loss)]
+        optimizer, interval = self.recipe.adam(*groups), self.recipe.generator_interval
+        return [Phase("generator", optimizer, self.features, self.loss, interval)]
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
         return batch.real.flatten(1), self.generator(batch.noise).flatten(1)

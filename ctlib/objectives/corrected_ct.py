@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from ctlib.models import rows
-from ctlib.objectives.base import Batch, Loss
+from ctlib.objectives.base import Batch, Loss, held
 from ctlib.objectives.ct import CT
 from ctlib.transport.costs import CTCosts, ct_costs
 from ctlib.transport.navigators import GaussianNavigator
@@ -36,11 +36,8 @@ class CorrectedCT(CT):
             self.navigator.log_variance.data.clamp_(min=floor)
         loss, log = self.recipe.balance(self.costs(real, fake))
         for other in others:
-            learning = [p for p in self.navigator.parameters() if p.requires_grad]
-            self.navigator.requires_grad_(False)  # it would learn to raise this term
-            loss = loss - self.recipe.debias * torch.stack(self.costs(other, fake)).mean()
-            for parameter in learning:
-                parameter.requires_grad_()
+            with held(self.navigator):  # it would learn to raise this term
+                loss = loss - self.recipe.debias * torch.stack(self.costs(other, fake)).mean()
         return loss, log
 
     def costs(self, real: Tensor, fake: Tensor) -> CTCosts[Tensor]:

@@ -3,7 +3,6 @@
 from typing import cast
 
 from torch import Tensor, nn
-from torch.nn.functional import normalize
 
 from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Batch, Loss, Recipe
@@ -16,8 +15,8 @@ class GanCT(GAN):
         self.navigator = recipe.make_navigator(cast(nn.Linear, self.critic[-1]).in_features)
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
-        """What the discriminator's last layer sees, at unit length."""
-        return tuple(map(normalize, self.hidden_features(batch)))
+        """What the discriminator's last layer sees."""
+        return tuple(map(self.recipe.scaled, self.hidden_features(batch)))
 
     def loss(self, *features: Tensor) -> Loss:
         real, fake = features

@@ -77,7 +77,12 @@ class ImageParameters(MethodParameters, DataParameters, RankParameters):
             fields["half_life"] = max(
                 AVERAGED_IMAGES // (self.batch_size or fields["batch_size"]), 1
             )
-        fields |= self.model_dump(include=names, exclude_none=True) | own
+        chosen = self.model_dump(include=names, exclude_none=True) | own
+        if self.preset in ("gpu", "paper"):
+            if method in ("mmd", "mmd_ct") and chosen.get("size", 32) > 32:
+                fields["backbone"] = "resnet"  # the paper has its CNN on CIFAR-10 alone
+            fields["xavier_start"] = (fields | chosen)["backbone"] == "resnet"
+        fields |= chosen
         check_image_backbone(fields["backbone"], fields.get("size", 32))
         return RunSpec(**fields, seed=seed)
 

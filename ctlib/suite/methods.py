@@ -38,10 +38,11 @@ def _phi(start: float, rate: float = 1e-3) -> dict[str, Any]:
 
 _FAST = {"learning_rate": 1e-2}
 _FIVE_CRITIC_STEPS, _ONE_IN_FIVE = {"critic_steps": 5}, {"encoder_interval": 5}
+_AS_THEY_ARE = {"generator_first": True, "unit_features": False}
 COMPARED = {
-    "gan": Method("GAN", "gan", _game(2e-3, 1e-2)),
+    "gan": Method("GAN", "gan", _game(2e-3, 1e-2), {"generator_first": True}),
     "wgan_gp": Method(
-        "WGAN-GP", "wgan_gp", _game(5e-3, 5e-3) | _FIVE_CRITIC_STEPS, _FIVE_CRITIC_STEPS
+        "WGAN-GP", "wgan_gp", _game(5e-3, 5e-3) | _FIVE_CRITIC_STEPS, {"generator_interval": 5}
     ),
     "swd": Method("SWD", "swd", _FAST | {"directions": 64}),
     "mmd": Method("MMD", "mmd", _game(5e-3, 1e-2, penalty=0.01), {"penalty": 1.0}),
@@ -50,9 +51,9 @@ COMPARED = {
         "AdvCT",
         "adversarial_ct",
         _game(5e-3, 2e-4, beta1=0.9) | _phi(-1.5) | _ONE_IN_FIVE,
-        _ONE_IN_FIVE,
+        _AS_THEY_ARE | {"same_noise": True},
     ),
-    "gan_ct": Method("CT in GAN", "gan_ct", _game(3e-3, 5e-3) | _phi(-1.5)),
+    "gan_ct": Method("CT in GAN", "gan_ct", _game(3e-3, 5e-3) | _phi(-1.5), _AS_THEY_ARE),
     "mmd_ct": Method(
         "CT in MMD", "mmd_ct", _game(5e-3, 1e-2, penalty=0.01) | _phi(-1.5), {"penalty": 1.0}
     ),

@@ -23,7 +23,7 @@ from ctlib.objectives.base import Batch, Phase
 from ctlib.training.batches import Batches
 from ctlib.training.checkpoint import load_latest, save_checkpoint
 from ctlib.training.division import Division, backward
-from ctlib.training.randomness import Stream, seeded
+from ctlib.training.randomness import RandomState, Stream, seeded
 from ctlib.training.ranks import ALONE, Ranks
 from ctlib.training.sampling import generate, update_average
 from ctlib.training.spec import RunSpec
@@ -60,6 +60,8 @@ class Trainer:
         # Convolutions run faster with channels last. Other layers are not affected.
         self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.phases = self.objective.phases()
+        if spec.generator_first:
+            self.phases.sort(key=lambda phase: phase.name != "generator")
         self.average = copy.deepcopy(self.objective.generator) if spec.half_life else None
         self._division = Division(spec.batch_size, ranks, micro_batch)
         self._division.check(self.objective, self.phases)
@@ -160,9 +162,12 @@ class Trainer:
         real, repeated = self._batches[number], self.step % spec.steps_per_batch > 0
         if self.step == spec.freeze_step:
             self.objective.freeze(True)
+        start = RandomState(self.device) if spec.same_noise else None
         for phase in self.phases:
             if self.step % phase.interval or not phase.parameters:
                 continue
+            if start:
+                start.rewind()
             for _ in range(phase.repeats - 1):
                 self._update(phase, self._batches.another(), log)
             self._update(phase, real, log, repeated)

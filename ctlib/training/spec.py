@@ -7,7 +7,7 @@ from ctlib.data.dataset import Dataset
 from ctlib.data.digits import load_digits
 from ctlib.data.images import load_images
 from ctlib.data.points import load_points, load_toy
-from ctlib.data.prepared import prepare, stacked
+from ctlib.data.prepared import STACKS, prepare, stacked
 from ctlib.data.toy import MIXTURES, TOYS_2D
 from ctlib.models.backbones import IMAGE_BACKBONES, Backbone, BackboneName
 from ctlib.objectives.base import Recipe
@@ -31,12 +31,14 @@ class RunSpec(Recipe):
     crop: int | None = None
     value_range: tuple[float, float] | None = None
     stacked: bool = False
+    stacks: int = STACKS
     label: str = ""  # what figures call the run; it decides nothing
     objective: str = "ct"
     backbone: BackboneName = "mlp"
     features: int = 10
     width: float = 1.0
     even_start: bool = False
+    xavier_start: bool = False
     theta: float = 0.0
     seed: int = 0
     steps: int
@@ -61,7 +63,7 @@ class RunSpec(Recipe):
 
     def load_data(self) -> Dataset:
         if self.stacked:
-            return stacked(load_digits(self.dataset))
+            return stacked(load_digits(self.dataset), self.stacks)
         if self.size:
             shape = (self.size, self.channels, self.crop)
             return prepare(load_images(self.dataset, *shape, value_range=self.value_range))
@@ -72,8 +74,8 @@ class RunSpec(Recipe):
         return load_points(self.dataset, self.columns)
 
     def networks(self, shape: tuple[int, ...]) -> Backbone:
-        own = self.model_dump(include={"features", "slope", "theta", "width", "even_start"})
-        return Backbone(self.backbone, shape, **own)
+        names = {"features", "slope", "theta", "width", "even_start", "xavier_start"}
+        return Backbone(self.backbone, shape, **self.model_dump(include=names))
 
     def settings(self) -> dict[str, Any]:
         """The fields that are not at their defaults, less the label and the data's location."""

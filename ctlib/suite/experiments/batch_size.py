@@ -9,7 +9,7 @@ from pydantic import Field
 
 from ctlib.suite.claims import Claim, span
 from ctlib.suite.comparison import ComparisonParameters, Outcome, judged, values
-from ctlib.suite.experiments.line import POINTS, SETTINGS, LineStudy
+from ctlib.suite.experiments.line import POINTS, LineStudy, settings
 from ctlib.suite.methods import METHODS
 from ctlib.suite.parameters import Preset
 from ctlib.suite.runs import Run
@@ -46,7 +46,7 @@ class BatchSize(LineStudy[BatchParameters]):
         for size in parameters.sizes:
             steps = min(math.ceil(parameters.epochs * POINTS / size), parameters.steps)
             for method in parameters.chosen:
-                yield method, SETTINGS | {"batch_size": size, "steps": steps}
+                yield method, settings(parameters.preset) | {"batch_size": size, "steps": steps}
 
 
 def judge(parameters: BatchParameters, runs: list[Run]) -> list[Claim]:

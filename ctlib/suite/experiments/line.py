@@ -11,8 +11,6 @@ from ctlib.suite.comparison import C, Comparison
 from ctlib.training.spec import RunSpec
 
 POINTS = 5000
-# In every preset; those below paper also decay the rates. The pairwise MLP
-# would cost 0.8 TFLOP a step on all the points.
 SETTINGS = {
     "dataset": "mixture_1d",
     "points": POINTS,
@@ -23,6 +21,13 @@ SETTINGS = {
     "navigator_rate": 2e-3,
     "beta1": 0.5,
 }
+PUBLISHED = {"dataset": "mixture_1d", "points": POINTS, "backbone": "line", "slope": 0.01}
+PUBLISHED |= {"navigator": "embedding", "learning_rate": 1e-2, "navigator_rate": 1e-2}
+PUBLISHED |= {"beta1": 0.9, "beta2": 0.999}
+
+
+def settings(preset: str) -> dict[str, Any]:
+    return PUBLISHED if preset == "paper" else SETTINGS
 
 
 class LineStudy(Comparison[C]):

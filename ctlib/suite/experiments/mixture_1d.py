@@ -7,7 +7,7 @@ from pydantic import Field
 
 from ctlib.suite.claims import Claim, span
 from ctlib.suite.comparison import ComparisonParameters, Outcome, judged, values
-from ctlib.suite.experiments.line import POINTS, SETTINGS, LineStudy
+from ctlib.suite.experiments.line import POINTS, LineStudy, settings
 from ctlib.suite.parameters import Preset
 from ctlib.suite.runs import Run
 
@@ -59,7 +59,7 @@ class Mixture1d(LineStudy[MixtureParameters]):
 
     def arms(self, parameters: MixtureParameters) -> Iterator[tuple[str, dict[str, Any]]]:
         for rho in parameters.rhos:
-            yield "ct", SETTINGS | {"rho": rho}
+            yield "ct", settings(parameters.preset) | {"rho": rho}
 
 
 def judge(parameters: MixtureParameters, runs: list[Run]) -> list[Claim]:

@@ -60,8 +60,9 @@ class StackedMnist(ImageStudy[StackedParameters]):
             "forward": {"rho": 1.0, "label": FORWARD},
             "backward": {"rho": 0.0, "label": BACKWARD},
         }
+        data = {"stacked": True} | ({"stacks": 50_000} if parameters.preset == "paper" else {})
         for name in parameters.chosen:
-            yield "ct" if name in ends else name, {"stacked": True} | ends.get(name, {})
+            yield "ct" if name in ends else name, data | ends.get(name, {})
 
 
 def judge(p: StackedParameters, runs: list[Run]) -> list[Claim]:
