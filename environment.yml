@@ -15,6 +15,7 @@ dependencies:
   - pillow>=11.3
   - platformdirs>=4
   - pooch>=1.8
+  - psutil>=5.9
   - pydantic>=2.8
   - scikit-learn>=1.4
   - scipy>=1.11

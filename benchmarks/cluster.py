@@ -22,8 +22,10 @@ from torch.utils._pytree import tree_leaves
 from torch.utils.flop_counter import flop_registry
 from tqdm import tqdm
 
-from ctlib.suite import launch, preflight, provenance
-from ctlib.suite.experiments.high_resolution import HighResolution
+from ctlib.launch import jobs as launch
+from ctlib.launch import preflight
+from ctlib.records import provenance
+from ctlib.study import catalogue
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
 from ctlib.training.timing import stand_in
@@ -92,11 +94,10 @@ def count_all(names: list[str]) -> list[dict[str, Any]]:
 
 def step(size: int, batch_size: int, width: float = 1.0) -> dict[str, Any]:
     """The first step of CT-StyleGAN2, in which all four phases run, on images of noise."""
-    study = HighResolution()
+    study = catalogue.load("high_resolution").study
     given = {"preset": "paper", "methods": "stylegan2_ct", "size": size, "steps": 1, "width": width}
-    p = study.parameters.resolve(given | {"batch_size": batch_size})
-    (spec,) = study.plan(p)
-    micro_batch = study.micro_batch(p, spec)
+    (spec,) = study.runs(study.resolve(**given, batch_size=batch_size))
+    micro_batch = study.micro_batch(spec)
     with tempfile.TemporaryDirectory() as folder:
         trainer = Trainer(spec, stand_in(spec), Path(folder, "run.pt"), micro_batch=micro_batch)
         trainer.train()

@@ -12,9 +12,10 @@ from typing import Any
 from unittest.mock import patch
 
 from ctlib.data import idx, load_images, prepared
+from ctlib.launch import train
 from ctlib.metrics.features import Extractor
-from ctlib.suite import provenance
-from ctlib.suite.train import TrainParameters
+from ctlib.records import provenance
+from ctlib.study import image_run
 from ctlib.training.batches import Batches
 from ctlib.training.loop import Trainer
 
@@ -33,9 +34,7 @@ def accuracy(folder: str) -> dict[str, float]:
 
 def profile(images: str, streamed: bool, steps: int = STEPS, preset: str = "cpu") -> dict[str, Any]:
     """The time that the loop waits for its batches."""
-    spec = TrainParameters.resolve({"preset": preset, "dataset": images, "steps": steps}).spec(
-        "ct", 0
-    )
+    spec = image_run(train.resolve({"preset": preset, "dataset": images, "steps": steps}), "ct")
     with patch.object(
         prepared, "MAX_PREPARED_BYTES", 0 if streamed else prepared.MAX_PREPARED_BYTES
     ):

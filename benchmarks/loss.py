@@ -22,7 +22,7 @@ from torch import Tensor, nn
 
 import ctlib
 from ctlib.objectives.sinkhorn import samples_loss
-from ctlib.suite import provenance
+from ctlib.records import provenance
 
 
 class Case(NamedTuple):

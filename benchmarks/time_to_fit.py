@@ -17,12 +17,13 @@ from tqdm import tqdm
 from ctlib.files import atomic_write
 from ctlib.metrics import mode_metrics, sliced_wasserstein
 from ctlib.metrics.density import density_error
-from ctlib.suite import provenance
-from ctlib.suite.experiments.fit_2d import MIN_NEAR_SHARE
-from ctlib.suite.methods import recipe
+from ctlib.records import provenance
+from ctlib.study import catalogue
+from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
 
+MIN_NEAR_SHARE = catalogue.load("fit_2d").cells["MIN_NEAR_SHARE"]
 DATASET = "8gaussians"
 
 

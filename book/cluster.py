@@ -84,8 +84,8 @@
 import json
 
 from ctlib.display import page
-from ctlib.suite.image_methods import IMAGE_METHODS
-from ctlib.suite.recorded import results_root
+from ctlib.records.recorded import results_root
+from ctlib.study.methods import IMAGE_METHODS
 
 report = json.loads((results_root().parent / "benchmarks/cluster.json").read_text())
 runs = report["count"]["runs"]

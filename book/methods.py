@@ -15,7 +15,7 @@
 # ## On toy data
 #
 # Within an experiment, methods share the generator's architecture, the data and the number of
-# generator steps.
+# steps. Their settings are in `ctlib/study/methods.toml`.
 #
 # | Name in `methods` | The generator descends | Also trained |
 # |---|---|---|
@@ -25,12 +25,11 @@
 # | `wasserstein_1d` | The squared gap between sorted points | |
 # | `mmd` | The unbiased squared MMD on a critic's 16 outputs, with three rational quadratic kernels and the dot product | That critic, with penalties on the witness function's slope and on its outputs |
 # | `ct` | CT on the points | A navigator |
-# | `adversarial_ct` | CT on an encoder's 10 outputs | A navigator, and the encoder, which ascends one step in five |
+# | `adversarial_ct` | CT on an encoder's 10 outputs | A navigator, and the encoder, which ascends CT |
 # | `gan_ct` | CT on a discriminator's last hidden layer | A navigator, and the discriminator of `gan` |
 # | `mmd_ct` | CT on a critic's outputs | A navigator, and the critic of `mmd` |
 # | `sliced_ct` | The mean of 1-D CT over fresh random directions | One navigator |
 #
-# CT scales an encoder's or a discriminator's features to unit length.
 # Critics and encoders are the MLP of the paper's Table 5,
 # without batch norm. The [time to a good fit](performance.py) also has geomloss's Sinkhorn
 # divergence.
@@ -38,19 +37,31 @@
 # ### Settings
 #
 # At `paper`, every method gets Table 5's generator and the published rates, and CT gets the MLP
-# navigator. The appendix gives no encoder schedule for toy data, so we take the one that the
-# authors' code uses for images. The 16 slices of `sliced_ct` and the MMD's settings for toy data
-# are also our choices.
+# navigator. A step is one batch, used as the authors' code uses it:
+#
+# | Method | On each batch |
+# |---|---|
+# | `ct` | The generator and the navigator step together. |
+# | `adversarial_ct` | So they do here. Then the encoder steps, on the same data and noise. Its features are not scaled. |
+# | `gan` | The generator steps and then the discriminator, each with fresh noise. |
+# | `wgan_gp` | The critic steps, and on every fifth batch the generator. |
+# | `swd` | The generator steps, on 1,000 fresh directions. |
+#
+# The 16 slices of `sliced_ct` and the MMD's settings for toy data are our choices. On the 1-D mixture,
+# `paper` has the networks of the authors' notebook, with Adam at 0.01 and a navigator that embeds
+# each point.
 #
 # The other presets use a deeper generator with a 2-D latent space, the Gaussian navigator, and
-# rates that fall along a cosine. We tried six settings for each method (nine for `mmd_ct`), on eight Gaussians with
+# rates that fall along a cosine. Every step there moves the generator. CT scales an encoder's or a
+# discriminator's features to unit length, and its encoder ascends on one step in five. We tried six settings for each method (nine for `mmd_ct`), on eight Gaussians with
 # seed 100, and kept the one with the lowest density error after 1,200 steps. On the other data sets
 # only the start and rate of $\phi$ change, for CT on points or slices. In longer runs $\phi$ learns
 # more slowly in proportion. Reported runs use seeds from 0 up.
 
 # %% tags=["remove-input"]
 from ctlib.display import page
-from ctlib.suite.methods import COMPARED, recipe
+from ctlib.study.methods import TOY_METHODS
+from ctlib.study.toys import recipe
 
 names = [
     "learning_rate",
@@ -62,7 +73,7 @@ names = [
     "navigator_rate",
 ]
 rows = []
-for name in COMPARED:
+for name in TOY_METHODS:
     fields = recipe(name, "8gaussians", steps=1200, published=False)
     rows.append({"method": name} | {key: fields.get(key) for key in names})
 page.table(rows, "The short recipes on eight Gaussians. The encoder rate is also a critic's.")
@@ -96,7 +107,8 @@ page.table(rows, "The short recipes on eight Gaussians. The encoder rate is also
 #
 # `paper` gives each method its own published rates, batch and length. Where our sources name no
 # length, it gets CT's; VEEGAN and PresGAN get DCGAN's rates; and CT in another method's space keeps
-# that method's settings. `gpu` has the same rates, one length for all, and an averaged generator.
+# that method's settings. The ResNets start from Xavier's uniform weights, and MMD-GAN has them above
+# 32 pixels. `gpu` has the same rates, one length for all, and an averaged generator.
 #
 # The smaller presets have narrow networks, an averaged generator, and a Gaussian navigator that does
 # not learn. Their encoders start with orthogonal weights, and their deconvolutions as smooth
@@ -104,16 +116,16 @@ page.table(rows, "The short recipes on eight Gaussians. The encoder rate is also
 # photographs, CT has a [loss floor](training_images.md#symptoms-and-remedies), which is our addition.
 
 # %% tags=["remove-input"]
-from ctlib.suite.experiments.stacked_mnist import StackedParameters
-from ctlib.suite.image_methods import IMAGE_METHODS, image_recipe
+from ctlib.study.images import image_recipe
+from ctlib.study.methods import IMAGE_METHODS
 
 names = ["learning_rate", "encoder_rate", "beta1", "beta2", "features", "log_variance"]
-on_digits = [name for name in StackedParameters.offered if name in IMAGE_METHODS]
+on_digits = [name for name, method in IMAGE_METHODS.items() if method.digits]
 for title, digits, methods, more in (
     ("Stacked-MNIST", True, on_digits, ["encoder_interval"]),
     ("photographs", False, ["ct", "dcgan", "stylegan2", "stylegan2_ct"], ["loss_floor", "r1"]),
 ):
-    recipes = {name: image_recipe(name, "cpu", 1, digits) for name in methods}
+    recipes = {name: image_recipe(IMAGE_METHODS[name], "cpu", 1, digits) for name in methods}
     rows = [{"method": n} | {k: own.get(k) for k in names + more} for n, own in recipes.items()]
     page.table(rows, f"The short recipes on {title}.")
 

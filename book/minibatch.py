@@ -40,6 +40,7 @@
 # %% tags=["hide-input"]
 import numpy as np
 import torch
+from ctlib.suite.experiments.normal_normal import BATCH_SIZES, minibatch_costs
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 from torch import Tensor, nn
@@ -47,7 +48,6 @@ from torch import Tensor, nn
 import ctlib
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
-from ctlib.suite.experiments.normal_normal import BATCH_SIZES, minibatch_costs
 
 _ = torch.set_grad_enabled(False)
 

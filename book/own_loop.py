@@ -29,7 +29,7 @@ from sklearn.datasets import load_digits as digit_table
 from ctlib.data.digits import load_digits
 from ctlib.display import page, plots
 from ctlib.metrics.digits import NEIGHBOURS, digit_metrics, nearest_images
-from ctlib.suite import provenance
+from ctlib.records import provenance
 
 steps = 10 if page.is_smoke_build() else 1000
 origin = f"({steps:,} steps, seed 0, {provenance.hardware('cpu')}.)"

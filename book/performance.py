@@ -20,8 +20,8 @@ import json
 import statistics
 
 from ctlib.display import page
-from ctlib.suite.claims import span
-from ctlib.suite.recorded import results_root
+from ctlib.records.recorded import results_root
+from ctlib.study import span
 
 report = json.loads((results_root().parent / "benchmarks/loss.json").read_text())
 

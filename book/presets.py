@@ -24,13 +24,19 @@
 #
 # ## Where the sources disagree
 #
-# | Matter | The appendix | The authors' code | `paper` uses | Parameter |
+# `paper` follows the appendix, and the authors' code where the appendix is silent, except as shown.
+#
+# | Matter | The appendix | The authors' code | `paper` uses | Setting |
 # |---|---|---|---|---|
 # | Batch norm in the navigator | yes | no | no, since it makes each pair's distance depend on the batch | `navigator_batch_norm` |
 # | Adam's betas on toy data | 0.5, 0.99 | 0.9, 0.999 | the appendix | `beta1`, `beta2` |
 # | Slope of the leaky ReLUs | 0.1 | 0.01 | the appendix | `slope` |
-# | Output of the 32-pixel encoder | not normalised | unit length | unit length, since ascent is otherwise unbounded | none |
+# | Width of the toy encoder's output | 10 | 20 | the appendix | `features` |
+# | Output of the 32-pixel encoder | not normalised | unit length | unit length, since ascent is otherwise unbounded | `unit_features` |
 # | Width of the 32-pixel ResNet generator | 256 | 128 | the appendix | `width`, which scales both networks |
+# | First layer of the 32-pixel DCGAN generator | linear | batch norm and a ReLU follow | the appendix | none |
+# | Shortcut in the 32-pixel ResNet generator | not given | enlarging alone | enlarging and a convolution, as in SNGAN | none |
+# | Pooling in the 32-pixel ResNet encoder | sum | mean | the appendix | none |
 # | Size of MNIST | 50,000 | | the training file's 60,000 | `dataset` |
 # | Length of image training | not given | 5,000 epochs, though the rate is under 1% after 460 | as many batches as 500 CIFAR-10 epochs | `steps` |
 #
@@ -46,19 +52,34 @@
 
 # %% tags=["remove-input"]
 from ctlib.display import page
-from ctlib.suite.catalogue import STUDIES
-from ctlib.suite.parameters import PRESETS
+from ctlib.records.results import PRESETS
+from ctlib.study import catalogue
+from ctlib.training.spec import RunSpec
 
-for study in STUDIES.values():
-    values = {
-        preset: study.parameters.resolve({"preset": preset}).model_dump(
-            exclude={"preset", "device", "output_dir", "columns", "methods", "jobs"}
-        )
-        for preset in PRESETS
-    }
+for notebook in catalogue.book_notebooks():
+    study = catalogue.load(notebook).study
+    values = {preset: study.form.public(study.resolve(preset=preset)) for preset in PRESETS}
     rows = [
         {"parameter": name, **{preset: values[preset][name] for preset in PRESETS}}
-        for name in values["quick"]
-        if any(own[name] is not None for own in values.values())
+        for name in study.first_cell
+        if name != "preset" and len({str(own.get(name)) for own in values.values()}) > 1
     ]
-    page.table(rows, f"The presets of {study.notebook}.")
+    page.table(rows, f"Where the presets of {study.notebook} differ.")
+
+# %% [markdown]
+# ## Settings
+#
+# A run has these settings. One that is no parameter of a notebook goes in its `overrides`, as in
+# `-p overrides "slope: 0.2, beta2: 0.9"`. The defaults are the paper's for toy data.
+
+# %% tags=["remove-input"]
+page.table(
+    [
+        {
+            "setting": name,
+            "default": None if field.is_required() else str(field.default),
+            "meaning": field.description,
+        }
+        for name, field in RunSpec.model_fields.items()
+    ]
+)

@@ -19,7 +19,8 @@ def available(device: str) -> str:
     if device == "auto":
         return "cuda" if cards else "cpu"
     if device not in choices:
-        raise UserError(f"on this machine the device should be one of auto, {', '.join(choices)}")
+        here = ", ".join(choices)
+        raise UserError(f"device is {device!r}: on this machine it should be one of auto, {here}")
     return device
 
 

@@ -1,5 +1,6 @@
 """Where ctlib keeps files, and how it writes them."""
 
+import errno
 import hashlib
 import json
 import os
@@ -19,6 +20,16 @@ from tqdm import tqdm
 from ctlib.errors import UserError
 
 OFFLINE = "CTLIB_OFFLINE"  # if this variable is set, nothing is downloaded
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+
+
+class Unwritable(OSError):
+    def __str__(self) -> str:
+        fix = "make room" if self.errno in NO_ROOM else "choose a place that you can write to"
+        return f"{self.filename} cannot be written ({self.strerror}): {fix}"
+
+    def _render_traceback_(self) -> list[str]:
+        return [f"Error: {self}"]  # as for a UserError
 
 
 def cache_folder() -> Path:
@@ -86,6 +97,10 @@ def atomic_write(
         if keep_as and path.exists():
             path.replace(keep_as)
         partial.replace(path)
+    except OSError as error:
+        if error.errno in NO_ROOM or str(partial) in (error.filename, error.filename2):
+            raise Unwritable(error.errno, error.strerror, path) from error
+        raise
     finally:
         partial.unlink(missing_ok=True)
 

@@ -24,54 +24,64 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-dataset: Optional[str] = None  # a path to images, or photos (embedded) or cifar10 (downloaded)
-size: Optional[int] = None  # 32, 64, 128 or 256 pixels
-channels: Optional[int] = None  # 3 for colour, 1 for grey
-crop: Optional[int] = None  # side of the central square kept of each image; unset, the shorter side
-value_range: Optional[str] = None  # black and white in an array of floats, such as -1,1
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
+dataset: str = FROM_PRESET  # a path to images, or photos (embedded) or cifar10 (downloaded)
+methods: str = FROM_PRESET  # which to train, separated by commas: swg,gan_ct,swg_ct,mmd_ct,ct,grid
 critic_loss: Optional[str] = None  # train only the grid's cells whose critic has this loss: mmd or ct
 generator_loss: Optional[str] = None  # likewise for the generator: mmd or ct
 kernel: Optional[str] = None  # likewise for the kernel: rational_quadratic or distance
-methods: Optional[str] = None  # which to train, separated by commas: swg,gan_ct,swg_ct,mmd_ct,ct,grid
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: Optional[int] = None  # images on each side of a mini-batch, 4 to 4096
-steps: Optional[int] = None  # generator steps in each run
-backbone: Optional[str] = None  # the networks: dcgan, resnet, stylegan2 or small_dcgan
-width: Optional[float] = None  # factor on the networks' channels; 1 is the paper's
-learning_rate: Optional[float] = None  # Adam's rate for every generator; this and the next eleven override each method's recipe
-encoder_rate: Optional[float] = None  # Adam's rate for every encoder and critic
-beta1: Optional[float] = None  # Adam's decay for the mean of the gradient
-beta2: Optional[float] = None  # Adam's decay for the square of the gradient
-decay_steps: Optional[int] = None  # steps over which the rates fall; 0 holds them
-half_life: Optional[int] = None  # steps after which weights count half in the averaged generator; 0 for none
-encoder_interval: Optional[int] = None  # generator steps per step of CT's encoder
-loss_floor: Optional[float] = None  # the generator waits for CT's encoder while the loss is below this; 0 for never
-features: Optional[int] = None  # length of the output of CT's encoder
-navigator: Optional[str] = None  # gaussian (one variance) or mlp (Table 5)
-navigator_rate: Optional[float] = None  # Adam's rate for the navigator; 0 freezes it
-log_variance: Optional[float] = None  # the gaussian navigator's starting phi; lower is sharper
-samples: Optional[int] = None  # generated images to measure on
-jobs: Optional[int] = None  # training runs at one time, each in a process of its own
-extractor: Optional[str] = None  # the features to measure on: inception, dinov2, digits or pixels
-resolution: Optional[int] = None  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
+steps: int = FROM_PRESET  # training steps in each run
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
+output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+size: int = FROM_PRESET  # pixels that images are read at; without it, an image backbone reads MNIST
+channels: int = FROM_PRESET  # 3 for colour, 1 for grey
+crop: Optional[int] = None  # side of the central square kept of each image; unset, the shorter side
+value_range: Optional[str] = None  # the values of black and white, such as -1,1
+backbone: str = FROM_PRESET  # the networks
+width: float = FROM_PRESET  # factor on the networks' channels; 1 is the paper's
+learning_rate: float = FROM_PRESET  # Adam's rate for the generator
+encoder_rate: float = FROM_PRESET  # Adam's rate for an encoder or a critic; 0 freezes it
+beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
+beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
+decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
+half_life: int = FROM_PRESET  # steps after which weights count half in the averaged generator; 0 for none
+encoder_interval: int = FROM_PRESET  # generator steps per step of CT's encoder
+loss_floor: float = FROM_PRESET  # the generator waits for CT's encoder while the loss is below this; 0 for never
+features: int = FROM_PRESET  # length of the output of CT's encoder
+navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
+navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
+log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
+samples: int = FROM_PRESET  # how many samples to measure on
+jobs: int = 1  # training runs at one time, each in a process of its own
+extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, digits or pixels
+resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
 weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: Optional[str] = None  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
 gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
 micro_batch: Optional[int] = None  # the most images that a rank computes at one time
-output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 
 # %% tags=["hide-input"]
-from ctlib.suite import image_figures
-from ctlib.suite.experiments import encoders
-from ctlib.suite.notebook import Experiment
-from ctlib.suite.tables import means
+from ctlib.study import image_figures
+from ctlib.study.experiment import Experiment
+from ctlib.study.showing import show_lead
+from ctlib.study.tables import means
 
-experiment = Experiment(encoders.Encoders(), globals())
-p = experiment.parameters
+show_lead("encoders", "samples", image_figures.FIGURES["samples"])
+
+# %% [markdown]
+# **On CIFAR-10 at the `cpu` preset, CT does not need a space of its own.** All four spaces give rough
+# photographs, and slices of a discriminator's features give the lowest distance. That is one seed of
+# narrow networks, and none of the four reaches the DCGAN of [Photographs](natural_images.py). Table
+# 2's grid has not been recorded. The data are JPEG copies of CIFAR-10's training images.
 
 # %% [markdown]
 # ## Four spaces, and a grid
@@ -84,34 +94,107 @@ p = experiment.parameters
 # $k(a, a) + k(b, b) - 2 k(a, b)$. `gpu` and `paper` run everything, and `cpu` the four spaces.
 #
 # The `quick` preset trains narrow networks for seconds, on embedded crops of two photographs. It
-# shows the machinery, and judges no claim.
+# shows the machinery and judges no claim, so the book folds its pictures away.
+
+# %% tags=["study"]
+from functools import partial
+from itertools import product
+from typing import Literal
+
+from pandas import DataFrame
+
+from ctlib.study import Claim, Outcome, Parameters, Study, image_run, side_by_side, span
+from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
+from ctlib.study.measuring import photo_metrics
+from ctlib.training.spec import RunSpec
+
+SPACES = "gan_ct,swg_ct,mmd_ct,ct"
+METHODS = ["swg", *SPACES.split(","), "grid"]
+# By the critic's loss, and then the generator's.
+CELLS = {("mmd", "mmd"): "mmd", ("mmd", "ct"): "mmd_ct", ("ct", "mmd"): "ct_mmd", ("ct", "ct"): "ct"}
+KERNELS = ("rational_quadratic", "distance")
+
+
+def cell_label(critic: str, generator: str, kernel: str) -> str:
+    return f"critic {critic.upper()}, generator {generator.upper()}, {kernel.replace('_', ' ')}"
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    wanted = (p.critic_loss, p.generator_loss, p.kernel)
+    chosen = ["grid"] if any(wanted) else p.chosen(METHODS)
+    specs = [image_run(p, name) for name in chosen if name != "grid"]
+    for (critic, generator), kernel in product(CELLS, KERNELS) if "grid" in chosen else ():
+        cell = (critic, generator, kernel)
+        if all(one in (None, own) for one, own in zip(wanted, cell, strict=True)):
+            # The usual floor is for the squared cost, and would be out of a kernel's scale.
+            cost = {"kernel": kernel, "cost": "kernel", "loss_floor": p.loss_floor or 0}
+            specs.append(image_run(p, CELLS[critic, generator], **cost, label=cell_label(*cell)))
+    return specs
+
+
+study = Study(
+    "image_experiments/encoders",
+    presets=photo_presets(quick={"methods": SPACES, "steps": 60}, cpu={"methods": SPACES}),
+    plan=plan,
+    measure=photo_metrics,
+    methods=METHODS,
+    aliases=ALIASES,
+    accepts=ACCEPTS | {"critic_loss": Literal["mmd", "ct"], "generator_loss": Literal["mmd", "ct"]},
+    choosing=["critic_loss", "generator_loss", "kernel"],
+    reproduces={
+        "Fig. 12": "CT in four spaces, on images",
+        "Table 1": "CIFAR-10 FID by feature space",
+        "Table 2": "CIFAR-10 FID by critic loss and generator loss",
+    },
+    minutes={"quick": 0.5, "cpu": 60, "gpu": 150_000, "paper": 700_000},
+    kept=32,
+    keeps_every_seed=True,
+)
 
 # %%
-runs = experiment.train()
+experiment = Experiment(study, globals())
+experiment.train()
 
-# %% tags=["hide-input"]
-images = image_figures.show_samples(experiment, runs)
+# %% tags=["hide-cell"]
+images = image_figures.show_samples(experiment)
 
 # %% [markdown]
-# ## The scores
+# ## How it is judged
+#
+# Each claim names the run that should have the lowest Frechet distance, and its rivals.
 
-# %% tags=["hide-input"]
-image_figures.show_curves(experiment, runs)
-image_figures.show_scores(experiment, experiment.results)
-experiment.finish(means(runs), encoders.judge(p, runs))
+# %% tags=["study"]
+def lowest(runs: DataFrame, winner: str, rivals: list[str]) -> Outcome:
+    found = side_by_side(runs, "frechet_distance", "method", [winner, *rivals])
+    return found[winner] < found[rivals].min(axis=1), "; ".join(f"{name}: {span(found[name], '.4g')}" for name in found)
+
+
+def wins(name: str, statement: str, source: str, winner: str, *rivals: str) -> Claim:
+    test = partial(lowest, winner=winner, rivals=list(rivals))
+    return Claim(name, statement, "the lowest Frechet distance", source, test, ours=True)
+
+
+CLAIMS = [
+    wins("own-space", "CT does best in a space that CT trains", "Table 1, Fig. 12", "CT", "CT in GAN", "CT on slices", "CT in MMD"),
+    wins("ct-improves-slices", "CT improves on SWG in its slices", "Table 1", "CT on slices", "SWG"),
+]
+for name in KERNELS:
+    *others, both = (cell_label(*losses, name) for losses in CELLS)
+    statement = f"With the {name.replace('_', ' ')} kernel, CT is the best loss for both networks"
+    CLAIMS += [wins(f"ct-twice-{name.replace('_', '-')}", statement, "Table 2", both, *others)]
+
+# %% tags=["hide-cell"]
+image_figures.show_curves(experiment)
+image_figures.show_scores(experiment)
+experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% [markdown]
 # ## The recorded run
 
 # %% tags=["hide-input"]
-image_figures.show_records(experiment)
+image_figures.show_recorded(experiment, CLAIMS)
 
 # %% [markdown]
-# **On CIFAR-10 at the `cpu` preset, CT does not need a space of its own.** All four spaces give rough
-# photographs, and slices of a discriminator's features give the lowest distance. That is one seed of
-# narrow networks, and none of the four reaches the DCGAN of [Photographs](natural_images.py). Table
-# 2's grid has not been recorded. The data are JPEG copies of CIFAR-10's training images.
-#
 # `ctlib reproduce encoders --preset paper` runs all thirteen models on CIFAR-10. It needs a card, and
 # we have run only its first steps, with narrow networks on a CPU.
 #

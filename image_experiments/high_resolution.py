@@ -23,54 +23,65 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-dataset: Optional[str] = None  # a path to images or the name of a set; at paper, each case has its own
-size: Optional[int] = None  # 32 to 1024 pixels, a power of two; 256 at most for the ResNet
-channels: Optional[int] = None  # 3 for colour, 1 for grey
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
+dataset: str = FROM_PRESET  # a path to images or the name of a set; at paper, each case has its own
+size: int = FROM_PRESET  # 32 to 1024 pixels, a power of two; 256 at most for the ResNet
+methods: str = FROM_PRESET  # which to train, separated by commas: stylegan2,stylegan2_ct,sngan_ct,start, or the cases that the page lists
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
+steps: int = FROM_PRESET  # training steps in each run
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
+output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+channels: int = FROM_PRESET  # 3 for colour, 1 for grey
 crop: Optional[int] = None  # side of the central square kept of each image; unset, the shorter side
-value_range: Optional[str] = None  # black and white in an array of floats, such as -1,1
-methods: Optional[str] = None  # which to train, separated by commas: stylegan2,stylegan2_ct,sngan_ct,start, or the cases that the page lists
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: Optional[int] = None  # images on each side of a mini-batch, 4 to 4096
-steps: Optional[int] = None  # generator steps in each run
-backbone: Optional[str] = None  # other networks for sngan_ct; StyleGAN2 keeps its own
-width: Optional[float] = None  # factor on the networks' channels; 1 is the paper's
-learning_rate: Optional[float] = None  # Adam's rate for every generator; this and the next eleven override each method's recipe
-encoder_rate: Optional[float] = None  # Adam's rate for every encoder and critic
-beta1: Optional[float] = None  # Adam's decay for the mean of the gradient
-beta2: Optional[float] = None  # Adam's decay for the square of the gradient
-decay_steps: Optional[int] = None  # steps over which the rates fall; 0 holds them
-half_life: Optional[int] = None  # steps after which weights count half in the averaged generator; 0 for none
-encoder_interval: Optional[int] = None  # generator steps per step of CT's encoder
-loss_floor: Optional[float] = None  # the generator waits for CT's encoder while the loss is below this; 0 for never
-features: Optional[int] = None  # length of the output of CT's encoder
-navigator: Optional[str] = None  # gaussian (one variance) or mlp (Table 5)
-navigator_rate: Optional[float] = None  # Adam's rate for the navigator; 0 freezes it
-log_variance: Optional[float] = None  # the gaussian navigator's starting phi; lower is sharper
-r1: Optional[float] = None  # gamma, the weight of StyleGAN2's R1 penalty; 0 leaves it out
-path_length: Optional[float] = None  # the weight of its path-length penalty; 0 leaves it out
-mixing: Optional[float] = None  # the chance that a training sample mixes two styles
-samples: Optional[int] = None  # generated images to measure on
-jobs: Optional[int] = None  # training runs at one time, each in a process of its own
-extractor: Optional[str] = None  # the features to measure on: inception, dinov2, digits or pixels
-resolution: Optional[int] = None  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
+value_range: Optional[str] = None  # the values of black and white, such as -1,1
+backbone: str = FROM_PRESET  # the networks
+width: float = FROM_PRESET  # factor on the networks' channels; 1 is the paper's
+learning_rate: float = FROM_PRESET  # Adam's rate for the generator
+encoder_rate: float = FROM_PRESET  # Adam's rate for an encoder or a critic; 0 freezes it
+beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
+beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
+decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
+half_life: int = FROM_PRESET  # steps after which weights count half in the averaged generator; 0 for none
+encoder_interval: int = FROM_PRESET  # generator steps per step of CT's encoder
+loss_floor: float = FROM_PRESET  # the generator waits for CT's encoder while the loss is below this; 0 for never
+features: int = FROM_PRESET  # length of the output of CT's encoder
+navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
+navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
+log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
+r1: float = FROM_PRESET  # gamma, the weight of StyleGAN2's R1 penalty; 0 leaves it out
+path_length: float = FROM_PRESET  # weight of StyleGAN2's path-length penalty; 0 leaves it out
+mixing: float = FROM_PRESET  # chance that a sample of StyleGAN2 mixes two styles in training
+samples: int = FROM_PRESET  # how many samples to measure on
+jobs: int = 1  # training runs at one time, each in a process of its own
+extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, digits or pixels
+resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
 weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: Optional[str] = None  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
 gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
 micro_batch: Optional[int] = None  # the most images that a rank computes at one time
-output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 
 # %% tags=["hide-input"]
-from ctlib.suite import image_figures
-from ctlib.suite.experiments import high_resolution
-from ctlib.suite.notebook import Experiment
-from ctlib.suite.tables import means
+from ctlib.study import image_figures
+from ctlib.study.experiment import Experiment
+from ctlib.study.showing import show_lead
+from ctlib.study.tables import means
 
-experiment = Experiment(high_resolution.HighResolution(), globals())
-p = experiment.parameters
+show_lead("high_resolution", "samples", image_figures.FIGURES["samples"])
+
+# %% [markdown]
+# **On CIFAR-10 at the `cpu` preset, both learn, and StyleGAN2's own loss learns far more.** It draws
+# rough boats and animals, in a few repeated poses. CT draws textured patches on plausible
+# backgrounds, and only just passes our threshold. Its recipe has no
+# [loss floor](../book/training_images.md#symptoms-and-remedies), which did not help in our short
+# trials with these networks. This is one seed, at a sixteenth of the width.
 
 # %% [markdown]
 # ## StyleGAN2, with its own loss and with CT
@@ -99,29 +110,99 @@ p = experiment.parameters
 # A logit is unbounded and $f$ is not, so the same $\gamma$ need not suit both.
 #
 # The `quick` preset trains both for seconds on embedded crops of two photographs. It shows the
-# machinery, and judges no claim.
+# machinery and judges no claim, so the book folds its pictures away.
+
+# %% tags=["study"]
+from functools import partial
+
+from pandas import DataFrame
+
+from ctlib.files import plain_name
+from ctlib.study import Claim, Outcome, Parameters, Study, image_run, side_by_side, span
+from ctlib.study.definition import usual_micro_batch
+from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
+from ctlib.study.measuring import image_metrics
+from ctlib.training.spec import RunSpec
+
+# The paper's five runs: the method, the data and the pixels.
+CASES = {
+    "resnet_lsun_128": ("sngan_ct", "lsun", 128),
+    "resnet_celeba_hq_256": ("sngan_ct", "celeba_hq", 256),
+    "stylegan2_lsun_256": ("stylegan2_ct", "lsun", 256),
+    "stylegan2_ffhq_256": ("stylegan2_ct", "ffhq", 256),
+    "stylegan2_ffhq_1024": ("stylegan2_ct", "ffhq", 1024),
+}
+METHODS = ["stylegan2", "stylegan2_ct", "sngan_ct", "start", *CASES]
+START = "after one step"
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    specs = []
+    for name in p.chosen(METHODS):
+        method, dataset, size = CASES.get(name, ("stylegan2" if name == "start" else name, "ffhq", 256))
+        spec = image_run(p, method, dataset=p.dataset or dataset, size=p.size or size)
+        if name in CASES:  # named by the data that it is really given
+            spec = spec.but(label=f"{spec.label}, {plain_name(spec.dataset)} at {spec.size}")
+        specs.append(spec.but(steps=1, label=START) if name == "start" else spec)
+    return specs
+
+
+study = Study(
+    "image_experiments/high_resolution",
+    presets=photo_presets(
+        all={"methods": "stylegan2,stylegan2_ct"},
+        smoke={"batch_size": 8},
+        quick={"steps": 40, "width": 1 / 32, "batch_size": 16, "samples": 100},
+        cpu={"methods": "stylegan2,stylegan2_ct,start", "steps": 8000, "width": 1 / 16},
+        gpu={"dataset": "ffhq", "size": 256, "steps": 10_000, "samples": 2000},
+        # The paper gives pictures and no score, and 50,000 of the largest would fill 157 GB.
+        paper={"methods": ",".join(CASES), "dataset": None, "size": None, "samples": 2000, "precision": "auto"},
+    ),
+    plan=plan,
+    measure=image_metrics,
+    methods=METHODS,
+    aliases=ALIASES,
+    accepts=ACCEPTS,
+    reproduces={"Fig. 6": "High-resolution samples", "Fig. 17": "More high-resolution samples"},
+    minutes={"quick": 0.3, "cpu": 40, "gpu": 200_000, "paper": 50_000_000},
+    kept=lambda spec: min(32, 32 * 64**2 // spec.size**2),
+    keeps_every_seed=True,
+    micro_batch=lambda spec: 2**20 // spec.size**2 if spec.backbone == "resnet" else usual_micro_batch(spec),
+)
 
 # %%
-runs = experiment.train()
+experiment = Experiment(study, globals())
+experiment.train()
 
-# %% tags=["hide-input"]
-images = image_figures.show_samples(experiment, runs)
-image_figures.show_scores(experiment, experiment.results)
-experiment.finish(means(runs), high_resolution.judge(p, runs))
+# %% [markdown]
+# ## How it is judged
+#
+# The paper gives no score here, so both claims are ours. The method `start` is their yardstick.
+
+# %% tags=["study"]
+def learns(runs: DataFrame, method: str) -> Outcome:
+    found = side_by_side(runs, "frechet_distance", "method", [method, START])
+    return found[method] < found[START] / 2, f"{span(found[method], '.4g')}, from {span(found[START], '.4g')}"
+
+
+threshold = "under half the Frechet distance that StyleGAN2 has after one step"
+CLAIMS = [
+    Claim(f"{name}-learns", f"A narrow {method} learns", threshold, "Narrow StyleGAN2", partial(learns, method=method), ours=True)
+    for name, method in (("stylegan2", "StyleGAN2"), ("stylegan2-ct", "CT-StyleGAN2"))
+]
+
+# %% tags=["hide-cell"]
+images = image_figures.show_samples(experiment)
+image_figures.show_scores(experiment)
+experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% [markdown]
 # ## Recorded runs
 
 # %% tags=["hide-input"]
-image_figures.show_records(experiment)
+image_figures.show_recorded(experiment, CLAIMS)
 
 # %% [markdown]
-# **On CIFAR-10 at the `cpu` preset, both learn, and StyleGAN2's own loss learns far more.** It draws
-# rough boats and animals, in a few repeated poses. CT draws textured patches on plausible
-# backgrounds, and only just passes our threshold. Its recipe has no
-# [loss floor](../book/training_images.md#symptoms-and-remedies), which did not help in our short
-# trials with these networks. This is one seed, at a sixteenth of the width.
-#
 # ## At the paper's scale
 #
 # | `methods` | Networks | Data | Pixels |

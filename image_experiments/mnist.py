@@ -24,49 +24,54 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-dataset: Optional[str] = None  # mnist5k (embedded), mnist (downloaded), or a folder of MNIST's IDX files
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: Optional[int] = None  # images on each side of a mini-batch, 2 to 1024
-steps: Optional[int] = None  # generator steps; to train longer at a useful rate, raise decay_steps too
-decay_steps: Optional[int] = None  # steps over which the rates fall to 1% along a cosine; 0 holds them
-epoch_decay: Optional[float] = None  # factor on the rates after each epoch; 1 holds them
-steps_per_batch: Optional[int] = None  # generator steps on each batch of real images
-backbone: Optional[str] = None  # the networks: dcgan (Table 7) or small_dcgan
-features: Optional[int] = None  # length of the encoder's output, 2 to 512
-learning_rate: Optional[float] = None  # Adam's rate for the generator
-encoder_rate: Optional[float] = None  # Adam's rate for the encoder; 0 freezes its weights
-encoder_interval: Optional[int] = None  # generator steps per encoder step
-navigator: Optional[str] = None  # gaussian (one learned variance) or mlp (Table 5)
-navigator_rate: Optional[float] = None  # Adam's rate for the navigator; 0 freezes it
-log_variance: Optional[float] = None  # the gaussian navigator's starting phi; lower is sharper
-navigator_batch_norm: Optional[bool] = None  # batch norm in the mlp navigator
-beta1: Optional[float] = None  # Adam's decay for the mean of the gradient
-beta2: Optional[float] = None  # Adam's decay for the square of the gradient
-slope: Optional[float] = None  # slope of the leaky ReLUs
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-sweep: Optional[bool] = None  # also train and store every slider position, for the book
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
+dataset: str = FROM_PRESET  # mnist5k (embedded), mnist (downloaded), or a folder of MNIST's IDX files
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 2 to 1024
+steps: int = FROM_PRESET  # generator steps; to train longer at a useful rate, raise decay_steps too
+backbone: str = FROM_PRESET  # the networks: dcgan (Table 7) or small_dcgan
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
+output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
+epoch_decay: float = FROM_PRESET  # factor on the rates after each epoch; 1 holds them
+steps_per_batch: int = FROM_PRESET  # generator steps on each batch of data
+features: int = FROM_PRESET  # length of the output of CT's encoder
+learning_rate: float = FROM_PRESET  # Adam's rate for the generator
+encoder_rate: float = FROM_PRESET  # Adam's rate for an encoder or a critic; 0 freezes it
+encoder_interval: int = FROM_PRESET  # generator steps per step of CT's encoder
+navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
+navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
+log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
+navigator_batch_norm: bool = FROM_PRESET  # batch norm in the mlp navigator
+beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
+beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
+slope: float = FROM_PRESET  # slope of the leaky ReLUs
+sweep: bool = False  # also train and store every slider position, for the book
 gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
 micro_batch: Optional[int] = None  # the most images that a rank computes at one time
-output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 
 # %% tags=["hide-input"]
-import numpy as np
 from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from ctlib.display import page, plots
 from ctlib.metrics.digits import nearest_real
-from ctlib.suite.experiments import mnist
-from ctlib.suite.notebook import Experiment, origin
-from ctlib.suite.runs import Run, mean_metrics
+from ctlib.study.experiment import Experiment
+from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.tables import mean_metrics
 
-study = mnist.Mnist()
-experiment = Experiment(study, globals())
-data = experiment.data
+show_lead("mnist", "samples", "Training images, and the first samples after a longer run than this page's.")
 
 # %% [markdown]
+# It can: most of these are digits that a person might have written.
+#
 # ## An encoder that looks for differences
 #
 # This is the AdvCT of [the toy studies](../toy_experiments/feature_spaces.py). An encoder $T$ maps each
@@ -89,13 +94,60 @@ data = experiment.data
 # # On every fifth step, the encoder descends -loss.
 # ```
 
+# %% tags=["study"]
+from typing import Literal
+
+import numpy as np
+
+from ctlib.data.dataset import Dataset
+from ctlib.metrics.digits import NEIGHBOURS, digit_metrics, nearest_images
+from ctlib.study import Parameters, Study, between
+from ctlib.study.images import PAPER_STEPS
+from ctlib.study.methods import SETTINGS
+from ctlib.study.toys import snapshot_steps
+from ctlib.training.spec import RunSpec
+
+SHORT, PUBLISHED = SETTINGS["digits"]["short"], SETTINGS["digits"]["published"]
+PRESETS = {
+    "all": {"dataset": "mnist", "rho": 0.5, "samples": 1000, "navigator_batch_norm": False, "slope": 0.1},
+    "smoke": SHORT | {"dataset": "mnist5k", "steps": 40},
+    "quick": SHORT | {"dataset": "mnist5k"},
+    "cpu": SHORT | {"steps": 20_000, "decay_steps": 20_000, "learning_rate": 2e-3, "encoder_rate": 1e-3, "navigator_rate": 5e-5},
+    "gpu": PUBLISHED | {"steps": 100_000},
+    "paper": PUBLISHED | {"steps": PAPER_STEPS},
+}
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    log_every = min(5 * max(p.steps // 250, 1), 500)
+    return [RunSpec(**p.settings, log_every=log_every, snapshot_steps=snapshot_steps(p.steps), snapshot_size=16)]
+
+
+def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
+    return digit_metrics(data.labels[nearest_images(samples, data.items, NEIGHBOURS)], data.labels)
+
+
+study = Study(
+    "image_experiments/mnist",
+    PRESETS,
+    plan,
+    measure,
+    accepts={"backbone": Literal["small_dcgan", "dcgan"], "navigator": Literal["gaussian", "mlp"], "batch_size": between(2, 1024), "features": between(2, 512)},
+    sliders={"rho": (0, 0.25, 0.5, 1), "batch_size": (8, 64, 128)},
+    minutes={"quick": 1, "cpu": 15, "gpu": 20_000, "paper": 100_000},
+    kept=72,
+    kept_snapshots=16,
+    keeps_every_seed=True,
+)
+
 # %%
-runs = experiment.train()
+experiment = Experiment(study, globals())
+experiment.train()
 
 # %% tags=["hide-input"]
-first = runs[0]
+first = next(experiment.runs.itertuples())
 figure, (left, right) = plots.panels(2, height=3.6)
-plots.image_grid(left, data.sample(64), 8, "real")
+plots.image_grid(left, first.data.sample(64), 8, "real")
 plots.image_grid(right, first.samples[:64], 8, "generated")
 experiment.show(
     "samples",
@@ -109,6 +161,7 @@ experiment.show(
 # all images apart. Judge training by the samples.
 
 # %% tags=["hide-input"]
+first = next(experiment.runs.itertuples())
 figure, axes = plots.panels(
     len(first.snapshots) + 1, height=2.1, width_ratios=[1] * len(first.snapshots) + [1.4]
 )
@@ -126,8 +179,9 @@ experiment.show(
 # Has the generator only memorised its data? Compare each sample with the closest training image.
 
 # %% tags=["hide-input"]
-nearest = nearest_real(first.samples[:16], data)
-experiment.folder.save_arrays("real_images", {"shown": data.sample(64), "nearest": nearest})
+first = next(experiment.runs.itertuples())
+nearest = nearest_real(first.samples[:16], first.data)
+experiment.save_arrays("real_images", shown=first.data.sample(64), nearest=nearest)
 figure, (ax,) = plots.panels(1, height=1.2)
 plots.image_grid(ax, np.concatenate([first.samples[:16], nearest]), 16)
 experiment.show(
@@ -144,15 +198,14 @@ experiment.show(
 # repeats in the grid and gaps in the bars. In JupyterLab each new position is a whole training
 # run.
 
-
 # %% tags=["hide-input"]
-def draw(run: Run) -> Figure:
+def draw(run: tuple) -> Figure:
     figure, (left, right) = plots.panels(2, height=3.4, width_ratios=[3, 2])
     plots.image_grid(left, run.samples[:48], 8)
     shares = run.metrics["class_shares"]
     digits = range(len(shares))
     right.bar(digits, shares, color=plots.FAKE, label="generated")
-    right.plot(np.bincount(data.labels) / len(data.labels), "o", color=plots.REAL, label="data")
+    right.plot(np.bincount(run.data.labels) / len(run.data.labels), "o", color=plots.REAL, label="data")
     right.set(xlabel="digit", ylabel="share", xticks=digits, ylim=(0, max(0.5, 1.05 * max(shares))))
     right.legend(frameon=False)
     return figure
@@ -173,37 +226,27 @@ experiment.sliders(
 # falls for shapes that lie between digits. This is a rough check: a blurred average of one digit
 # would score well, so read it beside the pictures.
 
-
 # %% tags=["hide-input"]
-def rows(runs: list[Run], real: dict[str, object]) -> list[dict[str, object]]:
-    entries = [
-        {"images": f"seed {r.spec.seed}", **r.metrics, "seconds": r.summary.seconds} for r in runs
-    ]
-    entries.append({"images": "real", **real})
-    return [{k: v for k, v in entry.items() if k != "class_shares"} for entry in entries]
+def by_seed(runs: DataFrame, real: dict[str, object]) -> DataFrame:
+    rows = [{"images": f"seed {run.seed}", **run.metrics, "seconds": run.seconds} for run in runs.itertuples()]
+    return DataFrame([*rows, {"images": "real", **real}]).drop(columns="class_shares")
 
 
-real = study.measure_data(data)
-page.table(
-    rows(runs, real),
-    f"Metrics of {len(first.samples):,} images, and the training time. {origin(experiment.results)}",
-)
-experiment.finish({**mean_metrics(runs), "real": real})
+data, count = experiment.runs.data[0], experiment.parameters.samples
+voters = nearest_images(data.sample(count), data.items, NEIGHBOURS + 1)[:, 1:]  # none votes for itself
+real = digit_metrics(data.labels[voters], data.labels)
+page.table(by_seed(experiment.runs, real), f"Metrics of {count:,} images, and the training time. {experiment.origin}")
+experiment.finish(mean_metrics(experiment.runs) | {"real": real})
 
 # %% [markdown]
 # ## The recorded run
 #
-# The largest run stored with the book:
+# This is the run whose samples open the page.
 
 # %% tags=["hide-input"]
-if record := experiment.record():
-    page.show(
-        (record.path / "samples.png").read_bytes(),
-        caption=f"Training images and samples. {origin(record.results)}",
-        alt="A grid of real digits beside a grid generated after a longer run.",
-    )
-    page.table(rows(record.load_runs(), record.results.metrics["real"]), origin(record.results))
-    experiment.cite(record)
+for pool in experiment.recorded():
+    scores = by_seed(pool.runs, pool.records[0].results.metrics["real"])
+    show_pool(pool, figures={"samples": "Training images and samples."}, summary=scores, lead="samples")
 
 # %% [markdown]
 # Longer training cleans the strokes, but these small networks keep two faults. Some samples are no

@@ -24,41 +24,52 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-dataset: Optional[str] = None  # real digits (mnist5k, mnist or an IDX folder); with generators, any images
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
+dataset: str = FROM_PRESET  # real digits (mnist5k, mnist or an IDX folder); with generators, any images
 generators: Optional[str] = None  # your own samples: paths separated by commas; nothing is then trained
 rho: Optional[float] = None  # train only this weight of the forward cost; unset, a sweep from 0 to 1
-batch_size: Optional[int] = None  # samples on each side of a mini-batch, 2 to 1024; unset, each recipe's own
-steps: Optional[int] = None  # generator steps in each run; unset, each recipe's own
-samples: Optional[int] = None  # real and generated samples to measure on
-extractor: Optional[str] = None  # the features to measure on: inception, dinov2, digits or pixels
-resolution: Optional[int] = None  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
+batch_size: int = FROM_PRESET  # samples on each side of a mini-batch, 2 to 1024
+steps: int = FROM_PRESET  # training steps in each run
+samples: int = FROM_PRESET  # how many samples to measure on
+extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, digits or pixels
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
+output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
 weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: Optional[str] = None  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
-jobs: Optional[int] = None  # training runs at one time, each in a process of its own
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
+jobs: int = 1  # training runs at one time, each in a process of its own
 gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
 micro_batch: Optional[int] = None  # the most images that a rank computes at one time
-output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 
 # %% tags=["hide-input"]
-import numpy as np
 from matplotlib.figure import Figure
 
 from ctlib.display import page, plots
 from ctlib.display.curves import draw_curve, draw_curves, frame, ramp
-from ctlib.suite.comparison import select
-from ctlib.suite.experiments import pr_generators
-from ctlib.suite.experiments.pr_generators import on_toy
-from ctlib.suite.measuring import curves_by_label, stored_curve
-from ctlib.suite.notebook import Experiment, origin
-from ctlib.suite.runs import Run
-from ctlib.suite.tables import means, spread_table
+from ctlib.metrics.curves import mean_curve
+from ctlib.metrics.scores import Side, compare
+from ctlib.study.experiment import Experiment
+from ctlib.study.measuring import curves_by_method, measured_by, open_extractor, stored_curve
+from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.tables import means, spans
 
-experiment = Experiment(pr_generators.PrGenerators(), globals())
-p = experiment.parameters
+CURVES = "Left: curves of CT generators by rho, with a band over the seeds. Right: their two summaries, and the nearest-neighbour scores."
+show_lead("pr_generators", "curves", CURVES)
+
+# %% [markdown]
+# We expected a trade, and found half of one. Recall needs the forward cost: without it, both
+# generators collapse. But a lower $\rho$ buys no precision on these curves. At $\rho = 0$ the toy's
+# samples do all lie on a mode, as the k-NN precision shows. They lie on nearly one *point* of it,
+# though, so the curve is a sliver along the axis, and $F_{1/8}$ counts that as poor. From
+# $\rho = 0.5$ up, the settings differ about as much as the seeds do. That also leaves the poster's
+# ranking of generators little to rank.
 
 # %% [markdown]
 # ## A sweep of rho
@@ -69,31 +80,96 @@ p = experiment.parameters
 # Even on 4 x 4 pixels the classifier can then tell every sample from the data, which leaves
 # their curves at the origin. So take conclusions from the [recorded run](#the-recorded-run).
 
-# %%
-runs = experiment.train() if experiment.plan else []
+# %% tags=["study"]
+from functools import partial
 
-# %% tags=["hide-input"]
-CURVES = (
-    "Left: curves of CT generators by rho, with a band over the seeds. Right: their two summaries, "
-    "and the nearest-neighbour scores."
+import numpy as np
+from pandas import DataFrame
+
+from ctlib.data.dataset import Dataset
+from ctlib.data.images import Images, natural_shape, open_source
+from ctlib.study import Claim, NotRun, Outcome, Parameters, Study, between, side_by_side, span
+from ctlib.study.images import PAPER_STEPS
+from ctlib.study.measuring import flat_scores, image_metrics
+from ctlib.study.methods import SETTINGS
+from ctlib.study.toys import recipe
+from ctlib.training.spec import RunSpec
+
+RHOS, TOY = (0, 0.25, 0.5, 0.75, 1), "8gaussians"
+# On the toy, and on digits.
+STEPS = {"smoke": (10, 2), "quick": (1200, 200), "cpu": (3000, 1400), "gpu": (4000, 100_000), "paper": (100_000, PAPER_STEPS)}
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    if p.generators:
+        return []
+    toy_steps, steps = (p.steps or usual for usual in STEPS[p.preset])
+    toy = RunSpec(**recipe("ct", TOY, toy_steps, p.preset == "paper"), dataset=TOY, steps=toy_steps)
+    fields = SETTINGS["digits"]["published"]
+    if p.preset not in ("gpu", "paper"):  # a longer run's navigator learns more slowly, so that it ends no sharper
+        short = SETTINGS["digits"]["short"]
+        fields = short | {"decay_steps": steps, "navigator_rate": short["navigator_rate"] * min(short["steps"] / steps, 1)}
+    digits = RunSpec(**fields | {"steps": steps}, dataset=p.dataset, precision=p.precision, log_every=min(5 * max(steps // 250, 1), 500), snapshot_size=16)
+    rhos = RHOS[::2] if p.preset in ("smoke", "quick") else RHOS
+    return [
+        spec.but(rho=rho, label=f"rho = {rho:g}", batch_size=p.batch_size or spec.batch_size)
+        for spec in (toy, digits)
+        for rho in (rhos if p.rho is None else [p.rho])
+    ]
+
+
+def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
+    if data.mixture:  # fresh points, since the training set has too few
+        return flat_scores(data.mixture.sample(len(samples), seed=1), samples)
+    return image_metrics(samples, data, p)
+
+
+def real_images(p: Parameters) -> Images:
+    """The data, at the size of the smallest of your generators."""
+    name, source = open_source(p.dataset)
+    sides, channels = zip(*map(natural_shape, [source, *(open_source(path)[1] for path in p.sources)]), strict=True)
+    return Images(name, source, min(*sides, 299), max(channels))
+
+
+REAL = {"dataset": "mnist", "extractor": "digits", "samples": 10_000, "repeats": 3}
+study = Study(
+    "image_experiments/pr_generators",
+    presets={
+        "all": {"dataset": "mnist5k", "extractor": "pixels", "precision": "float32"},
+        "smoke": {"resolution": 8, "samples": 50},
+        "quick": {"resolution": 4, "samples": 1000},
+        "cpu": REAL | {"samples": 5000},
+        "gpu": REAL,
+        "paper": REAL,
+    },
+    plan=plan,
+    measure=measure,
+    images=real_images,
+    accepts={"batch_size": between(2, 1024)},
+    choosing=["rho"],
+    reproduces={"Generated images": "Curves of three generators"},
+    minutes={"quick": 0.7, "cpu": 16, "gpu": 300_000, "paper": 1_500_000},
+    kept=lambda spec: 16 if spec.on_images else 600,
 )
+
+# %%
+experiment = Experiment(study, globals())
+experiment.train()
+
+# %% tags=["hide-cell"]
 SUMMARIES = {"f8": "$F_8$ (recall)", "f1_8": "$F_{1/8}$ (precision)", "knn_recall": "k-NN recall", "knn_precision": "k-NN precision"}
-if runs:
+if len(runs := experiment.runs):
     figure, axes = plots.grid(2, 2, 6.6, width_ratios=[4, 5])
-    for toy, (left, right) in zip((True, False), axes, strict=True):
-        own = [run for run in runs if on_toy(run) == toy]
-        for index, (label, curves) in enumerate(curves_by_label(own).items()):
-            draw_curve(left, curves, color=ramp(index, len(p.rhos)), label=label)
-        frame(left, "eight Gaussians" if toy else "digits")
-        for index, (key, label) in enumerate(SUMMARIES.items()):
-            values = np.array([[r.metrics[key] for r in select(own, rho=rho)] for rho in p.rhos])
-            style = plots.method_style(index % 2) | ({"linestyle": ":", "fillstyle": "none"} if index > 1 else {})
-            right.plot(p.rhos, values.mean(axis=1), label=label, **style)
-            right.fill_between(p.rhos, values.min(axis=1), values.max(axis=1), color=style["color"], alpha=0.15, lw=0)
-        right.set(xlabel=r"$\rho$", ylabel="score", xticks=p.rhos, ylim=(-0.03, 1.03))
+    for (name, own), (left, right) in zip(runs.groupby("dataset", sort=False), axes, strict=True):
+        for index, (label, curves) in enumerate(curves_by_method(own).items()):
+            draw_curve(left, curves, color=ramp(index, own.rho.nunique()), label=label)
+        frame(left, "eight Gaussians" if name == TOY else "digits")
+        scores = own.rename(columns=SUMMARIES).melt("rho", list(SUMMARIES.values()), "summary", "score")
+        plots.over_seeds(right, scores, "rho", "score", by="summary")
+        right.set(xlabel=r"$\rho$", xticks=own.rho.unique(), ylim=(-0.03, 1.03))
     plots.legend_above(figure, *axes[0])
     alt = "Precision-recall curves for each rho, beside the recall and precision summaries against rho."
-    experiment.show("curves", figure, f"{CURVES} Digits: {p.measured_by(runs[-1].metrics)}", alt)
+    experiment.show("curves", figure, f"{CURVES} Digits: {measured_by(experiment.parameters, runs.metrics.iloc[-1])}", alt)
 
 # %% [markdown]
 # ## Move rho
@@ -101,12 +177,11 @@ if runs:
 # Compare the samples with their curves. Missing modes and repeated digits pull a curve to the left.
 # Samples between the modes, and shapes that are no digit, pull it down.
 
-
 # %% tags=["hide-input"]
-def draw(runs: list[Run], rho: float) -> Figure:
+def draw(runs: DataFrame, rho: float) -> Figure:
     figure, (points, images, curves) = plots.panels(3, height=2.9)
-    toy, digits = select(runs, rho=rho)
-    plots.scatter(points, experiment.data_of(toy.spec), toy.samples)
+    toy, digits = runs[runs.rho == rho].itertuples()
+    plots.scatter(points, toy.data, toy.samples)
     plots.image_grid(images, digits.samples[:16], 4)
     for index, (run, label) in enumerate(((toy, "eight Gaussians"), (digits, "digits"))):
         colour = plots.method_style(index)["color"]
@@ -116,15 +191,74 @@ def draw(runs: list[Run], rho: float) -> Figure:
     return figure
 
 
-if runs:
+if experiment.plan:
     experiment.explore(
         "rho",
-        pr_generators.RHOS,
+        RHOS,
         0.5,
         draw,
         caption="Each position is two training runs.",
         alt="Generated points, generated digits and their two curves, for the chosen rho.",
     )
+
+# %% [markdown]
+# ## How it is judged
+#
+# The poster ranks three generators by their curves and by FID, and finds that the two agree. The other
+# claims are ours: that each end of $\rho$ wins on its own measure.
+
+# %% tags=["study"]
+MARGIN = 0.1
+
+
+def ranks(generators: DataFrame) -> Outcome:
+    """Of each seed's generators, it takes the best, the middle and the worst by distance."""
+    seeds = [own.sort_values("frechet_distance") for _, own in generators.groupby(level=0) if len(own) >= 3]
+    if not seeds:
+        raise NotRun
+    three = [own.iloc[[0, len(own) // 2, -1]] for own in seeds]
+    distance = np.array([own.frechet_distance for own in three])
+    precision = np.array([[curve[len(curve) // 2] for curve in own.curve_precision] for own in three])
+    evidence = "; ".join(f"distance {span(d)}, precision {span(p, '.2f')}" for d, p in zip(distance.T, precision.T, strict=True))
+    return (np.diff(precision) < 0).all(axis=1), evidence
+
+
+def gains(runs: DataFrame, metric: str, better: int, on_toy: bool) -> Outcome:
+    found = side_by_side(runs[(runs.dataset == TOY) == on_toy], metric, "rho", [better, 1 - better])
+    high, low = found[better], found[1 - better]
+    return high - low >= MARGIN, f"{span(high, '.2f')} against {span(low, '.2f')}"
+
+
+ranking = partial(
+    Claim,
+    "curves-follow-distance",
+    "Of three generators, those of lower Frechet distance have the higher curves",
+    "the best, middle and worst by that distance have falling precision at lambda = 1",
+    "Generated images",
+    ours=True,
+)
+CLAIMS = [ranking(lambda runs: ranks(runs[runs.dataset != TOY]))]
+for name in ("eight Gaussians", "digits"):
+    for gain, metric, symbol, better in (("recall", "f8", "F_8", 1), ("precision", "f1_8", "F_1/8", 0)):
+        statement = f"On {name}, rho = {better} gives more {gain} than rho = {1 - better}"
+        test = partial(gains, metric=metric, better=better, on_toy=name != "digits")
+        CLAIMS += [Claim(f"rho-{gain}-{name.split()[-1].lower()}", statement, f"{symbol} is higher by {MARGIN} or more", "rho and the curves", test, ours=True)]
+
+# %% tags=["hide-cell"]
+METRICS = dict.fromkeys(["f8", "f1_8", "knn_recall", "knn_precision"], ".2f") | {"frechet_distance": ".3g"}
+if len(runs := experiment.runs):
+    page.table(spans(runs, METRICS, by=["dataset"]), experiment.origin)
+    experiment.finish(means(runs, by=["dataset"]), CLAIMS)
+
+# %% [markdown]
+# ## The recorded run
+#
+# The table sets the curves' summaries beside the nearest-neighbour precision and recall.
+
+# %% tags=["hide-input"]
+for pool in (pool for pool in experiment.recorded() if len(pool.runs)):
+    note = f"Digits: {measured_by(pool.parameters, pool.runs.metrics.iloc[-1])}"
+    show_pool(pool, CLAIMS, {"curves": CURVES}, spans(pool.runs, METRICS, by=["dataset"]), note, lead="curves")
 
 # %% [markdown]
 # ## Your own generators
@@ -140,46 +274,26 @@ if runs:
 # without a notebook.
 
 # %% tags=["hide-input"]
-if not runs:
-    scores, curves = pr_generators.compare_sources(p, experiment.images)
+if (p := experiment.parameters).generators:
+    real, extractor = experiment.images, open_extractor(p)
+
+    def features(images: Images) -> Side:
+        some = np.sort(np.random.default_rng(0).permutation(len(images))[: p.samples])
+        return Side(images.name, extractor(images, some))
+
+    data, scores, curves = features(real), {}, {}
+    for number, path in enumerate(p.sources, 1):
+        fake = features(Images(*open_source(path), real.size, real.channels))
+        scores[f"{number}: {fake.name}"], curves[f"{number}: {fake.name}"] = compare(data, fake, repeats=p.repeats, seed=p.seed)
+
     figure, (ax,) = plots.panels(1, height=4.2)
     draw_curves(ax, curves)
-    experiment.folder.save_arrays("curves", {name[: name.index(":")]: own for name, own in curves.items()})
-    caption = f"A band spans the classifier's seeds. {p.measured_by(next(iter(scores.values())))}"
+    experiment.save_arrays("curves", **{name.partition(":")[0]: own for name, own in curves.items()})
+    caption = f"A band spans the classifier's seeds. {measured_by(p, next(iter(scores.values())))}"
     experiment.show("curves", figure, caption, alt="A precision-recall curve for each generator.")
-    page.table([
-        {"generator": name, "samples": s["n_fake"], "frechet_distance": s["frechet_distance"], **s["curve"]}
-        for name, s in scores.items()
-    ])
-    experiment.finish(scores, pr_generators.judge_sources(p, scores, curves))
+    page.table([{"generator": name, "samples": s["n_fake"], "frechet_distance": s["frechet_distance"], **s["curve"]} for name, s in scores.items()])
+    yours = [{"frechet_distance": scores[name]["frechet_distance"], "curve_precision": mean_curve(curves[name]).precision} for name in scores]
+    experiment.finish(scores, [ranking(lambda _: ranks(DataFrame(yours, index=[0] * len(yours))), trained=False)])
 
 # %% [markdown]
-# ## What we found
-#
-# The table sets the curves' summaries beside the nearest-neighbour precision and recall.
-
-# %% tags=["hide-input"]
-METRICS = ["f8", "f1_8", "knn_recall", "knn_precision", "frechet_distance"]
-if runs:
-    page.table(spread_table(runs, METRICS, by=["dataset"]), origin(experiment.results))
-    experiment.finish(means(runs, by=["dataset"]), pr_generators.judge(p, runs))
-
-# %% [markdown]
-# ## The recorded run
-
-# %% tags=["hide-input"]
-if record := experiment.record(lambda results: bool(results.runs)):
-    stored = record.load_runs()
-    how = type(p).model_construct(**record.results.parameters).measured_by(stored[-1].metrics)
-    page.table(spread_table(stored, METRICS, by=["dataset"]), origin(record.results))
-    experiment.show_record(record, {"curves": f"{CURVES} Digits: {how}"})
-
-# %% [markdown]
-# We expected a trade, and found half of one. Recall needs the forward cost: without it, both
-# generators collapse. But a lower $\rho$ buys no precision on these curves. At $\rho = 0$ the toy's
-# samples do all lie on a mode, as the k-NN precision shows. They lie on nearly one *point* of it,
-# though, so the curve is a sliver along the axis, and $F_{1/8}$ counts that as poor. From
-# $\rho = 0.5$ up, the settings differ about as much as the seeds do. That also leaves the poster's
-# ranking of generators little to rank.
-#
 # With a way to measure them in hand, we turn to [training on images](mnist.py).

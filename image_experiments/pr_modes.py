@@ -23,34 +23,42 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-dataset: Optional[str] = None  # labelled images: a path, or mnist5k, mnist, fashion_mnist or cifar10
-samples: Optional[int] = None  # images on each side, or as many as the classes allow
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
+dataset: str = FROM_PRESET  # labelled images: a path, or mnist5k, mnist, fashion_mnist or cifar10
+samples: int = FROM_PRESET  # images on each side, or as many as the classes allow
+extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, digits or pixels
 size: Optional[int] = None  # pixels that the images are read at; unset, their own, up to 299
-extractor: Optional[str] = None  # the features to measure on: inception, dinov2, digits or pixels
-resolution: Optional[int] = None  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
-weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: Optional[str] = None  # of the networks: float32, or bfloat16, which only some hardware runs faster
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
+weights: Optional[str] = None  # a local copy of the extractor's weights
+precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
 
 # %% tags=["hide-input"]
-import numpy as np
 from matplotlib.figure import Figure
 
+from ctlib.data.cifar import CLASSES
 from ctlib.display import page, plots
 from ctlib.display.curves import draw_curve, frame, ramp
 from ctlib.display.sliders import sliders
-from ctlib.suite.claims import span
-from ctlib.suite.experiments import pr_modes
-from ctlib.suite.notebook import Experiment, origin
+from ctlib.metrics.known_pairs import curve_errors
+from ctlib.metrics.scores import ESTIMATORS
+from ctlib.study.experiment import Experiment
+from ctlib.study.measuring import measured_by, open_extractor
+from ctlib.study.showing import show_lead, show_pool
 
-experiment = Experiment(pr_modes.PrModes(), globals())
-p, images = experiment.parameters, experiment.images
+MODES = "Classes dropped (top) and added (bottom). Dotted lines are the ideal rectangles, and a band spans the seeds."
+show_lead("pr_modes", "modes", MODES)
 
 # %% [markdown]
+# On CIFAR-10 the curves move the right way with every class, but none reaches its rectangle.
+#
 # ## The set-up
 #
 # The real set $X$ is images of the first five classes. The stand-in $Y$ for the samples is as many
@@ -63,48 +71,159 @@ p, images = experiment.parameters, experiment.images
 # stands in with embedded digits and their raw pixels. The
 # [recorded run](#the-recorded-run) has CIFAR-10.
 
-# %%
-plan, curves = pr_modes.measure(p, images, page.progress_bar())
-metrics = pr_modes.metrics(plan, curves)
+# %% tags=["study"]
+from collections.abc import Callable
+from functools import cache, partial
+from typing import NamedTuple
 
+import numpy as np
+
+from ctlib.data.images import Images, natural_shape, open_source
+from ctlib.errors import UserError
+from ctlib.metrics.curves import PRCurve, pr_curve_discrete
+from ctlib.study import Claim, NotRun, Outcome, Parameters, Study, between, span
+
+FIRST_CLASSES, IMAGENET_CLASSES, OVERLAP_STEPS = 5, 80, 5
+MIN_CLASSES, MIN_SAMPLES, ENOUGH_SAMPLES = 4, 20, 4000
+LABELS = {"kmeans": "k-means", "linear": "linear ensemble", "classifier": "stacked classifier"}
+
+
+class Pair(NamedTuple):
+    """How many images of each class X and Y hold. The two share no image."""
+
+    real: np.ndarray
+    fake: np.ndarray
+
+    @property
+    def ideal(self) -> PRCurve:
+        """The true curve, if no two classes have anything in common."""
+        return pr_curve_discrete(self.real > 0, self.fake > 0)
+
+
+def pairs(images: Images, most: int) -> dict[str, dict[int, Pair]]:
+    """Both experiments, with ``most`` images a side or as many as the classes allow.
+
+    A pair goes by the number of Y's classes, or of the shared ones.
+    """
+    _, held = np.unique(images.labels, return_counts=True)
+    first, side = min(FIRST_CLASSES, len(held) // 2), min(IMAGENET_CLASSES, len(held) // 2)
+
+    def spread(start: int, classes: int, total: int) -> np.ndarray:
+        counts = np.zeros(len(held), np.int64)
+        counts[start : start + classes] = total // classes
+        counts[start : start + total % classes] += 1
+        return counts
+
+    def fitted(make: Callable[[int], dict[int, Pair]], least: int) -> dict[int, Pair]:
+        for total in range(min(most, len(images)), least - 1, -1):
+            if all((pair.real + pair.fake <= held).all() for pair in make(total).values()):
+                return make(total)
+        raise UserError(
+            f"dataset {images.name} and samples leave under {least} images a side: "
+            "give more images of each class, or raise samples"
+        )
+
+    def modes(total: int) -> dict[int, Pair]:
+        return {q: Pair(spread(0, first, total), spread(0, q, total)) for q in range(1, 2 * first)}
+
+    def overlap(total: int) -> dict[int, Pair]:
+        shared = (max(side * step // OVERLAP_STEPS, 1) for step in range(1, OVERLAP_STEPS + 1))
+        return {n: Pair(spread(0, side, total), spread(side - n, side, total)) for n in shared}
+
+    return {"modes": fitted(modes, MIN_SAMPLES), "overlap": fitted(overlap, max(MIN_SAMPLES, side))}
+
+
+def labelled_images(p: Parameters) -> Images:
+    name, source = open_source(p.dataset)
+    if source.labels is None or len(np.unique(source.labels)) < MIN_CLASSES:
+        raise UserError(
+            f"dataset {name} has fewer than {MIN_CLASSES} labelled classes: "
+            "give a folder or zip with a folder for each class, or an array file with labels"
+        )
+    side, channels = natural_shape(source)
+    images = Images(name, source, p.size or min(side, 299), channels)
+    pairs(images, p.samples)  # too few are named before anything is written
+    return images
+
+
+study = Study(
+    "image_experiments/pr_modes",
+    presets={
+        "all": {"dataset": "cifar10", "samples": 5000, "precision": "float32"},
+        "smoke": {"dataset": "mnist5k", "extractor": "pixels", "resolution": 8, "samples": 40},
+        "quick": {"dataset": "mnist5k", "extractor": "pixels", "resolution": 16, "samples": 400},
+        "cpu": {"extractor": "dinov2", "resolution": 112, "samples": ENOUGH_SAMPLES, "repeats": 3},
+        "gpu": {"extractor": "dinov2", "repeats": 3},
+        "paper": {"extractor": "inception", "repeats": 3},
+    },
+    images=labelled_images,
+    accepts={"samples": between(MIN_SAMPLES, 100_000)},
+    reproduces={"CIFAR modes": "Curves as classes are dropped or added", "ImageNet modes": "Curves as two sets share more classes"},
+    paper_datasets=["imagenet"],
+    minutes={"quick": 0.4, "cpu": 15, "gpu": 50, "paper": 70},
+)
+
+# %% [markdown]
+# Nothing is trained. Each seed deals the same images to the two sides anew, and reseeds the estimators.
+
+# %%
+@cache
+def estimate(experiment: Experiment) -> tuple[dict, dict]:
+    """The pairs, and the curves by experiment, estimator, pair and seed."""
+    p, images = experiment.parameters, experiment.images
+    # The linear ensemble trains as long for few samples as for many.
+    estimators = [name for name in LABELS if name != "linear" or p.preset not in ("smoke", "quick")]
+    plan = pairs(images, p.samples)
+    flat = [(name, key, pair) for name, own in plan.items() for key, pair in own.items()]
+    needed = np.max([pair.real + pair.fake for *_, pair in flat], axis=0)
+    shuffled = np.random.default_rng(0).permutation(len(images))
+    classes = zip(np.unique(images.labels), needed, strict=True)
+    chosen = [shuffled[images.labels[shuffled] == label][:count] for label, count in classes]
+    features = open_extractor(p)(images, np.concatenate(chosen))
+    pools = np.split(np.arange(needed.sum()), needed.cumsum()[:-1])
+    curves = {name: {e: {k: [] for k in plan[name]} for e in estimators} for name in plan}
+    for seed, (name, key, pair) in page.progress_bar()([(s, one) for s in p.seeds for one in flat], desc="curves"):
+        rng = np.random.default_rng(seed)
+        dealt = [
+            np.split(rng.permutation(pool), [real, real + fake])[:2]
+            for pool, real, fake in zip(pools, *pair, strict=True)
+        ]
+        real, fake = (features[np.concatenate(rows)] for rows in zip(*dealt, strict=True))
+        for estimator in estimators:
+            curves[name][estimator][key].append(ESTIMATORS[estimator](real, fake, seed=seed))
+    return plan, curves
+
+
+experiment = Experiment(study, globals())
 
 # %% tags=["hide-input"]
-def draw(name: str, rows: list[list[int]], word: str) -> Figure:
-    figure, axes = plots.grid(len(rows), len(p.estimators), 0.9 + 2.3 * len(rows))
+def draw(name: str, rows: list[list[int]], word: str, plan: dict, curves: dict) -> Figure:
+    figure, axes = plots.grid(len(rows), len(curves[name]), 0.9 + 2.3 * len(rows))
     handles = {}
     for keys, row in zip(rows, axes, strict=True):
-        for estimator, ax in zip(p.estimators, row, strict=True):
+        for estimator, ax in zip(curves[name], row, strict=True):
             for key in keys:
                 colour = ramp(list(plan[name]).index(key), len(plan[name]))
                 draw_curve(ax, [plan[name][key].ideal], color=colour, linestyle=":", linewidth=1)
                 handles[key] = draw_curve(ax, curves[name][estimator][key], color=colour)
-            frame(ax, pr_modes.LABELS[estimator])
+            frame(ax, LABELS[estimator])
             ax.label_outer()
     labels = [f"{word} = {key}" for key in handles]
     figure.legend(handles.values(), labels, loc="outside upper center", ncols=5, frameon=False)
     return figure
 
 
-def measured(name: str) -> str:
-    return p.measured_by(dict.fromkeys(("n_real", "n_fake"), metrics[name]["samples"]))
+def measured(p: Parameters, samples: int) -> str:
+    return measured_by(p, {"n_real": samples, "n_fake": samples})
 
 
-experiment.folder.save_arrays(
-    "curves",
-    {
-        f"{name}/{estimator}": np.float32(list(by_key.values()))[..., ::4]
-        for name, own in curves.items()
-        for estimator, by_key in own.items()
-    },
-)
+plan, curves = estimate(experiment)
+arrays = {f"{name}/{estimator}": np.float32(list(by_key.values()))[..., ::4] for name, own in curves.items() for estimator, by_key in own.items()}
+experiment.save_arrays("curves", **arrays)
 keys = list(plan["modes"])
-MODES = (
-    "Classes dropped (top) and added (bottom). Dotted lines are the ideal rectangles, and a band "
-    "spans the seeds."
-)
-figure = draw("modes", [keys[: len(keys) // 2 + 1], keys[len(keys) // 2 :]], "q")
+figure = draw("modes", [keys[: len(keys) // 2 + 1], keys[len(keys) // 2 :]], "q", plan, curves)
 alt = "Precision-recall curves of each estimator, over nested dotted rectangles."
-experiment.show("modes", figure, f"{MODES} {measured('modes')}", alt)
+experiment.show("modes", figure, f"{MODES} {measured(experiment.parameters, plan['modes'][1].real.sum())}", alt)
 
 # %% [markdown]
 # ## Move q
@@ -113,11 +232,12 @@ experiment.show("modes", figure, f"{MODES} {measured('modes')}", alt)
 # top edge moves. A curve that bulges past its rectangle shows classes that the features confuse.
 
 # %% tags=["hide-input"]
+plan, curves = estimate(experiment)
 sliders(
-    lambda q: draw("modes", [[q]], "q"),
-    {"q": keys},
-    {"q": keys[1]},
-    f"One choice of Y against its ideal. {origin(experiment.results)}",
+    lambda q, plan=plan, curves=curves: draw("modes", [[q]], "q", plan, curves),
+    {"q": list(plan["modes"])},
+    {"q": 2},
+    f"One choice of Y against its ideal. {experiment.origin}",
     alt="Each estimator's curve and the ideal rectangle, for the chosen number of classes.",
 )
 
@@ -131,31 +251,92 @@ sliders(
 
 # %% tags=["hide-input"]
 OVERLAP = "X and Y have equally many classes, and share some. Dotted lines are the ideal squares."
-figure = draw("overlap", [list(plan["overlap"])], "shared")
+plan, curves = estimate(experiment)
+figure = draw("overlap", [list(plan["overlap"])], "shared", plan, curves)
 alt = "Precision-recall curves of each estimator, over nested dotted squares."
-experiment.show("overlap", figure, f"{OVERLAP} {measured('overlap')}", alt)
+count = next(iter(plan["overlap"].values())).real.sum()
+experiment.show("overlap", figure, f"{OVERLAP} {measured(experiment.parameters, count)}", alt)
 
 # %% [markdown]
-# ## What we found
+# ## How it is judged
 #
 # *Largest error* is the worst over all curves, at $\lambda = 1$ and in $F_8$ and $F_{1/8}$. *Mean
-# gap* is the distance from a curve to its ideal, averaged over the angles and the curves. Each seed
-# deals the same images to the two sides anew.
+# gap* is the distance from a curve to its ideal, averaged over the angles and the curves. The claims
+# are about the poster's data sets, with 4,000 images a side or more.
 
+# %% tags=["study"]
+TOLERANCE = 0.1
+
+
+def scores(found: dict, name: str, estimator: str) -> dict:
+    if f"{name}/{estimator}" not in found or not found[name]["as_in_poster"] or found[name]["samples"] < ENOUGH_SAMPLES:
+        raise NotRun
+    return found[f"{name}/{estimator}"]
+
+
+def ideal(found: dict, name: str, estimator: str) -> Outcome:
+    errors = scores(found, name, estimator)["largest_error"]
+    return np.less_equal(errors, TOLERANCE), f"largest error {span(errors, '.3f')}"
+
+
+def beats_kmeans(found: dict, name: str, estimator: str) -> Outcome:
+    own, rival = (scores(found, name, which)["mean_gap"] for which in (estimator, "kmeans"))
+    return np.less(own, rival), f"{span(own, '.3f')} against {span(rival, '.3f')}"
+
+
+def told_apart(found: dict) -> Outcome:
+    own = scores(found, "modes", "classifier")
+    middle = len(own["f8"]) // 2
+    rises = np.diff(own["f8"][: middle + 1], axis=0).min(axis=0)
+    falls = -np.diff(own["f1_8"][middle:], axis=0).max(axis=0)
+    return np.minimum(rises, falls) > 0, f"least steps {span(rises, '.3f')} and {span(falls, '.3f')}"
+
+
+CLAIMS = []
+for name, shapes, source in (("modes", "rectangles", "CIFAR modes"), ("overlap", "squares", "ImageNet modes")):
+    for estimator in ("linear", "classifier"):
+        claim = partial(Claim, source=source, ours=(name, estimator) != ("modes", "linear"), trained=False)
+        which, label = {"name": name, "estimator": estimator}, LABELS[estimator]
+        CLAIMS += [
+            claim(f"{name}-{estimator}-ideal", f"The {label} recovers the ideal {shapes}", f"every curve is within {TOLERANCE} of its ideal at lambda = 1, in F_8 and F_1/8", test=partial(ideal, **which)),
+            claim(f"{name}-{estimator}-beats-kmeans", f"The {label} comes closer to the {shapes} than k-means does", "a smaller mean gap to the ideal, over all curves and angles", test=partial(beats_kmeans, **which)),
+        ]
+statement, threshold = "Dropping a class lowers recall, and adding one lowers precision", "F_8 falls with every class dropped, and F_1/8 with every class added"
+CLAIMS += [Claim("modes-told-apart", statement, threshold, "CIFAR modes", told_apart, ours=True, trained=False)]
 
 # %% tags=["hide-input"]
-def rows(metrics: dict) -> list[dict[str, str]]:
+def metrics(plan: dict, curves: dict) -> dict:
+    """Under names such as ``modes/kmeans``, arrays by seed, or by pair and then seed."""
+    found = {}
+    for name, own in plan.items():
+        found[name] = {"keys": list(own), "samples": int(next(iter(own.values())).real.sum())}
+        for estimator, by_key in curves[name].items():
+            rows = [[(curve, own[key].ideal) for curve in by_key[key]] for key in own]
+            errors = [[list(curve_errors(*both).values()) for both in row] for row in rows]
+            gaps = [[np.hypot(*np.subtract(*both)).mean() for both in row] for row in rows]
+            found[f"{name}/{estimator}"] = {
+                "largest_error": np.abs(errors).max(axis=(0, 2)).tolist(),
+                "mean_gap": np.mean(gaps, axis=0).tolist(),
+                "f8": [[curve.f8 for curve, _ in row] for row in rows],
+                "f1_8": [[curve.f1_8 for curve, _ in row] for row in rows],
+            }
+    return found
+
+
+def rows(found: dict) -> list[dict[str, str]]:
     return [
-        {"experiment": name, "estimator": label}
-        | {key: span(metrics[f"{name}/{estimator}"][key], ".3f") for key in ("largest_error", "mean_gap")}
+        {"experiment": name, "estimator": label} | {key: span(found[f"{name}/{estimator}"][key], ".3f") for key in ("largest_error", "mean_gap")}
         for name in ("modes", "overlap")
-        for estimator, label in pr_modes.LABELS.items()
-        if f"{name}/{estimator}" in metrics
+        for estimator, label in LABELS.items()
+        if f"{name}/{estimator}" in found
     ]
 
 
-page.table(rows(metrics), origin(experiment.results))
-experiment.finish(metrics, pr_modes.judge(p, images, plan, metrics))
+found = metrics(*estimate(experiment))
+found["modes"]["as_in_poster"] = experiment.images.classes == tuple(CLASSES.split())
+found["overlap"]["as_in_poster"] = max(found["overlap"]["keys"]) == IMAGENET_CLASSES
+page.table(rows(found), experiment.origin)
+experiment.finish(found, CLAIMS)
 
 # %% [markdown]
 # ## The recorded run
@@ -169,12 +350,10 @@ experiment.finish(metrics, pr_modes.judge(p, images, plan, metrics))
 # `-p dataset` set to ImageNet's `train` folder. We have run neither.
 
 # %% tags=["hide-input"]
-if record := experiment.record():
-    found = record.results.metrics
-    stored = pr_modes.ModesParameters.model_construct(**record.results.parameters)
-    how = {n: stored.measured_by(dict.fromkeys(("n_real", "n_fake"), found[n]["samples"])) for n in plan}
-    page.table(rows(found), origin(record.results))
-    experiment.show_record(record, {"modes": f"{MODES} {how['modes']}", "overlap": f"{OVERLAP} {how['overlap']}"})
+for pool in experiment.recorded():
+    found = pool.records[0].results.metrics
+    note = measured(pool.parameters, found["modes"]["samples"])
+    show_pool(pool, CLAIMS, {"modes": MODES, "overlap": OVERLAP}, rows(found), note, lead="modes")
 
 # %% [markdown]
 # Knowing how far to trust the curves, we can [turn them on CT](pr_generators.py).

@@ -23,48 +23,61 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-dataset: Optional[str] = None  # mnist5k (embedded), mnist (downloaded), or a folder of MNIST's IDX files
-methods: Optional[str] = None  # which to train, separated by commas: dcgan,veegan,pacgan,presgan,ct,forward,backward
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: Optional[int] = None  # images on each side of a mini-batch, 4 to 4096
-steps: Optional[int] = None  # generator steps in each run
-backbone: Optional[str] = None  # the networks: dcgan, resnet, stylegan2 or small_dcgan
-width: Optional[float] = None  # factor on the networks' channels; 1 is the paper's
-learning_rate: Optional[float] = None  # Adam's rate for every generator; this and the next eleven override each method's recipe
-encoder_rate: Optional[float] = None  # Adam's rate for every encoder and critic
-beta1: Optional[float] = None  # Adam's decay for the mean of the gradient
-beta2: Optional[float] = None  # Adam's decay for the square of the gradient
-decay_steps: Optional[int] = None  # steps over which the rates fall; 0 holds them
-half_life: Optional[int] = None  # steps after which weights count half in the averaged generator; 0 for none
-encoder_interval: Optional[int] = None  # generator steps per step of CT's encoder
-loss_floor: Optional[float] = None  # the generator waits for CT's encoder while the loss is below this; 0 for never
-features: Optional[int] = None  # length of the output of CT's encoder
-navigator: Optional[str] = None  # gaussian (one variance) or mlp (Table 5)
-navigator_rate: Optional[float] = None  # Adam's rate for the navigator; 0 freezes it
-log_variance: Optional[float] = None  # the gaussian navigator's starting phi; lower is sharper
-samples: Optional[int] = None  # generated images to measure on
-jobs: Optional[int] = None  # training runs at one time, each in a process of its own
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
+dataset: str = FROM_PRESET  # mnist5k (embedded), mnist (downloaded), or a folder of MNIST's IDX files
+methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,veegan,pacgan,presgan,ct,forward,backward
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
+steps: int = FROM_PRESET  # training steps in each run
 weights: Optional[str] = None  # the digits that the classifier learns from; unset, the dataset
-precision: Optional[str] = None  # of the networks in training: float32, bfloat16, or auto, which is bfloat16 on cards that have it
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
+output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+backbone: str = FROM_PRESET  # the networks
+width: float = FROM_PRESET  # factor on the networks' channels; 1 is the paper's
+learning_rate: float = FROM_PRESET  # Adam's rate for the generator
+encoder_rate: float = FROM_PRESET  # Adam's rate for an encoder or a critic; 0 freezes it
+beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
+beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
+decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
+half_life: int = FROM_PRESET  # steps after which weights count half in the averaged generator; 0 for none
+encoder_interval: int = FROM_PRESET  # generator steps per step of CT's encoder
+loss_floor: float = FROM_PRESET  # the generator waits for CT's encoder while the loss is below this; 0 for never
+features: int = FROM_PRESET  # length of the output of CT's encoder
+navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
+navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
+log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
+samples: int = FROM_PRESET  # how many samples to measure on
+jobs: int = 1  # training runs at one time, each in a process of its own
+precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
 gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
 micro_batch: Optional[int] = None  # the most images that a rank computes at one time
-output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 
 # %% tags=["hide-input"]
 from ctlib.display import page
-from ctlib.suite.claims import span
-from ctlib.suite.experiments import stacked_mnist
-from ctlib.suite.image_figures import FIGURES, sample_grids, show_samples
-from ctlib.suite.notebook import Experiment, origin
-from ctlib.suite.results import Results
-from ctlib.suite.tables import means
+from ctlib.study.experiment import Experiment
+from ctlib.study.image_figures import FIGURES, sample_grids, show_samples
+from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.tables import means, spans
 
-experiment = Experiment(stacked_mnist.StackedMnist(), globals())
-p = experiment.parameters
+CHANNELS = "Real images, and each method's first samples. Each column is one sample: its red, green and blue digit."
+show_lead("stacked_mnist", "channels", CHANNELS)
+
+# %% [markdown]
+# CT finds nearly every mode with digits that can mostly be read, and the forward cost alone does a
+# little better. **The backward cost alone collapses**, and further than in the paper: its samples
+# are one smudge, of which the classifier is nonetheless sure.
+#
+# Trust the GANs' rows less. DCGAN and PacGAN collapsed on this seed, but both found nearly all modes
+# with the same settings on the seed that we tuned on. At these rates a run seems to either escape
+# an early collapse or stay in it, and one seed cannot say how often. *Equal budgets* means equal
+# steps: PresGAN's cost several times as much.
 
 # %% [markdown]
 # ## Seven methods
@@ -80,26 +93,69 @@ p = experiment.parameters
 # digits has little more to learn.
 #
 # The `quick` preset trains three of them for seconds, on 5,000 embedded digits. That shows the
-# machinery and draws only blobs. The results are in the [recorded run](#the-recorded-run).
+# machinery and draws only blobs, so the book folds its pictures away. The results are in the [recorded run](#the-recorded-run).
+
+# %% tags=["study"]
+import numpy as np
+from pandas import DataFrame
+
+from ctlib.data.dataset import Dataset
+from ctlib.study import Claim, Outcome, Parameters, Study, image_run, span
+from ctlib.study.images import ACCEPTS, ALIASES
+from ctlib.study.measuring import shared_extractor
+from ctlib.training.spec import RunSpec
+
+FORWARD, BACKWARD = "CT, forward only", "CT, backward only"
+ENDS = {"forward": {"rho": 1, "label": FORWARD}, "backward": {"rho": 0, "label": BACKWARD}}
+METHODS = ["dcgan", "veegan", "pacgan", "presgan", "ct", *ENDS]
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    return [image_run(p, "ct" if name in ENDS else name, stacked=True, **ENDS.get(name, {})) for name in p.chosen(METHODS)]
+
+
+def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
+    classifier = shared_extractor("digits", p.weights or p.dataset, device=p.device)
+    return classifier.class_scores(classifier.of_pixels(samples))["stacked_mnist"]
+
+
+EMBEDDED = {"dataset": "mnist5k", "backbone": "stacked", "batch_size": 32}
+study = Study(
+    "image_experiments/stacked_mnist",
+    presets={
+        "all": {"dataset": "mnist", "rho": 0.5, "width": 1, "samples": 26_000, "precision": "float32"},
+        "smoke": EMBEDDED | {"steps": 2, "width": 0.125, "samples": 64},
+        "quick": EMBEDDED | {"steps": 250, "width": 0.5, "samples": 2000, "methods": "dcgan,ct,backward"},
+        "cpu": {"backbone": "stacked", "steps": 1500},
+        "gpu": {"steps": 50_000, "precision": "auto"},
+        "paper": {"stacks": 50_000, "repeats": 5},
+    },
+    plan=plan,
+    measure=measure,
+    methods=METHODS,
+    aliases=ALIASES,
+    accepts=ACCEPTS,
+    reproduces={"Fig. 14": "Stacked-MNIST samples", "Table 6": "Modes captured on Stacked-MNIST"},
+    minutes={"quick": 0.8, "cpu": 35, "gpu": 100_000, "paper": 4_000_000},
+    kept=32,
+    keeps_every_seed=True,
+)
 
 # %%
-runs = experiment.train()
-
-# %% tags=["hide-input"]
-images = show_samples(experiment, runs)
+experiment = Experiment(study, globals())
+experiment.train()
 
 # %% [markdown]
-# Three digits on top of each other are hard to read, so here each channel has a row of its own.
+# Three digits on top of each other are hard to read, so a second figure gives each channel a row.
 
-# %% tags=["hide-input"]
-CHANNELS = "The first samples again. Each column is one sample: its red, green and blue digit."
-shown = min(p.samples, 10)
+# %% tags=["hide-cell"]
+images = show_samples(experiment)
+shown = min(experiment.parameters.samples, 10)
 apart = {name: own[:shown].transpose(1, 0, 2, 3).reshape(-1, 1, 32, 32) for name, own in images.items()}
-figure = sample_grids(apart, columns=shown)
-experiment.show("channels", figure, CHANNELS, alt="Grids of single digits, three rows for each method.")
+experiment.show("channels", sample_grids(apart, columns=shown), CHANNELS, alt="Grids of single digits, three rows for each method.")
 
 # %% [markdown]
-# ## What we found
+# ## How it is judged
 #
 # *Modes* counts the distinct triples, and *KL* compares their shares with equal ones. The classifier
 # gives a label to any blob, so both can look good for a generator that draws no digits.
@@ -110,44 +166,69 @@ experiment.show("channels", figure, CHANNELS, alt="Grids of single digits, three
 # Two of the published KLs exceed $\ln 1000 = 6.9$, which ours cannot. The paper must count KL in
 # another way, so compare the modes.
 
-
-# %% tags=["hide-input"]
-def show_table(results: Results) -> None:
-    found = {"real": [results.metrics["real"]]}
-    for run in results.runs:
-        found.setdefault(run.spec.label, []).append(run.metrics | {"seconds": run.seconds})
-    styles = {"modes": ".0f", "kl": ".3f", "confidence": ".2f", "sure_share": ".2f", "seconds": ".0f"}
-    rows = [
-        {"images": name}
-        | {key: span([one[key] for one in own], style) for key, style in styles.items() if key in own[0]}
-        | dict(zip(("published modes", "published kl"), map(str, stacked_mnist.PUBLISHED.get(name, ())), strict=False))
-        for name, own in found.items()
-    ]
-    page.table(rows, f"Of {results.parameters['samples']:,} samples, beside the means of Table 6. {origin(results)}")
+# %% tags=["study"]
+# Table 6: the mean modes and KL.
+PUBLISHED = {
+    "DCGAN": (392.0, 8.012),
+    "VEEGAN": (761.8, 2.173),
+    "PacGAN": (992.0, 0.277),
+    "PresGAN": (999.4, 0.102),
+    "CT": (999.07, 0.181),
+    FORWARD: (999.18, 0.124),
+    BACKWARD: (192.0, 9.166),
+}
+NEARLY_ALL, MAX_KL, COLLAPSED, MIN_SURE = 990, 0.3, 900, 0.5
 
 
-experiment.results.metrics = means(runs) | {"real": p.measure(experiment.data.sample(p.samples), experiment.data)}
-show_table(experiment.results)
-experiment.finish(experiment.results.metrics, stacked_mnist.judge(p, runs))
+def evidence(runs: DataFrame) -> str:
+    return f"{span(runs.modes, '.0f')} modes, KL {span(runs.kl)}, sure of {span(runs.sure_share, '.0%')} of the digits"
+
+
+def covers(runs: DataFrame) -> Outcome:
+    return (runs.modes >= NEARLY_ALL) & (runs.kl < MAX_KL), evidence(runs)
+
+
+def collapses(runs: DataFrame) -> Outcome:
+    return runs.modes < COLLAPSED, evidence(runs)
+
+
+def draws_digits(runs: DataFrame) -> Outcome:
+    return runs.sure_share >= MIN_SURE, evidence(runs)
+
+
+CLAIMS = []
+for name, (method, (modes, _)) in zip(METHODS, PUBLISHED.items(), strict=True):
+    subject = f"The {name} cost alone" if name in ENDS else method
+    if modes < COLLAPSED:
+        CLAIMS += [Claim(f"{name}-collapses", f"{subject} collapses", f"under {COLLAPSED} modes", "Table 6", collapses, {"method": method})]
+    else:
+        CLAIMS += [Claim(f"{name}-covers", f"{subject} finds nearly all modes", f"{NEARLY_ALL} modes or more, and KL under {MAX_KL}", "Table 6", covers, {"method": method})]
+threshold = f"the classifier gives {MIN_SURE:.0%} of them a probability of 0.9 or more"
+CLAIMS += [Claim("ct-draws-digits", "CT's samples are digits", threshold, "Fig. 14", draws_digits, {"method": "CT"})]
+
+# %% tags=["hide-cell"]
+def summary(runs: DataFrame, real: dict[str, float]) -> DataFrame:
+    rows = DataFrame([real | {"method": "real"}, *runs.to_dict("records")])
+    ranges = spans(rows, {"modes": ".0f", "kl": ".3f", "confidence": ".2f", "sure_share": ".2f", "seconds": ".0f"})
+    published = DataFrame(PUBLISHED, index=["published modes", "published kl"]).T.astype(str)
+    return ranges.join(published, on="method")
+
+
+p, runs = experiment.parameters, experiment.runs
+real = measure(runs.data[0].sample(p.samples), runs.data[0], p)
+page.table(summary(runs, real), f"Of {p.samples:,} samples, beside the means of Table 6. {experiment.origin}")
+experiment.finish(means(runs) | {"real": real}, CLAIMS)
 
 # %% [markdown]
 # ## The recorded run
 
 # %% tags=["hide-input"]
-if record := experiment.record():
-    show_table(record.results)
-experiment.show_record(record, {"samples": FIGURES["samples"], "channels": CHANNELS})
+for pool in experiment.recorded():
+    scores = summary(pool.runs, pool.records[0].results.metrics["real"])
+    note = f"Of {pool.parameters.samples:,} samples, beside the means of Table 6."
+    show_pool(pool, CLAIMS, {"samples": FIGURES["samples"], "channels": CHANNELS}, scores, note, lead="channels")
 
 # %% [markdown]
-# CT finds nearly every mode with digits that can mostly be read, and the forward cost alone does a
-# little better. **The backward cost alone collapses**, and further than in the paper: its samples
-# are one smudge, of which the classifier is nonetheless sure.
-#
-# Trust the GANs' rows less. DCGAN and PacGAN collapsed on this seed, but both found nearly all modes
-# with the same settings on the seed that we tuned on. At these rates a run seems to either escape
-# an early collapse or stay in it, and one seed cannot say how often. *Equal budgets* means equal
-# steps: PresGAN's cost several times as much.
-#
 # `ctlib reproduce stacked_mnist --preset paper` runs five seeds of each method with its published
 # settings. It needs a card, and we have run only its first steps, with narrow networks on a CPU.
 #

@@ -10,7 +10,9 @@ from places import ROOT
 
 LAYERS = [
     {"cli", "commands"},
-    {"suite"},
+    {"launch"},
+    {"study"},
+    {"records"},
     {"training", "display"},
     {"objectives", "metrics"},
     {"models", "data", "transport", "analytic"},
@@ -66,7 +68,7 @@ def test_no_parts_import_each_other():
     ("source", "parts"),
     [
         ("from ctlib.data.toy import Mixture\nfrom . import curves\nimport ctlib.errors", set()),
-        ("def late():\n    from ctlib.suite.runs import Run", {"suite"}),
+        ("def late():\n    from ctlib.study.claims import Claim", {"study"}),
         ("from ..training import loop", {"training"}),
         ("from ctlib import data, display, objectives", {"display"}),
         ("import ctlib", {"__init__"}),

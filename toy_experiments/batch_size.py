@@ -18,72 +18,118 @@
 #
 # On a line the Wasserstein distance between two batches is exact and cheap: sort both, and pair them
 # in order. But that plan is made anew for each batch. The paper's Fig. 13 argues that small batches
-# therefore mislead it, and hardly affect CT. It gives the data and the batch sizes; the rest of the
-# set-up is [our own](../book/differences.md).
+# therefore mislead it, and hardly affect CT. It gives the data and the batch sizes, and
+# [we take the rest](../book/differences.md) from the authors' code for Fig. 2.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 batch_size: Optional[int] = None  # points on each side of a mini-batch, 2 to 5000; unset, the figure's row of values
-epochs: Optional[int] = None  # passes over the 5,000 points
-steps: Optional[int] = None  # most steps in a run, however small its batch
+epochs: int = FROM_PRESET  # passes over the 5,000 points
+steps: int = FROM_PRESET  # most steps in a run, however small its batch
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
 methods: Optional[str] = None  # train only some, separated by commas: wasserstein_1d,ct
-freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-jobs: Optional[int] = None  # training runs at one time, each in a process of its own
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
+jobs: int = 1  # training runs at one time, each in a process of its own
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page, plots
-from ctlib.suite.comparison import select
-from ctlib.suite.experiments import batch_size as study
-from ctlib.suite.notebook import Experiment, origin
-from ctlib.suite.runs import Run
-from ctlib.suite.tables import means, spread_table
+from ctlib.study.experiment import Experiment
+from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.tables import first_seed, means, spans, traces
 
-experiment = Experiment(study.BatchSize(), globals())
-p, data = experiment.parameters, experiment.data
+FIGURE = "Fig. 13: the squared Wasserstein distance during training, over the seeds; and the first seed's final densities."
+show_lead("batch_size", "fig_13", FIGURE)
 
 # %% [markdown]
+# @@LEAD
+#
 # ## Two losses, three batch sizes
 #
 # The data, the generator and the navigator are those of [the mixture on a line](mixture_1d.py). A
 # run makes `epochs` passes over the 5,000 points, but stops at `steps`; only `paper` lets the
 # small batches finish them. Batches of 5,000 are left to `cpu` and the larger presets.
 
+# %% tags=["study"]
+import math
+from functools import partial
+
+from pandas import DataFrame
+
+from ctlib.study import Claim, Outcome, Parameters, Study, between, side_by_side, span
+from ctlib.study.toys import line_metrics, line_run
+from ctlib.training.spec import RunSpec
+
+METHODS, POINTS = ("wasserstein_1d", "ct"), 5000
+SIZES = (20, 200, POINTS)
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    sizes = SIZES[:2] if p.preset in ("smoke", "quick") else SIZES
+    return [
+        line_run(p, method, batch_size=size, steps=min(math.ceil(p.epochs * POINTS / size), p.steps))
+        for size in ([p.batch_size] if p.batch_size else sizes)
+        for method in p.chosen(METHODS)
+    ]
+
+
+study = Study(
+    "toy_experiments/batch_size",
+    presets={
+        "all": {"rho": 0.5},
+        "smoke": {"epochs": 1, "steps": 20},
+        "quick": {"epochs": 60, "steps": 1000},
+        "cpu": {"epochs": 500, "steps": 4000, "repeats": 3},
+        "paper": {"epochs": 500, "steps": 125_000, "repeats": 3},
+    },
+    plan=plan,
+    measure=line_metrics,
+    traced=True,
+    methods=METHODS,
+    accepts={"batch_size": between(2, POINTS), "epochs": between(1, 10**6)},
+    choosing=["batch_size"],
+    reproduces={"Fig. 13": "CT and Wasserstein by batch size"},
+    minutes={"quick": 0.3, "cpu": 15, "paper": 50},
+    kept=POINTS,
+)
+
 # %%
-runs = experiment.train()
+experiment = Experiment(study, globals())
+experiment.train()
 
+# %% [markdown]
+# The figure has a column for each batch size: the training curves, and then each loss's fit.
 
-# %% tags=["hide-input"]
-def draw(runs: list[Run], *sizes: int) -> Figure:
-    """For each size, the training curves of every seed and the first seed's fits."""
-    labels = list(dict.fromkeys(run.spec.label for run in runs))
-    shape = (1 + len(labels), len(sizes)) if len(sizes) > 1 else (1, 1 + len(labels))
+# %%
+def draw(runs: DataFrame) -> Figure:
+    by_size, rows = runs.groupby("batch_size"), 1 + runs.method.nunique()
+    shape = (rows, len(by_size)) if len(by_size) > 1 else (1, rows)
     figure, axes = plots.grid(*shape, height=0.6 + 2.2 * shape[0])
-    for size, (curves, *fits) in zip(sizes, axes.T if len(sizes) > 1 else axes, strict=True):
-        for index, (label, ax) in enumerate(zip(labels, fits, strict=True)):
-            own = select(runs, label=label, batch_size=size)
-            for run in own:
-                epochs = run.history["trace/step"] * size / len(data.items)
-                style = plots.method_style(index) | {"markersize": 3, "linewidth": 1}
-                curves.plot(epochs, run.history["trace/w2_squared"], label=label if run is own[0] else None, **style)
-            densities.density_curves(ax, data, own[0].samples, label)
-            ax.set(ylim=(0, 0.6))
-        curves.set(xlabel="epoch", ylabel="$W_2^2$ of 5,000 points", yscale="log", ylim=(3e-3, 30))
+    for (size, own), (curves, *fits) in zip(by_size, axes.T if len(by_size) > 1 else axes, strict=True):
+        plots.over_seeds(curves, traces(own).eval(f"epoch = step * {size / POINTS}"), "epoch", "w2_squared")
+        curves.set(ylabel="$W_2^2$ of 5,000 points", yscale="log", ylim=(1e-3, 30))
         curves.set_title(f"batches of {size:,}", fontsize="medium")
+        for run, ax in zip(first_seed(own).itertuples(), fits, strict=True):
+            densities.density_curves(ax, run.data, run.samples, run.method)
+            ax.set(ylim=(0, 0.6))
     plots.legend_above(figure, axes[0, 0], fits[0])
     return figure
 
 
-FIGURE = "Fig. 13: the squared Wasserstein distance during training, a line for each seed; and the first seed's final densities."
-experiment.show("fig_13", draw(runs, *p.sizes), FIGURE, alt="Training curves and fitted densities for each batch size.")
+experiment.show("fig_13", draw(experiment.runs), FIGURE, alt="Training curves and fitted densities for each batch size.")
 
 # %% [markdown]
 # A batch of 20 rarely holds exactly five points from the left mode. Sorting then pairs some generated
@@ -96,36 +142,59 @@ experiment.show("fig_13", draw(runs, *p.sizes), FIGURE, alt="Training curves and
 # %% tags=["hide-input"]
 experiment.explore(
     "batch_size",
-    study.SIZES,
-    study.SIZES[0],
-    draw,
+    SIZES,
+    SIZES[0],
+    lambda runs, size: draw(runs[runs.batch_size == size]),
     caption="Each position is a training run of each loss.",
     alt="Training curves and the two fitted densities for the chosen batch size.",
 )
 
 # %% [markdown]
-# ## What we found
+# ## How it is judged
 #
 # The verdicts use $W_2^2$, as the figure does. That measure is the Wasserstein loss's own objective,
 # and is dominated by errors in the modes' weights. Reverse KL shows samples in the gap instead.
 # *Left share* should be 0.25.
 
+# %% tags=["study"]
+FITTED = 0.5  # a twentieth of the data's variance
+
+
+def fits(runs: DataFrame) -> Outcome:
+    return runs.w2_squared < FITTED, span(runs.w2_squared, ".3f")
+
+
+def ahead(runs: DataFrame) -> Outcome:
+    w2 = side_by_side(runs, "w2_squared", "method", ["Wasserstein", "CT"])
+    return w2["Wasserstein"] > w2["CT"], "; ".join(f"{method} {span(w2[method], '.3f')}" for method in w2)
+
+
+def fits_at_each(runs: DataFrame) -> Outcome:
+    w2 = side_by_side(runs, "w2_squared", "batch_size", SIZES)
+    return w2.max(axis=1) < FITTED, "; ".join(f"{span(w2[size], '.3f')} at {size}" for size in w2)
+
+
+claim, fitted = partial(Claim, source="Fig. 13, Appendix E.3", ours=True), f"squared W2 ends under {FITTED}"
+CLAIMS = [
+    *(claim(f"{m.lower()}-fits-large-batch", f"With batches of {POINTS:,}, {m} trains well", fitted, test=fits, where={"method": m, "batch_size": POINTS}) for m in ("Wasserstein", "CT")),
+    *(claim(f"ct-ahead-at-{size}", f"With batches of {size}, CT trains better than Wasserstein", "squared W2 ends lower", test=ahead, where={"batch_size": size}) for size in SIZES[:2]),
+    claim("ct-any-batch", "CT trains well whatever the batch size", f"{fitted} at each", test=fits_at_each, where={"method": "CT"}),
+]
+
 # %% tags=["hide-input"]
-METRICS = ["w2_squared", "forward_kl", "reverse_kl", "left_share"]
-page.table(spread_table(runs, METRICS, by=["batch_size"]), origin(experiment.results))
-experiment.finish(means(runs, by=["batch_size"]), study.judge(p, runs))
+METRICS = dict.fromkeys(["w2_squared", "forward_kl", "reverse_kl", "left_share"], ".2g")
+page.table(spans(experiment.runs, METRICS, by=["batch_size"]), experiment.origin)
+experiment.finish(means(experiment.runs, by=["batch_size"]), CLAIMS)
 
 # %% [markdown]
-# ## The largest recorded run
+# ## Recorded runs
 #
-# Ranges are over the seeds. The verdicts depend on the measure: with batches of 20, CT loses on
-# $W_2^2$ and wins on both KL divergences. They may also depend on our Gaussian navigator, which is
-# not the authors'.
+# Ranges are over the seeds. With our short recipes the verdicts depend on the measure: with batches of
+# 20, CT loses on $W_2^2$ and wins on both KL divergences.
 
 # %% tags=["hide-input"]
-if record := experiment.record():
-    page.table(spread_table(record.load_runs(), METRICS, by=["batch_size"]), origin(record.results))
-experiment.show_record(record, {"fig_13": FIGURE})
+for pool in experiment.recorded():
+    show_pool(pool, CLAIMS, {"fig_13": FIGURE}, spans(pool.runs, METRICS, by=["batch_size"]), lead="fig_13")
 
 # %% [markdown]
 # Uneven weights have now turned up in study after study. [The last one](limits.py) finds their cause.

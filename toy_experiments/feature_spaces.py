@@ -34,34 +34,42 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 space: Optional[str] = None  # train only one pair: discriminator, slices, critic or encoder
-dataset: Optional[str] = None  # 8gaussians, 25gaussians, swiss_roll, half_moons, or a CSV or .npy file; unset, all four from cpu up
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: Optional[int] = None  # points on each side of a mini-batch, 2 to 5000
-steps: Optional[int] = None  # generator steps in each run
+dataset: str = FROM_PRESET  # 8gaussians, 25gaussians, swiss_roll, half_moons, or a CSV or .npy file
 methods: Optional[str] = None  # train only some, separated by commas: gan,gan_ct,swd,sliced_ct,mmd,mmd_ct,ct,adversarial_ct
-freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-jobs: Optional[int] = None  # training runs at one time, each in a process of its own
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+batch_size: int = 100  # points on each side of a mini-batch, 2 to 5000
+steps: int = FROM_PRESET  # training steps in each run
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
+jobs: int = 1  # training runs at one time, each in a process of its own
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page
-from ctlib.suite.comparison import select
-from ctlib.suite.experiments import feature_spaces
-from ctlib.suite.notebook import Experiment, origin
-from ctlib.suite.runs import Run
-from ctlib.suite.tables import error_table, means, spread_table
+from ctlib.study.experiment import Experiment
+from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.tables import first_seed, means, spans
 
-experiment = Experiment(feature_spaces.FeatureSpaces(), globals())
-p = experiment.parameters
+CAPTIONS = {
+    "fig_4": "Fig. 4: each method's density on eight Gaussians, followed by CT's in its space.",
+    "fig_11": "Fig. 11: the same on other data.",
+}
+show_lead("feature_spaces", "fig_4", CAPTIONS["fig_4"])
 
 # %% [markdown]
+# @@LEAD
+#
 # ## Eight generators
 #
 # Each pair shares its space's network and that network's loss; the generator's loss differs, and each
@@ -69,29 +77,73 @@ p = experiment.parameters
 # [Methods](../book/methods.py) has the details. All panels use one colour scale, on which too much
 # mass turns black.
 
-# %%
-runs = experiment.train()
+# %% tags=["study"]
+from functools import partial
+from typing import Literal
 
+from pandas import DataFrame
 
-# %% tags=["hide-input"]
-def draw(runs: list[Run]) -> Figure:
-    """A row for each data set, and a column for each method."""
-    rows = {}
-    for name in dict.fromkeys(run.spec.dataset for run in runs):
-        own = select(runs, dataset=name)
-        data = experiment.data_of(own[0].spec)
-        rows[name] = [*((data, run.samples) for run in own), (data, None)]
-    return densities.density_grid(rows, [*(run.spec.label for run in own), "data"])
+from ctlib.errors import UserError
+from ctlib.study import Claim, Outcome, Parameters, Study, between, side_by_side, span, toy_run
+from ctlib.study.methods import TOY_METHODS
+from ctlib.study.toys import planar_sets, plane_metrics
+from ctlib.training.spec import RunSpec
 
-
-first = select(runs, seed=p.seed)
-FIGURES = {
-    "fig_4": "Fig. 4: each method's density on eight Gaussians, followed by CT's in its space.",
-    "fig_11": "Fig. 11: the same on other data.",
+# The method that each space comes from, and CT in that space.
+SPACES = {
+    "discriminator": ("gan", "gan_ct"),
+    "slices": ("swd", "sliced_ct"),
+    "critic": ("mmd", "mmd_ct"),
+    "encoder": ("ct", "adversarial_ct"),
 }
-for name, on_ring in zip(FIGURES, (True, False), strict=True):
-    if shown := [run for run in first if (run.spec.dataset == "8gaussians") == on_ring]:
-        experiment.show(name, draw(shown), FIGURES[name], alt="Density plots, one for each method, and the data last.")
+METHODS = [method for pair in SPACES.values() for method in pair]
+LABELS = {space: [TOY_METHODS[method].label for method in pair] for space, pair in SPACES.items()}
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    if p.space and p.methods:
+        raise UserError("space and methods both choose what to train: set only one")
+    chosen = SPACES[p.space] if p.space else p.chosen(METHODS)
+    return [toy_run(p, method, dataset=dataset) for dataset in planar_sets(p) for method in chosen]
+
+
+study = Study(
+    "toy_experiments/feature_spaces",
+    presets={
+        "all": {"rho": 0.5, "batch_size": 100},
+        "smoke": {"steps": 10},
+        "quick": {"steps": 700},
+        "cpu": {"steps": 1200, "repeats": 3},
+        "paper": {"steps": 100_000, "repeats": 3},
+    },
+    plan=plan,
+    measure=plane_metrics,
+    methods=METHODS,
+    accepts={"space": Literal[*SPACES], "batch_size": between(2, 5000)},
+    choosing=["space", "dataset"],
+    reproduces={"Fig. 4": "CT in four spaces, on eight Gaussians", "Fig. 11": "CT in four spaces, on the other three sets"},
+    minutes={"quick": 0.7, "cpu": 10, "paper": 4500},
+)
+
+# %%
+experiment = Experiment(study, globals())
+experiment.train()
+
+# %% [markdown]
+# The figures have a row for each data set and a column for each method, from the first seed's runs.
+
+# %%
+def draw(runs: DataFrame) -> Figure:
+    rows = {}
+    for name, own in runs.groupby("dataset", sort=False):
+        rows[name] = [*zip(own.data, own.samples, strict=True), (own.data.iloc[0], None)]
+    return densities.density_grid(rows, [*own.method, "data"])
+
+
+first = first_seed(experiment.runs)
+for on_ring, shown in first.groupby(first.dataset == "8gaussians", sort=False):
+    name = "fig_4" if on_ring else "fig_11"
+    experiment.show(name, draw(shown), CAPTIONS[name], alt="Density plots, one for each method, and the data last.")
 
 # %% [markdown]
 # ## Choose a space
@@ -99,44 +151,72 @@ for name, on_ring in zip(FIGURES, (True, False), strict=True):
 # Look at whether the modes are sharp, and whether they are equally dark. The two can fail
 # separately.
 
-
 # %% tags=["hide-input"]
-def draw_at(runs: list[Run], space: str) -> Figure:
-    return draw([run for method in feature_spaces.SPACES[space] for run in select(runs, method)])
-
-
-if not p.methods:  # the slider needs whole pairs
+if not experiment.parameters.methods:  # the slider needs whole pairs
     experiment.explore(
         "space",
-        list(feature_spaces.SPACES),
+        list(SPACES),
         "discriminator",
-        draw_at,
+        lambda runs, space: draw(runs[runs.method.isin(LABELS[space])]),
         caption="The method that the space comes from, CT in that space, and the data.",
         alt="Three density plots for each data set, for the chosen space.",
     )
 
 # %% [markdown]
-# ## What we found
+# ## How it is judged
 #
 # *Density error* is the total variation between the two smoothed densities in the plots: 0 if they
 # are equal, and 1 if they do not overlap. *Covered* is the share of the data with a sample within
 # 0.1.
 
+# %% tags=["study"]
+GOOD = 0.3
+FIGURES = {4: ["8gaussians"], 11: ["swiss_roll", "half_moons", "25gaussians"]}
+IMPROVES = {
+    "discriminator": "In a GAN discriminator's features, CT fits better than the GAN",
+    "slices": "On random slices, CT fits better than the sliced Wasserstein distance",
+    "critic": "In an MMD critic's features, CT fits better than the MMD",
+}
+
+
+def errors(runs: DataFrame, method: str, datasets: list[str]) -> DataFrame:
+    return side_by_side(runs[runs.method == method], "density_error", "dataset", datasets)
+
+
+def improves(runs: DataFrame, space: str, datasets: list[str]) -> Outcome:
+    own, ct = (errors(runs, method, datasets).mean(axis=1) for method in LABELS[space])
+    return (own - ct).dropna() > 0, f"CT {span(ct, '.3f')}; {LABELS[space][0]} {span(own, '.3f')}"
+
+
+def fits(runs: DataFrame, datasets: list[str]) -> Outcome:
+    found = errors(runs, "AdvCT", datasets)
+    return found.max(axis=1) < GOOD, span(found.stack(), ".3f")
+
+
+CLAIMS = []
+for number, sets in FIGURES.items():
+    claim = partial(Claim, source=f"Fig. {number}, Appendix E.2", ours=True)
+    for where, statement in IMPROVES.items():
+        test = partial(improves, space=where, datasets=sets)
+        CLAIMS += [claim(f"ct-in-{where}-fig-{number}", statement, "a lower density error, averaged over the sets", test=test)]
+    statement = "CT fits in the features of an encoder that maximises it"
+    CLAIMS += [claim(f"ct-in-encoder-fig-{number}", statement, f"a density error under {GOOD} on each set", test=partial(fits, datasets=sets))]
+
 # %% tags=["hide-input"]
-METRICS = ["density_error", "covered", "modes_found", "weight_error"]
-page.table(spread_table(runs, METRICS, by=["dataset"]), origin(experiment.results))
-experiment.finish(means(runs, by=["dataset"]), feature_spaces.judge(p, runs))
+METRICS = dict.fromkeys(["density_error", "covered", "modes_found", "weight_error"], ".2g")
+page.table(spans(experiment.runs, METRICS, by=["dataset"]), experiment.origin)
+experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 
 # %% [markdown]
-# ## The largest recorded run
+# ## Recorded runs
 #
 # These runs are short, and the methods that train a critic are the slowest to settle. A verdict here
 # compares equal numbers of steps, and not what each method would reach in the end.
 
 # %% tags=["hide-input"]
-if record := experiment.record():
-    page.table(error_table(record.load_runs()), f"Density error, over the seeds. {origin(record.results)}")
-experiment.show_record(record, FIGURES)
+for pool in experiment.recorded():
+    ranges = pool.runs.pivot_table("density_error", "method", "dataset", lambda own: span(own, ".2f"), sort=False)
+    show_pool(pool, CLAIMS, CAPTIONS, ranges.reset_index(), "Density error, over the seeds.", lead="fig_4")
 
 # %% [markdown]
 # A critic brings a game back into training. [The next study](stability.py) asks how much each method

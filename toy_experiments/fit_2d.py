@@ -23,42 +23,47 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-dataset: Optional[str] = None  # 8gaussians, 25gaussians, swiss_roll, half_moons, or a CSV or .npy file
-columns: Optional[str] = None  # two columns of a wider file, by name or number: height,weight or 2,3
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: Optional[int] = None  # points on each side of a mini-batch, 1 to 5000
-steps: Optional[int] = None  # training steps; to train longer at a useful rate, raise decay_steps too
-decay_steps: Optional[int] = None  # steps over which the rates fall to 1% along a cosine; 0 holds them
-backbone: Optional[str] = None  # the generator: mlp (Table 5) or deep_mlp
-learning_rate: Optional[float] = None  # Adam's rate for the generator
-navigator: Optional[str] = None  # gaussian (one learned variance) or mlp (Table 5)
-navigator_rate: Optional[float] = None  # Adam's rate for the navigator; 0 freezes it
-log_variance: Optional[float] = None  # the gaussian navigator's starting phi; lower resolves finer detail
-entropy: Optional[bool] = None  # add our entropy term, which keeps the modes' weights; use it with min_log_variance
-debias: Optional[float] = None  # share of the CT between two generated batches to subtract, 0 to 1
-min_log_variance: Optional[float] = None  # a floor under the gaussian navigator's phi
-navigator_batch_norm: Optional[bool] = None  # batch norm in the mlp navigator
-beta1: Optional[float] = None  # Adam's decay for the mean of the gradient
-beta2: Optional[float] = None  # Adam's decay for the square of the gradient
-slope: Optional[float] = None  # slope of the leaky ReLUs
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-sweep: Optional[bool] = None  # also train and store every slider position, for the book
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
+dataset: str = "8gaussians"  # 8gaussians, 25gaussians, swiss_roll, half_moons, or a CSV or .npy file
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+batch_size: int = FROM_PRESET  # points on each side of a mini-batch, 1 to 5000
+steps: int = FROM_PRESET  # training steps; to train longer at a useful rate, raise decay_steps too
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+columns: Optional[str] = None  # two columns of a wider file, by name or number: height,weight or 2,3
+decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
+backbone: str = FROM_PRESET  # the networks
+learning_rate: float = FROM_PRESET  # Adam's rate for the generator
+navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
+navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
+log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
+entropy: bool = FROM_PRESET  # add our entropy term, which keeps the modes' weights; use it with min_log_variance
+debias: float = FROM_PRESET  # share of the CT between two generated batches to subtract, 0 to 1
+min_log_variance: Optional[float] = None  # a floor under the gaussian navigator's phi
+navigator_batch_norm: bool = FROM_PRESET  # batch norm in the mlp navigator
+beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
+beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
+slope: float = FROM_PRESET  # slope of the leaky ReLUs
+sweep: bool = False  # also train and store every slider position, for the book
 
 # %% tags=["hide-input"]
-import numpy as np
 from matplotlib.figure import Figure
 
 from ctlib.display import page, plots
-from ctlib.suite.experiments import fit_2d
-from ctlib.suite.notebook import Experiment, origin, verdicts
-from ctlib.suite.runs import Run, mean_metrics
+from ctlib.records.recorded import results_root
+from ctlib.study.experiment import Experiment
+from ctlib.study.pools import pools
+from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.tables import mean_metrics
 
-experiment = Experiment(fit_2d.Fit2d(), globals())
-data = experiment.data
+show_lead("fit_2d", "training", "Samples settle on all eight clusters as training goes on.")
 
 # %% [markdown]
 # ## Training
@@ -70,20 +75,85 @@ data = experiment.data
 # loss = ctlib.ct_loss(real, generator(noise), navigator, rho)
 # ```
 #
-# Nothing ascends, so there is no game to keep in balance. The cell below runs that loop once for
-# each seed. A run that has finished before is loaded instead.
+# Nothing ascends, so there is no game to keep in balance. The cell below is the whole experiment:
+# its presets, the one run that it plans for each seed, and how that run is measured.
+
+# %% tags=["study"]
+from typing import Literal
+
+import numpy as np
+from pandas import DataFrame
+
+from ctlib.data.dataset import Dataset
+from ctlib.data.toy import MIXTURES, TOYS_2D, toy_mixture
+from ctlib.errors import UserError
+from ctlib.metrics.toy import NEAR, mode_metrics, sliced_wasserstein
+from ctlib.study import Claim, Outcome, Parameters, Study, span
+from ctlib.study.toys import planar_sets, snapshot_steps, start_log_variance
+from ctlib.training.spec import RunSpec
+
+SHORT = {"backbone": "deep_mlp", "navigator": "gaussian", "learning_rate": 5e-3, "navigator_rate": 1e-3, "beta1": 0.9}
+PRESETS = {
+    "all": {"dataset": "8gaussians", "rho": 0.5, "batch_size": 100, "log_variance": start_log_variance}
+    | {"entropy": False, "debias": 0.0, "navigator_batch_norm": False, "beta2": 0.99, "slope": 0.1},
+    "smoke": SHORT | {"steps": 200, "decay_steps": 200},
+    "quick": SHORT | {"steps": 4000, "decay_steps": 4000},
+    "cpu": SHORT | {"steps": 20_000, "decay_steps": 20_000, "batch_size": 250, "navigator_rate": 2e-4, "repeats": 3},
+    "paper": {"backbone": "mlp", "navigator": "mlp", "learning_rate": 2e-4, "navigator_rate": 4e-5, "beta1": 0.5, "steps": 100_000, "decay_steps": 0},
+}
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    refuse_conflicts(p)
+    remedied = p.entropy or p.debias or p.min_log_variance is not None  # these are ours, not the paper's
+    watched = {"log_every": min(max(p.steps // 40, 1), 500), "snapshot_steps": snapshot_steps(p.steps), "snapshot_size": 500}
+    return [RunSpec(**p.settings, **watched, objective="corrected_ct" if remedied else "ct")]
+
+
+def refuse_conflicts(p: Parameters) -> None:
+    if planar_sets(p)[0] in TOYS_2D and p.columns:
+        raise UserError(f"columns is for files, and dataset is {p.dataset}: unset it")
+    if p.navigator == "mlp" and p.navigator_batch_norm and p.batch_size > 2000:  # about 8 GB
+        raise UserError(f"batch_size is {p.batch_size}: use 2000 at most, or turn navigator_batch_norm off")
+    if p.navigator == "mlp" and (p.entropy or p.min_log_variance is not None):
+        raise UserError("entropy and min_log_variance need a temperature: set navigator gaussian")
+    if p.backbone == "mlp" and p.batch_size < 2:
+        raise UserError("batch_size is 1: the mlp backbone has batch norm, so use 2 or more")
+
+
+def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
+    modes = mode_metrics(samples, data.mixture)._asdict() if data.mixture else {}
+    real, fake = data.standardise(data.sample(p.samples)), data.standardise(samples)
+    return modes | {"sliced_wasserstein": sliced_wasserstein(real, fake)}
+
+
+study = Study(
+    "toy_experiments/fit_2d",
+    PRESETS,
+    plan,
+    measure,
+    accepts={"backbone": Literal["mlp", "deep_mlp"], "navigator": Literal["gaussian", "mlp"]},
+    sliders={"rho": (0, 0.1, 0.25, 0.5, 0.75, 1), "batch_size": (4, 16, 100, 256)},
+    minutes={"quick": 0.4, "cpu": 6, "paper": 15},
+    kept_snapshots=500,
+    keeps_every_seed=True,
+)
+
+# %% [markdown]
+# This trains it. A run that has finished before is loaded instead.
 
 # %%
-runs = experiment.train()
+experiment = Experiment(study, globals())
+experiment.train()
 
 # %% tags=["hide-input"]
-first = runs[0]
-with experiment.folder.write("samples.npy") as file:
+first = next(experiment.runs.itertuples())
+with experiment.writing() as folder, folder.write("samples.npy") as file:
     np.save(file, first.samples)
 
 figure, axes = plots.panels(len(first.snapshots), height=2.6, sharey=True)
 for ax, (step, samples) in zip(axes, first.snapshots.items(), strict=True):
-    plots.scatter(ax, data, samples, f"step {step}")
+    plots.scatter(ax, first.data, samples, f"step {step}")
     ax.label_outer()
 plots.legend_above(figure, axes[0])
 experiment.show(
@@ -102,15 +172,14 @@ experiment.show(
 # of the samples that would have to change mode for every mode to have its true weight. Such a share is
 # called the *total variation* between two distributions.
 
-
 # %% tags=["hide-input"]
-def draw(run: Run) -> Figure:
+def draw(run: tuple) -> Figure:
     figure, (left, right) = plots.panels(2, height=3.8)
     m = run.metrics
     title = f"sliced Wasserstein {m['sliced_wasserstein']:.3f}"
     if "modes_found" in m:
         title = f"modes found: {m['modes_found']}, weight error: {m['weight_error']:.2f}"
-    plots.scatter(left, data, run.samples, title)
+    plots.scatter(left, run.data, run.samples, title)
     plots.cost_traces(right, run.history)
     plots.legend_above(figure, left)
     return figure
@@ -118,7 +187,7 @@ def draw(run: Run) -> Figure:
 
 experiment.show(
     "fit",
-    draw(first),
+    draw(next(experiment.runs.itertuples())),
     caption="The first seed's final samples, and its two costs.",
     alt="Generated points over the data, beside the forward and backward costs against the step.",
 )
@@ -139,49 +208,50 @@ experiment.sliders(
 )
 
 # %% [markdown]
-# ## What we found
+# ## How it is judged
 #
 # *Near share* is the share of samples within 0.15 of a mode, and *spread* is their width on the modes
 # relative to the data's. The [API reference](../book/api.md) defines each metric. Mode metrics need a
 # known mixture, so other data get only the [sliced Wasserstein distance](../book/relatives.py).
 
+# %% tags=["study"]
+MIN_NEAR_SHARE = 0.9
+
+
+def fits(runs: DataFrame) -> Outcome:
+    modes = len(toy_mixture(runs.dataset.iloc[0]).means)
+    passes = (runs.modes_found == modes) & (runs.near_share >= MIN_NEAR_SHARE)
+    return passes, f"{span(runs.modes_found)} of {modes} modes and {span(runs.near_share, '.1%')}"
+
+
+CLAIMS = [
+    Claim(
+        "ct-fits-mixture",
+        "CT fits a Gaussian mixture without missing a mode",
+        threshold=f"all modes, and {MIN_NEAR_SHARE:.0%} of samples within {NEAR} of one",
+        source="Appendix E.1",
+        test=fits,
+        where={"dataset": list(MIXTURES)},
+    )
+]
 
 # %% tags=["hide-input"]
-def rows(runs: list[Run]) -> list[dict[str, object]]:
-    return [{"seed": r.spec.seed, **r.metrics, "seconds": r.summary.seconds} for r in runs]
+def by_seed(runs: DataFrame) -> DataFrame:
+    return runs[["seed", *runs.metrics[0], "seconds"]]
 
 
-page.table(
-    rows(runs),
-    f"Metrics of {len(first.samples):,} samples, and the training time. {origin(experiment.results)}",
-)
-experiment.finish(mean_metrics(runs), fit_2d.judge(experiment.parameters, runs))
+page.table(by_seed(experiment.runs), f"Metrics of {experiment.parameters.samples:,} samples, and the training time. {experiment.origin}")
+experiment.finish(mean_metrics(experiment.runs), CLAIMS)
 
 # %% [markdown]
 # ## Recorded runs
 #
-# One seed can be lucky. These are the `quick` recipe on several seeds, none of which was used to
-# tune it:
+# One seed can be lucky. These are a longer recipe, and then the `quick` one, on seeds that were not
+# used to tune them.
 
 # %% tags=["hide-input"]
-if record := experiment.record(lambda r: r.parameters["preset"] == "quick" and len(r.runs) > 1):
-    page.table(rows(record.load_runs()), origin(record.results))
-    verdicts(record.results)
-    experiment.cite(record)
-
-# %% [markdown]
-# And this is the largest run stored with the book:
-
-# %% tags=["hide-input"]
-if record := experiment.record():
-    page.show(
-        (record.path / "fit.png").read_bytes(),
-        caption=f"The first seed's final samples and costs. {origin(record.results)}",
-        alt="Generated points over the data after a longer run, beside the two costs.",
-    )
-    page.table(rows(record.load_runs()), origin(record.results))
-    verdicts(record.results)
-    experiment.cite(record)
+for pool in pools(experiment.study, results_root()):
+    show_pool(pool, CLAIMS, {"fit": "The first seed's final samples and costs."}, by_seed(pool.runs))
 
 # %% [markdown]
 # The fit is not perfect. A few samples lie on threads between the modes, because a continuous

@@ -23,31 +23,89 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: Optional[int] = None  # points on each side of a mini-batch, 2 to 5000
-steps: Optional[int] = None  # generator steps in each run
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 methods: Optional[str] = None  # train only some, separated by commas: sharp,floor,high_rho,debiased,entropy,combined
-freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-jobs: Optional[int] = None  # training runs at one time, each in a process of its own
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+batch_size: int = 200  # points on each side of a mini-batch, 2 to 5000
+steps: int = FROM_PRESET  # training steps in each run
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
+jobs: int = 1  # training runs at one time, each in a process of its own
 
 # %% tags=["hide-input"]
-import numpy as np
+from functools import cache
+
+import torch
 from matplotlib.figure import Figure
 
+import ctlib
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
-from ctlib.suite.comparison import select
-from ctlib.suite.experiments import limits
-from ctlib.suite.notebook import Experiment, origin
-from ctlib.suite.tables import means, spread_table
+from ctlib.study.experiment import Experiment
+from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.tables import first_seed, means, spans
 
-experiment = Experiment(limits.Limits(), globals())
-p, data = experiment.parameters, experiment.data
+FIGURE = "The first seed's samples under each remedy, and the modes' shares. The line is the true share."
+show_lead("limits", "remedies", FIGURE)
+
+# %% [markdown]
+# Plain CT, at the top left, finds the grid and weighs its modes wrongly. The other panels are the
+# [remedies](#remedies) that this page arrives at. Each is a method of our own, so its settings stand here.
+
+# %% tags=["study"]
+from functools import partial
+
+import numpy as np
+from pandas import DataFrame
+
+from ctlib.metrics.toy import NEAR
+from ctlib.study import Claim, Method, Outcome, Parameters, Study, between, span, toy_run
+from ctlib.study.toys import plane_metrics
+from ctlib.training.spec import RunSpec
+
+PLAIN = {"learning_rate": 5e-3, "log_variance": -2.5, "navigator_rate": 1e-3}  # as in fit_2d
+FLOOR = PLAIN | {"min_log_variance": -3.0}
+METHODS = {
+    "sharp": Method("no remedy", "ct", PLAIN),
+    "floor": Method("floor", "corrected_ct", FLOOR),
+    "high_rho": Method("rho = 0.8", "corrected_ct", FLOOR | {"rho": 0.8}),
+    "debiased": Method("debiased", "corrected_ct", FLOOR | {"debias": 0.25}),
+    "entropy": Method("entropy", "corrected_ct", FLOOR | {"entropy": True}),
+    "combined": Method("combined", "corrected_ct", PLAIN | {"entropy": True, "min_log_variance": -3.4, "rho": 0.8}),
+}
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    chosen = [METHODS[name] for name in p.chosen(METHODS)]
+    return [toy_run(p, method, dataset="25gaussians", rho=method.short.get("rho", p.rho)) for method in chosen]
+
+
+study = Study(
+    "toy_experiments/limits",
+    presets={
+        "all": {"rho": 0.5, "batch_size": 200},
+        "smoke": {"steps": 10},
+        "quick": {"steps": 900},
+        "cpu": {"steps": 3500, "repeats": 3},
+        "paper": {"steps": 3500, "repeats": 3},
+    },
+    plan=plan,
+    measure=plane_metrics,
+    methods=list(METHODS),
+    accepts={"batch_size": between(2, 5000)},
+    minutes={"quick": 0.8, "cpu": 7, "paper": 7},
+)
+
+# %%
+experiment = Experiment(study, globals())
 
 # %% [markdown]
 # ## A blunt navigator shrinks the generator
@@ -56,18 +114,25 @@ p, data = experiment.parameters, experiment.data
 # log variance $\phi$ fixed, and ask which generator is best. It should have the data's variance, 1.
 # Lower $\phi$, and watch the minima move.
 
+# %%
+THETAS = np.linspace(-8, 1.1, 2000)
+
+
+def normal_loss(phi: float, rho: float) -> np.ndarray:
+    forward, backward = ctlib.analytic.normal_costs(THETAS, phi)
+    return (rho * forward + (1 - rho) * backward).numpy()
 
 # %% tags=["hide-input"]
 def draw_bias(phi: float) -> Figure:
     figure, (left, right) = plots.panels(2)
-    phis, variances = np.linspace(-6, 2, 81), np.exp(limits.THETAS)
+    phis, variances = np.linspace(-6, 2, 81), np.exp(THETAS)
     for rho, colour, line in ((1, plots.FORWARD, "-"), (0.5, plots.BOTH, "-."), (0, plots.BACKWARD, "--")):
-        loss = limits.normal_loss(phi, rho)
+        loss = normal_loss(phi, rho)
         left.plot(variances, loss, line, color=colour, label=rf"$\rho = {rho}$")
         left.plot(variances[loss.argmin()], loss.min(), "o", color=colour, clip_on=False)
-        right.plot(phis, [variances[limits.normal_loss(x, rho).argmin()] for x in phis], line, color=colour)
+        right.plot(phis, [variances[normal_loss(x, rho).argmin()] for x in phis], line, color=colour)
     left.axvline(1, color=plots.REAL, linewidth=1)
-    left.set(xlim=(0, 3), ylim=(0, 3 * limits.normal_loss(phi, 0.5).min()), xlabel="generator's variance", ylabel="CT")
+    left.set(xlim=(0, 3), ylim=(0, 3 * normal_loss(phi, 0.5).min()), xlabel="generator's variance", ylabel="CT")
     right.axhline(1, color=plots.REAL, linewidth=1, label="data")
     right.axvline(phi, color="0.6", linestyle=":")
     right.set(xlabel=r"$\phi$", ylabel="best variance")
@@ -89,32 +154,49 @@ sliders(draw_bias, {"phi": (-4, -3, -2, -1, 0, 1)}, {"phi": 0}, BIAS, alt="Three
 # nearest is far away, and the middle of the cloud is nearer. Here the data are standard normal, and
 # the generator is a perfect one whose samples we scale down.
 
+# %%
+DIMS, BATCHES, SCALES, SHARP = (1, 2, 4, 8, 16, 32, 64), (16, 64, 256), np.linspace(0, 1.4, 15), -6.0
+
+
+@cache
+@torch.no_grad()
+def shrinkage(p: Parameters, seed: int) -> np.ndarray:
+    """CT between N(0, I) and scaled copies of it, by dimension, batch size and scale."""
+    rng, navigator = np.random.default_rng(seed), ctlib.GaussianNavigator(SHARP)
+
+    def losses(dim: int, size: int) -> list[float]:
+        real, noise = torch.from_numpy(rng.standard_normal((2, size, dim), dtype=np.float32))
+        return [ctlib.ct_loss(real, scale * noise, navigator, p.rho).item() for scale in SCALES.tolist()]
+
+    draws = range({"smoke": 1, "quick": 3}.get(p.preset, 8))
+    return np.array([[[losses(dim, size) for _ in draws] for size in BATCHES] for dim in DIMS]).mean(axis=2)
+
 # %% tags=["hide-input"]
-shrunk = [limits.shrinkage(p, seed) for seed in p.seeds]
-losses = np.mean(shrunk, axis=0)
+p = experiment.parameters
+losses = np.mean([shrinkage(p, seed) for seed in p.seeds], axis=0)
 
 
 def draw_collapse(dimensions: int) -> Figure:
     figure, (left, right) = plots.panels(2)
-    for index, size in enumerate(limits.BATCHES):
+    for index, size in enumerate(BATCHES):
         style = plots.method_style(index) | {"markersize": 4}
-        left.plot(limits.SCALES, losses[limits.DIMS.index(dimensions), index], label=f"batches of {size}", **style)
-        right.plot(limits.DIMS, limits.SCALES[losses[:, index].argmin(axis=1)], **style)
+        left.plot(SCALES, losses[DIMS.index(dimensions), index], label=f"batches of {size}", **style)
+        right.plot(DIMS, SCALES[losses[:, index].argmin(axis=1)], **style)
     left.axvline(1, color=plots.REAL, linewidth=1)
     left.set(xlabel="scale of the samples", ylabel="CT", ylim=(0, None))
     right.axhline(1, color=plots.REAL, linewidth=1, label="data")
     right.axvline(dimensions, color="0.6", linestyle=":")
     right.set_xscale("log")
-    right.set_xticks(limits.DIMS, map(str, limits.DIMS))
+    right.set_xticks(DIMS, map(str, DIMS))
     right.minorticks_off()
     right.set(xlabel="dimensions", ylabel="best scale", ylim=(0, 1.45))
     plots.legend_above(figure, left, right)
     return figure
 
 
-COLLAPSE = f"CT against the scale of a perfect sample, and the best scale against the dimension, at phi = {limits.SHARP:g}."
+COLLAPSE = f"CT against the scale of a perfect sample, and the best scale against the dimension, at phi = {SHARP:g}."
 experiment.save("collapse", draw_collapse(64))
-sliders(draw_collapse, {"dimensions": limits.DIMS}, {"dimensions": 64}, COLLAPSE, alt="The loss against the scale for three batch sizes, and the best scale against the dimension.")
+sliders(draw_collapse, {"dimensions": DIMS}, {"dimensions": 64}, COLLAPSE, alt="The loss against the scale for three batch sizes, and the best scale against the dimension.")
 
 # %% [markdown]
 # A larger batch helps only slowly. The remedy is an encoder, as in
@@ -126,16 +208,35 @@ sliders(draw_collapse, {"dimensions": limits.DIMS}, {"dimensions": 64}, COLLAPSE
 # compares where two distributions are, and not how much of each is there. Take samples on all of 25
 # Gaussians, and move mass onto the middle one:
 
+# %%
+PHIS, SHARES = (0.0, -1.5, -3.0, -6.0), np.linspace(0.025, 0.5, 20)
+
+
+@cache
+@torch.no_grad()
+def misweighting(p: Parameters, seed: int) -> np.ndarray:
+    """CT by phi and share. The same points are weighted anew, so every mode keeps its shape."""
+    mixture = ctlib.data.toy_mixture("25gaussians")
+    noise = np.random.default_rng(seed).standard_normal((2, 25, 8, 2))
+    real, fake = torch.from_numpy(mixture.means[:, None] + mixture.sd * noise).flatten(1, 2)
+
+    def loss(phi: float, share: float) -> float:
+        weights = torch.full((25, 8), (1 - share) / 24)
+        weights[12] = share
+        return ctlib.ct_loss(real, fake, ctlib.GaussianNavigator(phi), p.rho, fake_weights=weights.flatten()).item()
+
+    return np.array([[loss(phi, share) for share in SHARES] for phi in PHIS])
+
 # %% tags=["hide-input"]
-weighed = [limits.misweighting(p, seed) for seed in p.seeds]
+p = experiment.parameters
+weighed = [misweighting(p, seed) for seed in p.seeds]
 figure, (ax,) = plots.panels(1)
-for index, (phi, loss) in enumerate(zip(limits.PHIS, np.mean(weighed, axis=0), strict=True)):
-    ax.plot(limits.SHARES, loss / loss[0], label=rf"$\phi = {phi:g}$", **plots.method_style(index) | {"markersize": 4})
+for index, (phi, loss) in enumerate(zip(PHIS, np.mean(weighed, axis=0), strict=True)):
+    ax.plot(SHARES, loss / loss[0], label=rf"$\phi = {phi:g}$", **plots.method_style(index) | {"markersize": 4})
 ax.axvline(1 / 25, color=plots.REAL, linewidth=1)
 ax.set(xlabel="share of the samples on the middle mode", ylabel="CT, relative to its first value")
 plots.legend_above(figure, ax)
 experiment.show("weights", figure, "CT as one mode takes more of the mass. The vertical line is its true share.", alt="Curves of the loss against one mode's share. The sharpest navigator's is flat.")
-experiment.folder.save_arrays("curves", {"shrinkage": np.array(shrunk), "misweighting": np.array(weighed)})
 
 # %% [markdown]
 # ## Remedies
@@ -172,15 +273,15 @@ experiment.folder.save_arrays("curves", {"shrinkage": np.array(shrunk), "misweig
 # ```
 
 # %%
-runs = experiment.train()
+experiment.train()
 
 # %% tags=["hide-input"]
-first = select(runs, seed=p.seed)
+first = first_seed(experiment.runs)
 rows = (len(first) + 1) // 2
 figure, axes = plots.grid(rows, 4, height=0.4 + 2.1 * rows)
-for (left, right), run in zip(axes.reshape(-1, 2), first, strict=False):
-    plots.scatter(left, data, run.samples, run.spec.label)
-    nearest = np.linalg.norm(run.samples[:, None] - data.mixture.means, axis=-1).argmin(axis=1)
+for (left, right), run in zip(axes.reshape(-1, 2), first.itertuples(), strict=False):
+    plots.scatter(left, run.data, run.samples, run.method)
+    nearest = np.linalg.norm(run.samples[:, None] - run.data.mixture.means, axis=-1).argmin(axis=1)
     shares = np.bincount(nearest, minlength=25) / len(nearest)
     right.bar(np.arange(1, 26), np.sort(shares)[::-1], width=1, color=plots.FAKE)
     right.axhline(1 / 25, color=plots.REAL)
@@ -188,21 +289,62 @@ for (left, right), run in zip(axes.reshape(-1, 2), first, strict=False):
 for ax in axes.flat[2 * len(first) :]:
     ax.set_axis_off()
 plots.legend_above(figure, axes[0, 0])
-REMEDIES = "The first seed's samples under each remedy, and the modes' shares. The line is the true share."
-experiment.show("remedies", figure, REMEDIES, alt="Samples over a grid of 25 clusters, beside a bar chart of their shares, for each remedy.")
+experiment.show("remedies", figure, FIGURE, alt="Samples over a grid of 25 clusters, beside a bar chart of their shares, for each remedy.")
 
 # %% [markdown]
-# ## What we found
+# ## How it is judged
 #
-# `quick` is too short for any remedy to resolve the grid. Judge them by the recorded run below.
+# The first three claims rest on the curves above, and on no training. `quick` is too short for any
+# remedy to resolve the grid, so judge those by the recorded run below.
+
+# %% tags=["study"]
+MIN_NEAR, MAX_WEIGHT_ERROR, MAX_SECONDS = 0.9, 0.1, 60
+REMEDIES = {"floor": "a floor", "high_rho": "rho = 0.8", "debiased": "debiasing", "entropy": "the entropy term", "combined": "the entropy term and rho = 0.8"}
+
+
+def biased(found: dict) -> Outcome:
+    return found["best_variance"] < 0.5, f"the best variance is {found['best_variance']:.2f}, in closed form"
+
+
+def collapses(found: dict) -> Outcome:
+    point, perfect = found["point_loss"], found["perfect_loss"]
+    return np.less(point, perfect), f"point {span(point, '.0f')}; perfect sample {span(perfect, '.0f')}"
+
+
+def blind(found: dict) -> Outcome:
+    return np.less(found["change_with_share"], 0.1), f"it changes by {span(found['change_with_share'], '.1%')}"
+
+
+def fits(runs: DataFrame) -> Outcome:
+    passes = (runs.modes_found == 25) & (runs.near_share >= MIN_NEAR) & (runs.weight_error < MAX_WEIGHT_ERROR) & (runs.seconds < MAX_SECONDS)
+    return passes, f"{span(runs.modes_found)} modes, {span(runs.near_share, '.1%')} near, weight error {span(runs.weight_error, '.3f')}, {span(runs.seconds, '.0f')} s"
+
+
+claim = partial(Claim, source="Limits", ours=True)
+aim = f"all modes, {MIN_NEAR:.0%} of samples within {NEAR} of one, and a weight error under {MAX_WEIGHT_ERROR}, in {MAX_SECONDS} s"
+CLAIMS = [
+    claim("fixed-temperature-bias", "At a fixed temperature, CT is lowest away from the data", "at phi = 0, the best variance is under half the data's", test=biased, trained=False),
+    claim("raw-space-collapse", "In many dimensions, a single point beats a perfect sample", "it costs less in 64 dimensions with batches of 256", test=collapses, trained=False),
+    claim("chamfer-ignores-weights", "A sharp navigator cannot see the modes' weights", "at phi = -6, CT changes by under 10% as one mode grows to half the mass", test=blind, trained=False),
+    *(claim(f"{name.replace('_', '-')}-fits-25", f"With {remedy}, CT fits 25 Gaussians and their weights", aim, test=fits, where={"method": METHODS[name].label}) for name, remedy in REMEDIES.items()),
+]
 
 # %% tags=["hide-input"]
-METRICS = ["modes_found", "near_share", "weight_error", "spread"]
-page.table(spread_table(runs, METRICS), origin(experiment.results))
-experiment.finish(means(runs), limits.judge(p, runs, shrunk, weighed))
+p, runs = experiment.parameters, experiment.runs
+shrunk, weighed = (np.array([curve(p, seed) for seed in p.seeds]) for curve in (shrinkage, misweighting))
+experiment.save_arrays("curves", shrinkage=shrunk, misweighting=weighed)
+found = {
+    "best_variance": float(np.exp(THETAS[normal_loss(0, p.rho).argmin()])),
+    "point_loss": shrunk[:, -1, -1, 0].tolist(),
+    "perfect_loss": shrunk[:, -1, -1, np.abs(SCALES - 1).argmin()].tolist(),
+    "change_with_share": (np.ptp(weighed[:, -1], axis=1) / weighed[:, -1].mean(axis=1)).tolist(),
+}
+METRICS = dict.fromkeys(["modes_found", "near_share", "weight_error", "spread"], ".2g")
+page.table(spans(runs, METRICS), experiment.origin)
+experiment.finish(means(runs) | found, CLAIMS)
 
 # %% [markdown]
-# ## The largest recorded run
+# ## Recorded runs
 #
 # The plainest remedy is the most reliable: a floor, with a higher $\rho$. The entropy term evens the
 # shares too, but on some seeds leaves more samples between the modes.
@@ -211,9 +353,8 @@ experiment.finish(means(runs), limits.judge(p, runs, shrunk, weighed))
 # `paper` equals `cpu`.
 
 # %% tags=["hide-input"]
-if record := experiment.record():
-    page.table(spread_table(record.load_runs(), METRICS), origin(record.results))
-experiment.show_record(record, {"remedies": REMEDIES})
+for pool in experiment.recorded():
+    show_pool(pool, CLAIMS, {"remedies": FIGURE}, spans(pool.runs, METRICS), lead="remedies")
 
 # %% [markdown]
 # We could see all these faults because we knew the modes. For images nobody does, so

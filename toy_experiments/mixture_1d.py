@@ -19,55 +19,100 @@
 # Do CT's two costs really behave like the two KL divergences of
 # [the first chapter](../book/comparing.py)? We return to its data,
 # $\tfrac14 \mathcal N(-5, 1) + \tfrac34 \mathcal N(2, 1)$, and train a generator with the forward cost
-# alone, with the backward cost alone, and with both. This is the paper's Fig. 2, in
-# [our own set-up](../book/differences.md).
+# alone, with the backward cost alone, and with both. This is the paper's Fig. 2, as
+# [we reconstruct it](../book/differences.md) from the authors' code.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 rho: Optional[float] = None  # weight of the forward cost, from 0 to 1; unset, the figure's row of values
-batch_size: Optional[int] = None  # points on each side of a mini-batch, 2 to 5000
-steps: Optional[int] = None  # generator steps in each run
-methods: Optional[str] = None  # ct is the only method here
-freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-jobs: Optional[int] = None  # training runs at one time, each in a process of its own
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+batch_size: int = FROM_PRESET  # points on each side of a mini-batch, 2 to 5000
+steps: int = FROM_PRESET  # training steps in each run
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+methods: str = FROM_PRESET  # which to train, separated by commas
+freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
+jobs: int = 1  # training runs at one time, each in a process of its own
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page, plots
-from ctlib.suite.comparison import select
-from ctlib.suite.experiments import mixture_1d
-from ctlib.suite.notebook import Experiment, origin
-from ctlib.suite.runs import Run
-from ctlib.suite.tables import means, spread_table
+from ctlib.study.experiment import Experiment
+from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.tables import first_seed, means, spans
 
-experiment = Experiment(mixture_1d.Mixture1d(), globals())
-p, data = experiment.parameters, experiment.data
+FIGURE = "Fig. 2: for each rho, the final densities (cut off at 0.8), the two costs, the squared Wasserstein distance, and both KL divergences."
+show_lead("mixture_1d", "fig_2", FIGURE)
 
 # %% [markdown]
+# @@LEAD
+#
 # ## Three generators
 #
-# The generator is the MLP of the paper's Table 5, and the data are 5,000 points. The navigator is the
-# Gaussian one, because the MLP navigator would cost 0.8 TFLOP a step on all of them. `paper` puts all the points in
-# one batch, and the other presets take 500 at a time. The navigator starts at $\phi = -3$, the best
-# of ten starts and rates that we tried on another seed.
+# The data are 5,000 points. `paper` follows the authors' code: all the points in one batch for 500
+# steps, and a navigator that embeds each point, $d(x, y) = |P(x) - P(y)|$, where $P$ is a small network.
+# The other presets take 500 points at a time, with Table 5's generator and the Gaussian navigator. That
+# starts at $\phi = -3$, the best of ten starts and rates that we tried on another seed.
+
+# %% tags=["study"]
+from functools import partial
+
+from pandas import DataFrame
+
+from ctlib.study import Claim, Outcome, Parameters, Study, between, side_by_side, span
+from ctlib.study.toys import line_metrics, line_run
+from ctlib.training.spec import RunSpec
+
+RHOS = (1, 0.75, 0.5, 0.25, 0)
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    rhos = RHOS if p.preset in ("cpu", "gpu") else RHOS[::2]
+    return [line_run(p, "ct", rho=rho) for rho in (rhos if p.rho is None else [p.rho])]
+
+
+study = Study(
+    "toy_experiments/mixture_1d",
+    presets={
+        "all": {"batch_size": 500},
+        "smoke": {"steps": 20},
+        "quick": {"steps": 500},
+        "cpu": {"steps": 1500, "repeats": 3},
+        "paper": {"steps": 500, "batch_size": 5000, "repeats": 3},
+    },
+    plan=plan,
+    measure=line_metrics,
+    traced=True,
+    methods=["ct"],
+    accepts={"batch_size": between(2, 5000)},
+    choosing=["rho"],
+    reproduces={"Fig. 2": "Covering and seeking on a line"},
+    minutes={"quick": 0.4, "cpu": 4, "paper": 4},
+    kept=5000,
+)
 
 # %%
-runs = experiment.train()
+experiment = Experiment(study, globals())
+experiment.train()
 
+# %% [markdown]
+# The figure has a column for each $\rho$, from the first seed's run.
 
-# %% tags=["hide-input"]
-def draw(runs: list[Run]) -> Figure:
+# %%
+def draw(runs: DataFrame) -> Figure:
     figure, axes = plots.grid(4, len(runs), height=7.4, sharey="row")
-    for (fit, costs, w2, kl), run in zip(axes.T, runs, strict=True):
+    for (fit, costs, w2, kl), run in zip(axes.T, runs.itertuples(), strict=True):
         h, at = run.history, run.history["trace/step"]
-        densities.density_curves(fit, data, run.samples, rf"$\rho = {run.spec.rho:g}$")
+        densities.density_curves(fit, run.data, run.samples, rf"$\rho = {run.rho:g}$")
         fit.set(ylim=(0, 0.8))
         plots.cost_traces(costs, h)
         w2.plot(at, h["trace/w2_squared"], color=plots.BOTH)
@@ -87,9 +132,9 @@ def draw(runs: list[Run]) -> Figure:
     return figure
 
 
-first = [r for r in select(runs, seed=p.seed) if r.spec.rho in (1, 0.5, 0, p.rho)]
-FIGURE = "Fig. 2: for each rho, the final densities (cut off at 0.8), the two costs, the squared Wasserstein distance, and both KL divergences."
-experiment.show("fig_2", draw(first), FIGURE, alt="A column of four plots for each value of rho.")
+shown = first_seed(experiment.runs)
+shown = shown[shown.rho.isin([1, 0.5, 0, experiment.parameters.rho])]
+experiment.show("fig_2", draw(shown), FIGURE, alt="A column of four plots for each value of rho.")
 
 # %% [markdown]
 # The third row is the squared Wasserstein distance, which is 0 for a perfect fit. In the last row,
@@ -104,13 +149,11 @@ experiment.show("fig_2", draw(first), FIGURE, alt="A column of four plots for ea
 # reach it without leaving samples in the gap. The backward cost charges for those, while the forward
 # cost is content with a few samples on each mode. So the smaller mode drains as $\rho$ falls.
 
-
 # %% tags=["hide-input"]
-def draw_at(runs: list[Run], rho: float) -> Figure:
-    (run,) = select(runs, rho=rho)
+def draw_at(runs: DataFrame, rho: float) -> Figure:
+    (run,) = runs[runs.rho == rho].itertuples()
     figure, (left, right) = plots.panels(2)
-    title = f"{run.metrics['left_share']:.0%} of samples on the left"
-    densities.density_curves(left, data, run.samples, title)
+    densities.density_curves(left, run.data, run.samples, f"{run.left_share:.0%} of samples on the left")
     left.set(ylim=(0, 0.8))
     plots.cost_traces(right, run.history)
     plots.legend_above(figure, left)
@@ -119,7 +162,7 @@ def draw_at(runs: list[Run], rho: float) -> Figure:
 
 experiment.explore(
     "rho",
-    sorted(mixture_1d.RHOS),
+    sorted(RHOS),
     0.5,
     draw_at,
     caption="Each position is a training run of its own.",
@@ -127,24 +170,43 @@ experiment.explore(
 )
 
 # %% [markdown]
-# ## What we found
+# ## How it is judged
 #
-# *Left share* is the share of the samples on the smaller mode's side.
+# The sign of that difference decides the first two claims. *Left share* is the share of the samples on
+# the smaller mode's side.
+
+# %% tags=["study"]
+def kl_gap(runs: DataFrame, sign: int) -> Outcome:
+    evidence = f"forward {span(runs.forward_kl, '.3f')}; reverse {span(runs.reverse_kl, '.3f')}"
+    return sign * (runs.forward_kl - runs.reverse_kl) > 0, evidence
+
+
+def fits_best(runs: DataFrame) -> Outcome:
+    w2 = side_by_side(runs, "w2_squared", "rho", [1, 0.5, 0])
+    evidence = "; ".join(f"{span(w2[rho], '.2f')} at {rho:g}" for rho in w2)
+    return (w2[0.5] < w2[0]) & (w2[0.5] < w2[1]), f"squared W2 is {evidence}"
+
+
+claim = partial(Claim, source="Fig. 2", ours=True)
+CLAIMS = [
+    claim("forward-covers", "The forward cost alone covers modes", "at rho = 1, forward KL ends below reverse KL", test=partial(kl_gap, sign=-1), where={"rho": 1}),
+    claim("backward-seeks", "The backward cost alone seeks modes", "at rho = 0, forward KL ends above reverse KL", test=partial(kl_gap, sign=1), where={"rho": 0}),
+    claim("both-fit-best", "Both costs together fit better than either", "W2 is lower at rho = 0.5 than at 0 and at 1", test=fits_best),
+]
 
 # %% tags=["hide-input"]
-METRICS = ["w2_squared", "forward_kl", "reverse_kl", "left_share"]
-page.table(spread_table(runs, METRICS, by=["rho"]), origin(experiment.results))
-experiment.finish(means(runs, by=["rho"]), mixture_1d.judge(p, runs))
+METRICS = dict.fromkeys(["w2_squared", "forward_kl", "reverse_kl", "left_share"], ".2g")
+page.table(spans(experiment.runs, METRICS, by=["rho"]), experiment.origin)
+experiment.finish(means(experiment.runs, by=["rho"]), CLAIMS)
 
 # %% [markdown]
-# ## The largest recorded run
+# ## Recorded runs
 #
 # Ranges are over the seeds.
 
 # %% tags=["hide-input"]
-if record := experiment.record():
-    page.table(spread_table(record.load_runs(), METRICS, by=["rho"]), origin(record.results))
-experiment.show_record(record, {"fig_2": FIGURE})
+for pool in experiment.recorded():
+    show_pool(pool, CLAIMS, {"fig_2": FIGURE}, spans(pool.runs, METRICS, by=["rho"]), lead="fig_2")
 
 # %% [markdown]
 # The smaller mode here was still a large one. [Next](rare_mode.py) we make a mode rare, and bring in

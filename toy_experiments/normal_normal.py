@@ -31,34 +31,74 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: Optional[int] = None  # points on each side of a mini-batch, 1 to 5000
-steps: Optional[int] = None  # descent steps
-theta: Optional[float] = None  # the generator's starting log variance, -10 to 10
-phi: Optional[float] = None  # the navigator's starting log variance, -10 to 10
-learning_rate: Optional[float] = None  # Adam's rate for theta
-navigator_rate: Optional[float] = None  # Adam's rate for phi; 0 freezes it
-draws: Optional[int] = None  # mini-batches averaged at each size in the check of Lemma 1
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-sweep: Optional[bool] = None  # also train and store every slider position, for the book
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
+theta: float = 2.0  # the generator's starting log variance, -10 to 10
+phi: float = 1.0  # the navigator's starting log variance, -10 to 10
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+batch_size: int = 100  # points on each side of a mini-batch, 1 to 5000
+steps: int = FROM_PRESET  # training steps in each run
+learning_rate: float = 0.02  # Adam's rate for theta
+navigator_rate: float = 0.004  # Adam's rate for phi; 0 freezes it
+draws: int = FROM_PRESET  # mini-batches averaged at each size in the check of Lemma 1
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+sweep: bool = False  # also train and store every slider position, for the book
 
 # %% tags=["hide-input"]
+import math
+from functools import cache
+
+# %% [markdown]
+# A notebook's *study* holds its presets, and a *plan* that turns its parameters into training runs.
+# This plan has one run, whose generator only scales its noise by $e^{\theta / 2}$.
+# %% tags=["study"]
 import numpy as np
+import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+import ctlib
 from ctlib import analytic
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
-from ctlib.suite.experiments import normal_normal
-from ctlib.suite.notebook import Experiment, verdicts
-from ctlib.suite.runs import Run
+from ctlib.study import Claim, Outcome, Parameters, Study, between, span
+from ctlib.study.experiment import Experiment
+from ctlib.study.showing import show_pool
+from ctlib.training.spec import RunSpec
 
-experiment = Experiment(normal_normal.NormalNormal(), globals())
+
+def plan(p: Parameters) -> list[RunSpec]:
+    networks = {"backbone": "scale", "navigator": "gaussian", "log_variance": p.phi}
+    return [RunSpec(**p.settings, **networks, dataset="normal", log_every=max(p.steps // 150, 1))]
+
+
+study = Study(
+    "toy_experiments/normal_normal",
+    presets={
+        "all": {"theta": 2.0, "phi": 1.0, "rho": 0.5, "batch_size": 100, "learning_rate": 0.02, "navigator_rate": 0.004},
+        "smoke": {"steps": 100, "draws": 5},
+        "quick": {"steps": 1500, "draws": 100},
+        "cpu": {"steps": 1500, "draws": 1000, "repeats": 3},
+        "paper": {"steps": 1500, "draws": 1000, "repeats": 3},
+    },
+    plan=plan,
+    measure=lambda samples, data, p: {"variance": float(samples.var())},
+    accepts={"phi": between(-10.0, 10.0), "draws": between(2, 10_000)},
+    sliders={"rho": (0, 0.25, 0.5, 0.75, 1), "batch_size": (4, 20, 100)},
+    reproduces={"Lemma 1": "Mini-batch costs converge", "Appendix C": "Closed forms for two normals", "Fig. 1": "Descent on two normals"},
+    minutes={"quick": 0.4, "cpu": 1, "paper": 1},
+    kept=0,
+)
+
+# %%
+experiment = Experiment(study, globals())
 p = experiment.parameters
 
 # %% [markdown]
@@ -91,7 +131,6 @@ analytic.normal_costs(theta=0.0, phi=0.0)
 # Neither cost is zero although the two distributions are equal: a blunt navigator still sends
 # each point some way off. Lower $\phi$ below and watch the navigators narrow onto their starting
 # point. Then watch the dot, the $\theta$ with the lowest CT, travel toward 0.
-
 
 # %% tags=["hide-input"]
 thetas = np.linspace(-4, 4, 401)
@@ -151,10 +190,25 @@ sliders(
 # navigator's rate is a fifth of the generator's, as in the paper's toy experiments.
 
 # %%
-exact = normal_normal.exact_descent(experiment.plan[0])
+@cache
+def exact_descent(spec: RunSpec) -> dict[str, np.ndarray]:
+    """What a run would do with infinite batches."""
+    theta, phi = (torch.tensor(start, dtype=torch.float64, requires_grad=True) for start in (spec.theta, spec.log_variance))
+    groups = [{"params": [theta], "lr": spec.learning_rate}, {"params": [phi], "lr": spec.navigator_rate}]
+    optimizer = torch.optim.Adam(groups, betas=(spec.beta1, spec.beta2))
+    rows = []
+    for step in range(spec.steps + 1):
+        forward, backward = analytic.normal_costs(theta, phi)
+        loss = spec.rho * forward + (1 - spec.rho) * backward
+        rows.append([step, *(value.item() for value in (theta, phi, forward, backward, loss))])
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+    return dict(zip(("step", "theta", "phi", "forward", "backward", "ct"), np.array(rows).T, strict=True))
 
 # %% tags=["hide-input"]
-experiment.folder.save_arrays("exact_descent", exact)
+exact = exact_descent(experiment.plan[0])
+experiment.save_arrays("exact_descent", **exact)
 figure, (left, right, *below) = plots.panels("AABB;CDEF", height=5.2)
 left.axhline(0, color=plots.REAL, linewidth=1)
 left.plot(exact["step"], exact["theta"], color=plots.FAKE, label=r"$\theta$")
@@ -179,13 +233,13 @@ experiment.show(
 # sharpens too fast therefore strands the generator before it arrives.
 
 # %% tags=["hide-input"]
-hasty = normal_normal.exact_descent(
-    experiment.plan[0].model_copy(update={"navigator_rate": p.learning_rate})
-)
-page.say(
-    f"After {p.steps} steps, theta is {exact['theta'][-1]:.3f}. With the navigator at the "
-    f"generator's own rate, it is {hasty['theta'][-1]:.3f}."
-)
+def last_thetas() -> tuple[float, float]:
+    spec = experiment.plan[0]
+    return exact_descent(spec)["theta"][-1], exact_descent(spec.but(navigator_rate=spec.learning_rate))["theta"][-1]
+
+
+arrived, stranded = last_thetas()
+page.say(f"After {p.steps} steps, theta is {arrived:.3f}. With the navigator at the generator's own rate, it is {stranded:.3f}.")
 
 # %% [markdown]
 # ## With mini-batches
@@ -194,28 +248,22 @@ page.say(
 # training loop descends it from the same start, on 2,000 data points.
 
 # %%
-runs = experiment.train()
+experiment.train()
 
 # %% [markdown]
 # Move $\rho$ to either end: one cost alone settles on a wrong variance, too wide for the forward
-# cost and too narrow for the backward one. Then shrink the batch, and see the trace leave the
-# exact one. The bias of small batches narrows the generator.
-
+# cost and too narrow for the backward one. Then go back to 0.5 and shrink the batch, and see the trace
+# leave the exact one. There the bias of small batches narrows the generator.
 
 # %% tags=["hide-input"]
-exact_by_rho = {p.rho: exact}
-
-
-def draw_run(run: Run) -> Figure:
-    if run.spec.rho not in exact_by_rho:
-        exact_by_rho[run.spec.rho] = normal_normal.exact_descent(run.spec)
-    ideal = exact_by_rho[run.spec.rho]
+def draw_run(run: tuple) -> Figure:
+    ideal = exact_descent(run.spec.but(batch_size=1))  # the same for every batch size
     figure, (left, right) = plots.panels(2)
     left.axhline(0, color=plots.REAL, linewidth=1, label="data")
     left.plot(run.history["step"], run.history["theta"], color=plots.FAKE, label="mini-batches")
     left.plot(ideal["step"], ideal["theta"], ":", color=plots.BOTH, label="closed form")
     left.set(
-        xlabel="step", ylabel=r"$\theta$", ylim=(min(-3, p.theta - 0.5), max(3, p.theta + 0.5))
+        xlabel="step", ylabel=r"$\theta$", ylim=(min(-3, run.theta - 0.5), max(3, run.theta + 0.5))
     )
     left.legend(frameon=False)
     plots.cost_traces(right, run.history)
@@ -229,7 +277,7 @@ experiment.sliders(
 )
 
 # %% [markdown]
-# ## What we found
+# ## How it is judged
 #
 # Each study turns the paper's statements into *claims*: tests with a threshold that we fixed before
 # the run. The [*verdict*](../book/results.md#verdicts) is computed, and "not reproduced" is a result
@@ -237,20 +285,69 @@ experiment.sliders(
 #
 # The first claim here is the descent above. For the second we hold $\theta$ and $\phi$ at their start
 # values and average the costs of fresh batches;
-# [the chapter on mini-batches](../book/minibatch.py) plots that convergence.
+# [the chapter on mini-batches](../book/minibatch.py) plots that convergence. The third compares the
+# plans' means and variances with the closed forms, on a million partners.
+
+# %% tags=["study"]
+BATCH_SIZES, PARTNERS = (1, 4, 16, 64, 256, 1024), 1_000_000
+MAX_THETA, MAX_ERROR = 0.1, 0.02
+
+
+def arrives(found: dict) -> Outcome:
+    return abs(found["theta"]) < MAX_THETA, f"theta = {found['theta']:.3f}"
+
+
+def close(errors: list[float]) -> Outcome:
+    return np.less(errors, MAX_ERROR), f"off by {span(errors, '.2%')}"
+
+
+CLAIMS = [
+    Claim("normal-descent", "Descending CT in theta and phi together brings the generator to the data", f"|theta| ends under {MAX_THETA}, on the closed form", "Fig. 1", arrives, ours=True, trained=False),
+    Claim("lemma-1", "Mini-batch costs converge to the closed forms as the batches grow", f"at {BATCH_SIZES[-1]} points, both mean costs are within {MAX_ERROR:.0%}", "Lemma 1, Appendix C", lambda found: close(found["cost_errors"]), trained=False),
+    Claim("normal-conditionals", "Both navigators are normal, with the stated means and variances", f"with {PARTNERS:,} partners, both moments are within {MAX_ERROR:.0%}", "Appendix C", lambda found: close(found["moment_errors"]), trained=False),
+]
 
 # %% tags=["hide-input"]
-costs = [normal_normal.minibatch_costs(p.theta, p.phi, p.draws, seed) for seed in p.seeds]
-experiment.folder.save_arrays("lemma_1", {"batch_sizes": normal_normal.BATCH_SIZES, "costs": costs})
-experiment.finish(
-    metrics={
-        "theta": exact["theta"][-1],
-        "phi": exact["phi"][-1],
-        "theta_at_equal_rates": hasty["theta"][-1],
-        "theta_with_minibatches": [run.history["theta"][-1] for run in runs],
-    },
-    claims=normal_normal.judge(p, exact["theta"][-1], costs),
-)
+@torch.no_grad()
+def minibatch_costs(seed: int) -> np.ndarray:
+    """Both costs of fresh batches, by batch size and draw."""
+    rng, navigator = np.random.default_rng(seed), ctlib.GaussianNavigator(p.phi).double()
+
+    def costs(size: int) -> list[float]:
+        real, noise = torch.from_numpy(rng.standard_normal((2, size, 1)))
+        return [cost.item() for cost in ctlib.ct_costs(real, noise * math.exp(p.theta / 2), navigator)]
+
+    return np.array([[costs(size) for _ in range(p.draws)] for size in BATCH_SIZES])
+
+
+@torch.no_grad()
+def moment_error(seed: int) -> float:
+    """The largest gap between a plan's moments and the closed form's, in units of its spread."""
+    noise = torch.from_numpy(np.random.default_rng(seed).standard_normal((PARTNERS, 1)))
+    starts, navigator = noise.new_tensor([[-1.0], [0.0], [0.5]]), ctlib.GaussianNavigator(p.phi)
+    fake, gaps = noise * math.exp(p.theta / 2), []
+    for weights, partners, (mean, variance) in (
+        (ctlib.ct_plans(starts, fake, navigator).forward, fake, analytic.forward_conditional(starts, p.theta, p.phi)),
+        (ctlib.ct_plans(noise, starts, navigator).backward.T, noise, analytic.backward_conditional(starts, p.phi)),
+    ):
+        centre = weights @ partners
+        spread = weights @ partners.square() - centre.square()
+        gaps += [(centre - mean) / variance**0.5, spread / variance - 1]
+    return torch.cat(gaps).abs().max().item()
+
+
+runs, costs = experiment.runs, np.array([minibatch_costs(seed) for seed in p.seeds])
+experiment.save_arrays("lemma_1", batch_sizes=BATCH_SIZES, costs=costs)
+arrived, stranded = last_thetas()
+found = {
+    "theta": arrived,
+    "phi": exact_descent(experiment.plan[0])["phi"][-1],
+    "theta_at_equal_rates": stranded,
+    "theta_with_minibatches": [history["theta"][-1] for history in runs.history],
+    "cost_errors": np.abs(costs[:, -1].mean(axis=1) / analytic.normal_costs(p.theta, p.phi) - 1).max(axis=1).tolist(),
+    "moment_errors": [moment_error(seed) for seed in p.seeds],
+}
+experiment.finish(found, CLAIMS)
 
 # %% [markdown]
 # ## The recorded run
@@ -259,9 +356,8 @@ experiment.finish(
 # run disagree, trust it. This is the largest, with the command that made it:
 
 # %% tags=["hide-input"]
-if record := experiment.record():
-    verdicts(record.results)
-    experiment.cite(record)
+for pool in experiment.recorded():
+    show_pool(pool, CLAIMS)
 
 # %% [markdown]
 # So CT can bring a generator of one parameter to the data, if the navigator sharpens slowly enough.

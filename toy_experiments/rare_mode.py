@@ -23,62 +23,116 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 gamma: Optional[float] = None  # weight of the rare mode, between 0 and 1; unset, four values from cpu up
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: Optional[int] = None  # points on each side of a mini-batch, 2 to 5000
-steps: Optional[int] = None  # generator steps in each run
 methods: Optional[str] = None  # train only some, separated by commas: gan,wgan_gp,swd,ct
-freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-jobs: Optional[int] = None  # training runs at one time, each in a process of its own
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+batch_size: int = 100  # points on each side of a mini-batch, 2 to 5000
+steps: int = FROM_PRESET  # training steps in each run
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
+jobs: int = 1  # training runs at one time, each in a process of its own
 
 # %% tags=["hide-input"]
-import numpy as np
 from matplotlib.figure import Figure
 
 from ctlib.display import page, plots
-from ctlib.suite.comparison import select
-from ctlib.suite.experiments import rare_mode
-from ctlib.suite.notebook import Experiment, origin
-from ctlib.suite.runs import Run
-from ctlib.suite.tables import means, spread_table
+from ctlib.study.experiment import Experiment
+from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.tables import first_seed, means, spans
 
-experiment = Experiment(rare_mode.RareMode(), globals())
-p = experiment.parameters
+FIGURE = "Fig. 3: samples of each method, with the share of them that lies on the rare mode."
+show_lead("rare_mode", "fig_3", FIGURE)
 
 # %% [markdown]
+# @@LEAD
+#
 # ## Four methods
 #
 # The rare mode is the rightmost. At $\gamma = 0.125$ all eight are equal; at $\gamma = 0.005$ about
 # ten of the 2,000 points lie on it. CT meets three of [its relatives](../book/relatives.py): a GAN,
 # WGAN-GP and the sliced Wasserstein distance (SWD). All get the same generator and the same number of
-# generator steps, and [Methods](../book/methods.py) has their settings.
+# generator steps, and [Methods](../book/methods.py) has their settings. *Rare share* is the share of
+# the samples within 0.15 of the rare mode, and should equal $\gamma$.
+
+# %% tags=["study"]
+from typing import Annotated
+
+import numpy as np
+from pandas import DataFrame
+from pydantic import Field
+
+from ctlib.data.dataset import Dataset
+from ctlib.metrics.toy import FOUND_SHARE, NEAR
+from ctlib.study import Claim, Outcome, Parameters, Study, between, side_by_side, span, toy_run
+from ctlib.study.toys import plane_metrics
+from ctlib.training.spec import RunSpec
+
+METHODS = ("gan", "wgan_gp", "swd", "ct")
+GAMMAS = (0.005, 0.02, 0.05, 0.125)
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    gammas = GAMMAS[2:3] if p.preset in ("smoke", "quick") else GAMMAS
+    return [
+        toy_run(p, method, dataset="8gaussians", rare_weight=gamma)
+        for gamma in ([p.gamma] if p.gamma else gammas)
+        for method in p.chosen(METHODS)
+    ]
+
+
+def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
+    on_mode = np.linalg.norm(samples - data.mixture.means[0], axis=1) <= NEAR
+    return plane_metrics(samples, data, p) | {"rare_share": float(on_mode.mean())}
+
+
+study = Study(
+    "toy_experiments/rare_mode",
+    presets={
+        "all": {"rho": 0.5, "batch_size": 100},
+        "smoke": {"steps": 10},
+        "quick": {"steps": 1200},
+        "cpu": {"steps": 1200, "repeats": 3},
+        "paper": {"steps": 100_000, "repeats": 3},
+    },
+    plan=plan,
+    measure=measure,
+    methods=METHODS,
+    accepts={"gamma": Annotated[float, Field(gt=0, lt=1)], "batch_size": between(2, 5000)},
+    choosing=["gamma"],
+    reproduces={"Fig. 3": "A rare mode"},
+    minutes={"quick": 0.5, "cpu": 5, "paper": 480},
+)
 
 # %%
-runs = experiment.train()
+experiment = Experiment(study, globals())
+experiment.train()
 
+# %% [markdown]
+# The figure has a row for each $\gamma$, from the first seed's runs.
 
-# %% tags=["hide-input"]
-def draw(runs: list[Run], *gammas: float) -> Figure:
-    rows = [select(runs, rare_weight=gamma) for gamma in gammas]
-    figure, axes = plots.grid(len(rows), len(rows[0]), 0.7 + 2 * len(rows), sharex=True, sharey=True)
-    for gamma, row, panels in zip(gammas, rows, axes, strict=True):
-        for run, ax in zip(row, panels, strict=True):
-            title = f"{run.spec.label}: {run.metrics['rare_share']:.1%}"
-            plots.scatter(ax, experiment.data_of(run.spec), run.samples, title)
+# %%
+def draw(runs: DataFrame) -> Figure:
+    rows = list(runs.groupby("rare_weight"))[::-1]
+    figure, axes = plots.grid(len(rows), runs.method.nunique(), 0.7 + 2 * len(rows), sharex=True, sharey=True)
+    for (gamma, own), panels in zip(rows, axes, strict=True):
+        for run, ax in zip(own.itertuples(), panels, strict=True):
+            plots.scatter(ax, run.data, run.samples, f"{run.method}: {run.rare_share:.1%}")
             ax.set(ylabel=f"\N{GREEK SMALL LETTER GAMMA} = {gamma:.1%}\ny")
             ax.label_outer()
     plots.legend_above(figure, axes[0, 0])
     return figure
 
 
-FIGURE = "Fig. 3: samples of each method, with the share of them that lies on the rare mode."
-figure = draw(select(runs, seed=p.seed), *reversed(p.gammas))
-experiment.show("fig_3", figure, FIGURE, alt="Scatter plots of generated points over a ring of eight clusters.")
+experiment.show("fig_3", draw(first_seed(experiment.runs)), FIGURE, alt="Scatter plots of generated points over a ring of eight clusters.")
 
 # %% [markdown]
 # ## Move gamma
@@ -89,46 +143,61 @@ experiment.show("fig_3", figure, FIGURE, alt="Scatter plots of generated points 
 # %% tags=["hide-input"]
 experiment.explore(
     "gamma",
-    rare_mode.GAMMAS,
-    rare_mode.GAMMAS[2],
-    draw,
+    GAMMAS,
+    GAMMAS[2],
+    lambda runs, gamma: draw(runs[runs.rare_weight == gamma]),
     caption="Each position is a training run of each method.",
     alt="Each method's samples over a ring of eight clusters, for the chosen gamma.",
 )
 
 # %% [markdown]
-# ## What we found
+# ## How it is judged
 #
-# *Rare share* is the share of the samples within 0.15 of the rare mode, and should equal $\gamma$.
-# The verdicts need every $\gamma$, which `cpu` and the larger presets train.
+# A method *keeps* the mode if it gives it a tenth of its due. The verdicts need every $\gamma$, which
+# `cpu` and the larger presets train.
+
+# %% tags=["study"]
+def keeps(runs: DataFrame) -> Outcome:
+    kept = side_by_side(runs, "rare_share", "rare_weight", GAMMAS) >= FOUND_SHARE * np.array(GAMMAS)
+    return kept.all(axis=1), f"kept at {span(kept.sum(axis=1))} of {len(GAMMAS)} gammas"
+
+
+def loses(runs: DataFrame) -> Outcome:
+    always, evidence = keeps(runs)
+    return ~always, evidence
+
+
+CLAIMS = [
+    Claim("ct-keeps-rare-mode", "CT keeps a mode as its weight gamma falls", f"at every gamma down to {GAMMAS[0]}, the mode holds {FOUND_SHARE:.0%} of its due", "Fig. 3", keeps, {"method": "CT"}, ours=True),
+    *(Claim(f"{m.lower()}-loses-rare-mode", f"{m} loses the rare mode", "at some gamma it holds less than that", "Fig. 3", loses, {"method": m}, ours=True) for m in ("GAN", "WGAN-GP", "SWD")),
+]
 
 # %% tags=["hide-input"]
+runs = experiment.runs
 figure, (ax,) = plots.panels(1, height=3.4)
-for index, label in enumerate(dict.fromkeys(run.spec.label for run in runs)):
-    own = select(runs, label=label)
-    gammas = np.array([run.spec.rare_weight for run in own]) * 1.06 ** (index - 1.5)
-    ax.plot(gammas, [run.metrics["rare_share"] for run in own], linestyle="", label=label, **plots.method_style(index))
-ends = np.geomspace(min(0.003, *p.gammas), max(0.2, *p.gammas))
-ax.plot(ends, ends, color=plots.REAL, zorder=0)
+plots.over_seeds(ax, runs, "rare_weight", "rare_share")
+ends = np.geomspace(min(0.003, *runs.rare_weight), max(0.2, *runs.rare_weight))
+ax.plot(ends, ends, color=plots.REAL, zorder=0, label="true share")
 ax.set(xscale="log", xlabel=r"$\gamma$", ylabel="share on the rare mode")
 ax.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
 ax.set_ylim(-2e-4, None)
 plots.legend_above(figure, ax)
-SHARES = "The rare mode's share of the samples, a marker for each seed, set a little to one side. The line is the true share."
+SHARES = "The rare mode's share of the samples, over the seeds. The orange line is the true share."
 experiment.show("shares", figure, SHARES, alt="The share on the rare mode against gamma, for each method.")
 
-METRICS = ["rare_share", "modes_found", "near_share", "weight_error"]
-page.table(spread_table(runs, METRICS, by=["rare_weight"]), origin(experiment.results))
-experiment.finish(means(runs, by=["rare_weight"]), rare_mode.judge(p, runs))
+METRICS = dict.fromkeys(["rare_share", "modes_found", "near_share", "weight_error"], ".2g")
+page.table(spans(runs, METRICS, by=["rare_weight"]), experiment.origin)
+experiment.finish(means(runs, by=["rare_weight"]), CLAIMS)
 
 # %% [markdown]
-# ## The largest recorded run
+# ## Recorded runs
 #
 # The four values of $\gamma$ are our choice, and at the smallest a batch of 100 holds a rare point
 # less than half the time. So the first claim is a hard one; the shares show how near it comes.
 
 # %% tags=["hide-input"]
-experiment.show_record(experiment.record(), {"fig_3": FIGURE, "shares": SHARES})
+for pool in experiment.recorded():
+    show_pool(pool, CLAIMS, {"fig_3": FIGURE, "shares": SHARES}, lead="fig_3")
 
 # %% [markdown]
 # So far CT has measured its costs between the points themselves. [Next](feature_spaces.py) it measures

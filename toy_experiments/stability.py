@@ -23,78 +23,135 @@
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
 
-preset: str = "quick"  # smoke, quick, cpu, gpu or paper; it supplies every parameter left at None
-dataset: Optional[str] = None  # 8gaussians, 25gaussians, swiss_roll, half_moons, or a CSV or .npy file; unset, all four from cpu up
-rho: Optional[float] = None  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: Optional[int] = None  # points on each side of a mini-batch, 2 to 5000
-steps: Optional[int] = None  # generator steps in each run
+from ctlib.study import FROM_PRESET
+
+preset: str = "quick"  # smoke, quick, cpu, gpu or paper
+dataset: str = FROM_PRESET  # 8gaussians, 25gaussians, swiss_roll, half_moons, or a CSV or .npy file
 methods: Optional[str] = None  # train only some, separated by commas: gan,wgan_gp,swd,ct,adversarial_ct
 freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning; unset, half-way
-seed: Optional[int] = None  # the first random seed
-repeats: Optional[int] = None  # how many seeds to run, counting up from seed
-jobs: Optional[int] = None  # training runs at one time, each in a process of its own
-device: Optional[str] = None  # auto, cpu, cuda, cuda:N or mps
+rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
+batch_size: int = 100  # points on each side of a mini-batch, 2 to 5000
+steps: int = FROM_PRESET  # training steps in each run
+overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
+
+# Less often needed:
+seed: int = 0  # the first random seed
+repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
+device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+jobs: int = 1  # training runs at one time, each in a process of its own
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page, plots
-from ctlib.suite.comparison import select
-from ctlib.suite.experiments import stability
-from ctlib.suite.notebook import Experiment, origin
-from ctlib.suite.runs import Run
-from ctlib.suite.tables import means, spread_table
+from ctlib.study.experiment import Experiment
+from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.tables import first_seed, means, spans, traces
 
-experiment = Experiment(stability.Stability(), globals())
-p = experiment.parameters
+show_lead("stability", "fig_7", "Fig. 7: each method's density on eight Gaussians as training goes on. Too much mass turns black.")
+
+# %% [markdown]
+# @@LEAD
+#
+# ## What is trained
+#
+# GAN and WGAN-GP play against a critic, and SWD has nothing to freeze. CT works on the points
+# themselves, and AdvCT on an encoder's features. Each trains on 2,000 points, and an *epoch* is as many
+# steps as it takes to draw that many. `toy_run` gives a method its [networks and rates](../book/methods.py):
+# the published ones at `paper`, and our short recipe otherwise. We keep samples at six moments.
+
+# %% tags=["study"]
+from pandas import DataFrame
+
+from ctlib.data.toy import MIXTURES, toy_mixture
+from ctlib.study import Claim, Outcome, Parameters, Study, between, side_by_side, span, toy_run
+from ctlib.study.execution import frozen_at
+from ctlib.study.toys import planar_sets, plane_metrics
+from ctlib.training.spec import RunSpec
+
+METHODS = {"gan": "GAN", "wgan_gp": "WGAN-GP", "swd": "SWD", "ct": "CT", "adversarial_ct": "AdvCT"}
+FIGURES = {"8gaussians": 7, "swiss_roll": 8, "half_moons": 9, "25gaussians": 10}
+PERCENTS = (2, 10, 50, 55, 75, 100)
+
+
+def moment(spec: RunSpec, percent: int) -> int:
+    return max(spec.steps * percent // 100, 1)
+
+
+def plan(p: Parameters) -> list[RunSpec]:
+    log_every = max(p.steps // 200, min(p.steps, 100))
+    specs = []
+    for dataset in planar_sets(p):
+        for method in p.chosen(METHODS):
+            spec = toy_run(p, method, dataset=dataset, freeze_step=p.steps // 2, log_every=log_every)
+            moments = {frozen_at(spec), *(moment(spec, percent) for percent in PERCENTS)}
+            specs.append(spec.but(snapshot_steps=sorted(moments), snapshot_size=2000))
+    return specs
+
+
+study = Study(
+    "toy_experiments/stability",
+    presets={
+        "all": {"rho": 0.5, "batch_size": 100, "samples": 2000},
+        "smoke": {"steps": 20},
+        "quick": {"steps": 1200},
+        "cpu": {"steps": 2400, "repeats": 3},
+        "paper": {"steps": 200_000, "repeats": 3},  # 10,000 epochs
+    },
+    plan=plan,
+    measure=plane_metrics,
+    traced=True,
+    methods=list(METHODS),
+    accepts={"batch_size": between(2, 5000)},
+    choosing=["dataset"],
+    reproduces={f"Fig. {number}": f"Stability on {name}" for name, number in FIGURES.items()},
+    minutes={"quick": 0.7, "cpu": 9, "paper": 1500},
+    kept=0,
+    kept_snapshots=1000,
+)
+
+# %%
+experiment = Experiment(study, globals())
+experiment.train()
 
 # %% [markdown]
 # ## Five methods over time
 #
-# GAN and WGAN-GP play against a critic, and SWD has nothing to freeze. CT works on the points
-# themselves, and AdvCT on an encoder's features. An *epoch* is as many steps as it takes to draw the
-# whole data set. As before, too much mass turns black.
+# `experiment.runs` is a table with a row for each run. The figure takes the first seed's rows, and
+# smooths each snapshot with a bandwidth of 0.1, as the paper does.
 
 # %%
-runs = experiment.train()
+def title(run: tuple, step: int) -> str:
+    epoch = step * run.batch_size / len(run.data.items)
+    return f"epoch {epoch:,.5g}" + "\n(frozen)" * (step > run.freeze_step)
 
 
-# %% tags=["hide-input"]
-def title(run: Run, step: int) -> str:
-    epoch = step * run.spec.batch_size / len(experiment.data_of(run.spec).items)
-    return f"epoch {epoch:,.5g}" + "\n(frozen)" * (step > run.spec.freeze_step)
-
-
-for name in dict.fromkeys(run.spec.dataset for run in runs):
-    own = select(runs, dataset=name, seed=p.seed)
-    data = experiment.data_of(own[0].spec)
-    rows = {r.spec.label: [*((data, s) for s in r.snapshots.values()), (data, None)] for r in own}
-    titles = [*(title(own[0], step) for step in own[0].snapshots), "data"]
+for name, own in first_seed(experiment.runs).groupby("dataset", sort=False):
+    rows = {}
+    for run in own.itertuples():
+        rows[run.method] = [*((run.data, samples) for samples in run.snapshots.values()), (run.data, None)]
     experiment.show(
-        f"fig_{stability.FIGURES.get(name, 'own')}",
-        densities.density_grid(rows, titles),
+        f"fig_{FIGURES.get(name, 'own')}",
+        densities.density_grid(rows, [*(title(run, step) for step in run.snapshots), "data"]),
         caption=f"The density of each method's samples on {name} as training goes on.",
         alt="A grid of density plots, with a row for each method and the data in the last column.",
     )
 
 # %% [markdown]
-# The [density error](feature_spaces.py#what-we-found) puts a number on each of those pictures.
+# The *density error* puts a number on each of those pictures. It is the total variation between the
+# smoothed samples and the smoothed data: 0 if they are equal, and 1 if they do not overlap.
 
 # %% tags=["hide-input"]
-names = list(dict.fromkeys(run.spec.dataset for run in runs))
-figure, axes = plots.panels(len(names), sharey=True)
-for ax, name in zip(axes, names, strict=True):
-    for index, label in enumerate(dict.fromkeys(run.spec.label for run in runs)):
-        for run in select(runs, dataset=name, label=label):
-            trace = (run.history["trace/step"], run.history["trace/density_error"])
-            ax.plot(*trace, label=label if run.spec.seed == p.seed else None, markersize=3, linewidth=1, **plots.method_style(index))
-    ax.axvline(min(runs[0].spec.freeze_step, p.steps), color="0.6", linestyle=":")
-    ax.set(xlabel="step", ylim=(0, 1.03))
+by_data = traces(experiment.runs).groupby("dataset", sort=False)
+figure, axes = plots.panels(len(by_data), sharey=True)
+for ax, (name, own) in zip(axes, by_data, strict=True):
+    plots.over_seeds(ax, own, "step", "density_error")
+    ax.axvline(frozen_at(experiment.plan[0]), color="0.6", linestyle=":")
+    ax.set(ylabel="density error", ylim=(0, 1.03))
     ax.set_title(name, fontsize="medium", parse_math=False)
-axes[0].set(ylabel="density error")
 plots.legend_above(figure, axes[0])
-ERRORS = "Density error at each snapshot, a line for each seed. The dotted line is the freeze."
+ERRORS = "Density error at each snapshot, over the seeds. The dotted line is the freeze."
 experiment.show("errors", figure, ERRORS, alt="Each method's density error against the step.")
 
 # %% [markdown]
@@ -102,20 +159,19 @@ experiment.show("errors", figure, ERRORS, alt="Each method's density error again
 #
 # The freeze is at 50%. Step just past it.
 
-
 # %% tags=["hide-input"]
-def draw_at(runs: list[Run], percent: int) -> Figure:
+def draw_at(runs: DataFrame, percent: int) -> Figure:
     rows = {}
-    for name in dict.fromkeys(run.spec.dataset for run in runs):
-        own = select(runs, dataset=name)
-        data, step = experiment.data_of(own[0].spec), stability.moment(own[0].spec, percent)
-        rows[f"{name}\n{title(own[0], step)}"] = [*((data, r.snapshots[step]) for r in own), (data, None)]
-    return densities.density_grid(rows, [*(run.spec.label for run in own), "data"])
+    for name, own in runs.groupby("dataset", sort=False):
+        run = next(own.itertuples())
+        step = moment(run.spec, percent)
+        rows[f"{name}\n{title(run, step)}"] = [*((run.data, kept[step]) for kept in own.snapshots), (run.data, None)]
+    return densities.density_grid(rows, [*own.method, "data"])
 
 
 experiment.explore(
     "percent",
-    stability.PERCENTS,
+    PERCENTS,
     50,
     draw_at,
     caption="Every method at one moment of training.",
@@ -123,35 +179,94 @@ experiment.explore(
 )
 
 # %% [markdown]
-# ## What we found
+# ## How it is judged
+#
+# Appendix E.1 says that every method approaches the data until the freeze, though the GAN misses
+# modes. Then GAN and WGAN-GP collapse, and more so on the harder data; SWD covers the data without their
+# density; and both kinds of CT stay good. We turn those words into density errors. *Covered* is the
+# share of the data with a sample within 0.1.
+#
+# A test gets the rows that its claim's `where` selects, one for each seed. The
+# [verdict](../book/results.md#verdicts) needs three seeds that agree.
+
+# %% tags=["study"]
+GOOD, CLOSE, LOST = 0.3, 0.5, 0.7  # a fit, on the way to one, and a collapse
+STEADY, COVERED = 0.1, 0.95
+
+
+def change(runs: DataFrame) -> str:
+    return f"{span(runs.density_error_at_freeze, '.3f')}, then {span(runs.density_error, '.3f')}"
+
+
+def learns(runs: DataFrame) -> Outcome:
+    return runs.density_error_at_freeze < CLOSE, span(runs.density_error_at_freeze, ".3f")
+
+
+def misses(runs: DataFrame) -> Outcome:
+    modes = len(toy_mixture(runs.dataset.iloc[0]).means)
+    return runs.modes_found_at_freeze < modes, f"{span(runs.modes_found_at_freeze)} of {modes} modes"
+
+
+def collapses(runs: DataFrame) -> Outcome:
+    return runs.density_error > runs.density_error_at_freeze.clip(lower=LOST), change(runs)
+
+
+def worse_than_ring(runs: DataFrame) -> Outcome:
+    other = min(set(runs.dataset) - {"8gaussians"}, default=None)
+    errors = side_by_side(runs, "density_error", "dataset", [other, "8gaussians"])
+    here, ring = errors[other], errors["8gaussians"]
+    return here > ring, f"{span(here, '.3f')} against {span(ring, '.3f')}"
+
+
+def covers_only(runs: DataFrame) -> Outcome:
+    errors = side_by_side(runs, "density_error", "method", ["SWD", "CT"])
+    swd = runs[runs.method == "SWD"].loc[errors.index]
+    steady = swd.density_error < swd.density_error_at_freeze + STEADY
+    passes = steady & (swd.covered >= COVERED) & (errors.SWD > errors.CT)
+    return passes, f"{change(swd)}, covering {span(swd.covered, '.0%')}; CT {span(errors.CT, '.3f')}"
+
+
+def holds(runs: DataFrame) -> Outcome:
+    return runs.density_error < (runs.density_error_at_freeze + STEADY).clip(upper=GOOD), change(runs)
+
+
+def claims_on(dataset: str) -> list[Claim]:
+    def claim(name: str, statement: str, threshold: str, test: object, **where: object) -> Claim:
+        source = f"Fig. {FIGURES[dataset]}, Appendix E.1"
+        return Claim(f"{name.lower()}-{dataset}", statement, threshold, source, test, {"dataset": dataset} | where)
+
+    found = [claim(f"{m}-learns", f"Until the freeze, {m} approaches the data", f"error under {CLOSE}", learns, method=m) for m in METHODS.values()]
+    if dataset in MIXTURES:
+        found += [claim("gan-misses", "The GAN misses modes", "one is missing at the freeze", misses, method="GAN")]
+    for m in ("GAN", "WGAN-GP"):
+        found += [claim(f"{m}-collapses", f"{m} collapses once its critic is frozen", f"error rises, to over {LOST}", collapses, method=m)]
+        if dataset != "8gaussians":
+            both = [dataset, "8gaussians"]
+            found += [claim(f"{m}-collapse-worse", f"{m} ends worse than on eight Gaussians", "a larger error", worse_than_ring, method=m, dataset=both)]
+    threshold = f"covers {COVERED:.0%}; error rises by less than {STEADY}, and ends above CT's"
+    found += [claim("swd-density", "SWD is unaffected, and covers the data but misses their density", threshold, covers_only)]
+    threshold = f"error ends under {GOOD}, and rises by less than {STEADY}"
+    return found + [claim(f"{m}-holds", f"{m} fits, and keeps its fit once frozen", threshold, holds, method=m) for m in ("CT", "AdvCT")]
+
+
+CLAIMS = [claim for dataset in FIGURES for claim in claims_on(dataset)]
 
 # %% tags=["hide-input"]
-METRICS = ["density_error_at_freeze", "density_error", "covered", "modes_found"]
-page.table(spread_table(runs, METRICS, by=["dataset"]), origin(experiment.results))
-experiment.finish(means(runs, by=["dataset"]), stability.judge(p, runs))
+METRICS = {"density_error_at_freeze": ".2f", "density_error": ".2f", "covered": ".2f", "modes_found": ".0f"}
+page.table(spans(experiment.runs, METRICS, by=["dataset"]), experiment.origin)
+experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 
 # %% [markdown]
-# ## At the paper's scale
+# ## Recorded runs
 #
-# The published networks and rates, for 10,000 epochs. Read the measurements as well as the verdicts,
-# since some thresholds are missed narrowly. In the run that comes with the book, CT keeps every mode
-# after the freeze, with uneven weights, and WGAN-GP loses half of them. But the GAN neither misses a
-# mode nor collapses, and AdvCT never finds most of the ring. That is one seed, and AdvCT rests on
-# two choices of ours: features of unit length, and one encoder step in five.
+# Read the measurements as well as the verdicts, since some thresholds are missed narrowly. Our short
+# recipes train for about a hundredth as many epochs as the paper. That is too few for any method to
+# resolve 25 Gaussians, and the rates keep falling after the freeze, which slows a collapse.
 
 # %% tags=["hide-input"]
-FIGURES = {f"fig_{n}": f"Fig. {n}: each method's density on {name} as training goes on." for name, n in stability.FIGURES.items()}
-FIGURES["errors"] = ERRORS
-experiment.show_record(experiment.record(lambda r: r.parameters["preset"] == "paper"), FIGURES)
-
-# %% [markdown]
-# ## All four data sets, over several seeds
-#
-# These use our short recipes, for about a hundredth as many epochs. That is too few for any method
-# to resolve 25 Gaussians, and the rates keep falling after the freeze, which slows a collapse.
-
-# %% tags=["hide-input"]
-experiment.show_record(experiment.record(lambda r: r.parameters["preset"] == "cpu"), FIGURES)
+CAPTIONS = {f"fig_{n}": f"Fig. {n}: each method's density on {name} as training goes on." for name, n in FIGURES.items()}
+for pool in experiment.recorded():
+    show_pool(pool, CLAIMS, CAPTIONS | {"errors": ERRORS}, lead="fig_7")
 
 # %% [markdown]
 # The paper also argues that CT is robust to [small batches](batch_size.py), which we test next.

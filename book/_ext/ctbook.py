@@ -20,6 +20,13 @@ def fingerprint(*patterns: str) -> str:
     return digest.hexdigest()[:12]
 
 
+def _studies() -> str:
+    """The scoreboard and the table of presets read the other notebooks' study cells."""
+    texts = (path.read_text("utf-8") for path in sorted(ROOT.glob("*_experiments/*.py")))
+    cells = [cell for text in texts for cell in text.split("\n# %%") if 'tags=["study"]' in cell]
+    return hashlib.sha256("".join(cells).encode()).hexdigest()[:12]
+
+
 def only_folder(home: Path, name: str) -> Path:
     """``home / name``, with its outdated siblings removed."""
     for other in home.glob("*"):
@@ -32,8 +39,9 @@ def prepare(app: Sphinx, config: Config) -> None:
     """Jupyter Book's cache sees only a page's own cells, so its path carries the rest."""
     preset = os.environ.setdefault("CTLIB_BOOK_PRESET", "quick")
     home = Path(app.outdir).parent / "cache"
-    library = fingerprint("ctlib/**/*.py")
-    inputs = f"{library}-{fingerprint('results/**/*', 'benchmarks/*.json')}-{preset}"
+    library = fingerprint("ctlib/**/*.py", "ctlib/**/*.toml")
+    shown = fingerprint("results/**/*", "benchmarks/*.json")
+    inputs = f"{library}-{shown}-{_studies()}-{preset}"
     config.nb_execution_cache_path = str(only_folder(home / "pages", inputs))
     os.environ["CTLIB_CACHE"] = str(only_folder(home / "ctlib", library))
     os.environ["TQDM_DISABLE"] = "1"

@@ -9,12 +9,13 @@ import typer
 from ctlib import devices
 from ctlib.commands.common import fail_if, print_table
 from ctlib.files import offline_for_now
-from ctlib.suite import preflight, provenance, slurm
-from ctlib.suite.launch import Job
+from ctlib.launch import preflight, slurm
+from ctlib.launch.jobs import Job
+from ctlib.records import provenance
 
 
-class Asked(NamedTuple):
-    """The flags, where None means that one was not given."""
+class ClusterFlags(NamedTuple):
+    """None means that a flag was not given."""
 
     partition: str | None
     account: str | None
@@ -37,9 +38,9 @@ def require_inputs(plans: Sequence[preflight.Planned]) -> None:
     fail_if(preflight.problems(plans))
 
 
-def submit(jobs: Sequence[Job], asked: Asked, out: Path) -> None:
+def submit(jobs: Sequence[Job], flags: ClusterFlags, out: Path) -> None:
     slurm.require_sbatch()
-    cluster, plans = asked.cluster(), [preflight.plan(job) for job in jobs]
+    cluster, plans = flags.cluster(), [preflight.plan(job) for job in jobs]
     wanted = slurm.requests(plans, cluster)
     require_inputs(plans)
     ids = slurm.submit(wanted, cluster, out / "slurm")
@@ -51,8 +52,8 @@ def submit(jobs: Sequence[Job], asked: Asked, out: Path) -> None:
     )
 
 
-def dry_run(jobs: Sequence[Job], asked: Asked, _out: Path) -> None:
-    cluster, plans = asked.cluster(), [preflight.plan(job) for job in jobs]
+def dry_run(jobs: Sequence[Job], flags: ClusterFlags, _out: Path) -> None:
+    cluster, plans = flags.cluster(), [preflight.plan(job) for job in jobs]
     wanted, device = slurm.requests(plans, cluster), devices.available("auto")
     with offline_for_now():  # as on a compute node
         problems = preflight.problems(plans)

@@ -10,7 +10,7 @@ import typer
 from tqdm import tqdm
 
 from ctlib.errors import Caution, UserError
-from ctlib.suite.parameters import MAX_SEED
+from ctlib.study.parameters import MAX_SEED
 
 Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Fixes everything that is random.")]
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]

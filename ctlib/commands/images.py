@@ -19,10 +19,10 @@ from ctlib.commands.common import (
 )
 from ctlib.errors import UserError, memory_advice
 from ctlib.files import digest
+from ctlib.launch import train as training
 from ctlib.metrics.evaluation import Evaluation, Options
-from ctlib.suite import train as training
-from ctlib.suite.image_methods import IMAGE_METHODS
-from ctlib.suite.parameters import PRESETS
+from ctlib.records.results import PRESETS
+from ctlib.study.methods import IMAGE_METHODS
 from ctlib.training.folder import RunFolder
 
 

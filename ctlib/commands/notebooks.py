@@ -1,7 +1,6 @@
 """``ctlib reproduce``, ``fetch`` and ``record``."""
 
 import json
-import signal
 from pathlib import Path
 from typing import Annotated
 
@@ -17,12 +16,14 @@ from ctlib.commands.common import (
 from ctlib.data import named
 from ctlib.data.images import open_source
 from ctlib.errors import UserError
-from ctlib.suite import catalogue, launch, preflight, recorded
-from ctlib.suite.parameters import PRESETS
+from ctlib.launch import jobs as launch
+from ctlib.launch import preflight
+from ctlib.records import recorded
+from ctlib.records.results import PRESETS
 
 Words = Annotated[
     list[str] | None,
-    typer.Argument(metavar="NAME... | all [-p KEY VALUE]...", help="Notebooks and parameters."),
+    typer.Argument(metavar="NAME... | all [-p KEY VALUE]...", help="Names or paths of notebooks."),
 ]
 PresetName = Annotated[
     str | None, typer.Option(help=f"One of {', '.join(PRESETS)}. Default: quick.")
@@ -77,17 +78,17 @@ def reproduce(
         if as_json:
             raise UserError("--json goes with --list: a run's own figures are in its results.json")
         planned = _jobs(names, settings, preset, out.expanduser())
-        asked = cluster.Asked(partition, account, gpus, nodes, time, cpus, memory)
+        flags = cluster.ClusterFlags(partition, account, gpus, nodes, time, cpus, memory)
         if on_slurm or dry_run:
-            (cluster.dry_run if dry_run else cluster.submit)(planned, asked, out.expanduser())
+            (cluster.dry_run if dry_run else cluster.submit)(planned, flags, out.expanduser())
             return
-        for name in (name for name, value in asked._asdict().items() if value is not None):
+        for name in (name for name, value in flags._asdict().items() if value is not None):
             local = ", or set -p gpus N" * (name == "gpus")
             raise UserError(f"--{name} is for a cluster: add --slurm{local}")
-        signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the notebooks stop too
         outcomes = launch.run_jobs(planned, jobs)
     _report(outcomes)
-    typer.echo(f"Figures, results.json and the executed notebooks are in {out}.")
+    if any(outcome.results for outcome in outcomes):
+        typer.echo(f"Figures, results.json and the executed notebooks are in {out}.")
     if any(outcome.problem for outcome in outcomes):
         raise typer.Exit(1)
 
@@ -147,12 +148,14 @@ def _jobs(
 
 
 def _list(names: list[str], as_json: bool) -> None:
-    entries = [catalogue.describe(study) for study in launch.choose(names)]
+    entries = [notebook.describe() for notebook in launch.choose(names)]
     if as_json:
         typer.echo(json.dumps(entries, indent=1))
         return
 
-    def rough(minutes: float) -> str:
+    def rough(minutes: float | None) -> str:
+        if minutes is None:
+            return "?"
         return f"{minutes / 60:,.0f} h" if minutes >= 120 else f"{minutes:g} min"
 
     rows = [
@@ -175,7 +178,8 @@ def _report(outcomes: list[launch.Outcome]) -> None:
             rows.append([name, "", "", "", "FAILED"])
             continue
         scale = [name, *(str(results.parameters[key]) for key in ("preset", "repeats"))]
-        verdicts = [[c.id, c.verdict + " (our set-up)" * c.reconstructed] for c in results.claims]
+        measured = [claim for claim in results.claims if claim.evidence]
+        verdicts = [[c.id, c.verdict + " (our set-up)" * c.reconstructed] for c in measured]
         rows += [scale + verdict for verdict in verdicts or [["none", "finished"]]]
     print_table(rows)
     for outcome in outcomes:

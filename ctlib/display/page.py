@@ -6,8 +6,9 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from html import escape
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
+import pandas as pd
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 from matplotlib import pyplot as plt
@@ -72,6 +73,10 @@ def say(text: str) -> None:
     show_html(f'<p class="{AS_TEXT}">{escape(text)}</p>', text)
 
 
+def heading(text: str, link: str = "") -> None:
+    show_html(f'<p class="{AS_TEXT}"><strong>{_html(Cell(text, link=link))}</strong></p>', text)
+
+
 def command(line: str, caption: str) -> None:
     html = (
         f'<figure class="ct-command {AS_TEXT}"><pre>{escape(line)}</pre>'
@@ -80,25 +85,34 @@ def command(line: str, caption: str) -> None:
     show_html(html, f"{line}\n{caption}")
 
 
-def table(rows: Sequence[Mapping[str, Any]], caption: str = "") -> None:
-    """Display rows as a table. Floats get three significant digits."""
-    names = list(dict.fromkeys(name for row in rows for name in row))
-    cells = [[_text(row.get(name)) for name in names] for row in rows]
-    names = [name.replace("_", " ") for name in names]
+class Cell(NamedTuple):
+    """Text in a table, as a link or with a style of ``book.css``. A list of these is stacked."""
 
-    def line(row: list[str]) -> str:
-        pairs = (map(escape, pair) for pair in zip(names, row, strict=True))
+    text: str
+    style: str = ""
+    link: str = ""
+
+
+def table(rows: pd.DataFrame | Sequence[Mapping[str, Any]], caption: str = "") -> None:
+    """Display a table. Floats get three significant digits."""
+    frame = pd.DataFrame(rows, dtype=object)
+    cells = [[_cells(value) for value in row] for row in frame.itertuples(index=False)]
+    texts = [[" ".join(part.text for part in cell) for cell in row] for row in cells]
+    names = [str(name).replace("_", " ") for name in frame.columns]
+
+    def line(row: list[list[Cell]]) -> str:
+        pairs = zip(map(escape, names), ("<br>".join(map(_html, c)) for c in row), strict=True)
         return "".join(f'<td data-column="{name}">{value}</td>' for name, value in pairs)
 
     head = "".join(f"<th>{escape(name)}</th>" for name in names)
     body = "".join(f"<tr>{line(row)}</tr>" for row in cells)
-    wordy = " ct-wordy" * any(len(cell) > 40 for row in cells for cell in row)  # stacks on a phone
+    wordy = " ct-wordy" * any(len(text) > 40 for row in texts for text in row)  # stacks on a phone
     html = (
         f'<figure class="ct-table{wordy} {AS_TEXT}"><div><table><thead><tr>{head}</tr></thead>'
         f"<tbody>{body}</tbody></table></div>"
         f"<figcaption>{escape(caption)}</figcaption></figure>"
     )
-    show_html(html, "\n".join(" | ".join(row) for row in [names, *cells]))
+    show_html(html, "\n".join(" | ".join(row) for row in [names, *texts]))
 
 
 def show_html(html: str, text: str, png: bytes | None = None) -> None:
@@ -108,7 +122,19 @@ def show_html(html: str, text: str, png: bytes | None = None) -> None:
     display(bundle, raw=True)
 
 
-def _text(value: Any) -> str:
-    if value is None or value != value:
-        return "\N{EN DASH}"
-    return f"{value:.3g}" if isinstance(value, float) else str(value)
+def _cells(value: Any) -> list[Cell]:
+    if isinstance(value, Cell):
+        return [value]
+    if isinstance(value, list) and value and isinstance(value[0], Cell):
+        return value
+    if value is None or value != value or (isinstance(value, list) and not value):
+        return [Cell("\N{EN DASH}")]
+    return [Cell(f"{value:.3g}" if isinstance(value, float) else str(value))]
+
+
+def _html(cell: Cell) -> str:
+    if cell.link:
+        return f'<a href="{escape(cell.link)}">{escape(cell.text)}</a>'
+    if cell.style:
+        return f'<span class="ct-{escape(cell.style)}">{escape(cell.text)}</span>'
+    return escape(cell.text)

@@ -41,10 +41,30 @@ def grid(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure
 
 def method_style(index: int) -> dict[str, Any]:
     """A colour that does not mean data or samples, and a marker of its own."""
-    return {
-        "color": (FORWARD, BOTH, BACKWARD, "#56B4E9", "#E69F00")[index],
-        "marker": "os^Dv"[index],
-    }
+    colours = (FORWARD, BOTH, BACKWARD, "#56B4E9", "#E69F00")
+    return {"color": colours[index % 5], "marker": "os^DvPX"[index % 7]}
+
+
+def over_seeds(ax: Axes, table: Any, x: str, y: str, by: str = "method") -> None:
+    """For each value of ``by``, the median over the seeds, in a band that spans them."""
+    import seaborn  # slow to import
+
+    styles = {name: method_style(index) for index, name in enumerate(table[by].unique())}
+    seaborn.lineplot(
+        table,
+        x=x,
+        y=y,
+        hue=by,
+        style=by,
+        palette={name: style["color"] for name, style in styles.items()},
+        markers={name: style["marker"] for name, style in styles.items()},
+        dashes=False,
+        estimator="median",
+        errorbar=("pi", 100),
+        markersize=5,
+        ax=ax,
+    )
+    ax.legend().remove()  # legend_above draws it
 
 
 def legend_above(figure: Figure, *axes: Axes) -> None:

@@ -15,6 +15,7 @@ from ctlib.display.page import AS_TEXT, audience, data_uri, render, say, show, s
 from ctlib.errors import UserError
 
 Grid = Mapping[str, Sequence[Any]]  # numbers, or single words
+Note = Callable[..., str]  # of the sliders' values, for the line under a live picture
 
 
 def positions(grid: Grid) -> list[dict[str, float]]:
@@ -23,7 +24,12 @@ def positions(grid: Grid) -> list[dict[str, float]]:
 
 
 def sliders(
-    draw: Callable[..., Figure], grid: Grid, start: Mapping[str, float], caption: str, alt: str
+    draw: Callable[..., Figure],
+    grid: Grid,
+    start: Mapping[str, float],
+    caption: str,
+    alt: str,
+    note: Note | None = None,
 ) -> None:
     """Show ``draw(**values)`` under one slider for each entry of ``grid``.
 
@@ -35,7 +41,7 @@ def sliders(
     }
     match audience():
         case "live":
-            _widgets(draw, grid, start)
+            _widgets(draw, grid, start, note)
             say(caption)
         case "book":
             show_html(_frames(draw, grid, start, caption, alt), caption)
@@ -51,37 +57,50 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:g}"
 
 
-def _widgets(draw: Callable[..., Figure], grid: Grid, start: Mapping[str, float]) -> None:
+def _widgets(
+    draw: Callable[..., Figure], grid: Grid, start: Mapping[str, float], note: Note | None
+) -> None:
+    # The built-in readout takes typing and does nothing with it.
+    options = {"continuous_update": False, "readout": False}
     controls = {
         name: ipywidgets.SelectionSlider(
-            options=[(_text(value), value) for value in values],
-            value=start[name],
-            description=_label(name),
-            continuous_update=False,  # draw on release
+            options=list(values), value=start[name], description=_label(name), **options
         )
         for name, values in grid.items()
     }
+    readouts = {name: ipywidgets.Label() for name in grid}
+    image, legend, messages = ipywidgets.Image(), ipywidgets.HTML(), ipywidgets.Output()
 
     @cache
     def picture(**values: float) -> bytes:
         return render(draw(**values))
 
-    image = ipywidgets.Image(value=picture(**{name: start[name] for name in grid}), format="png")
-    messages = ipywidgets.Output()
+    def show_chosen() -> None:
+        at = {name: slider.value for name, slider in controls.items()}
+        for name, value in at.items():
+            readouts[name].value = _text(value)
+        image.add_class("ct-stale")
+        image.value = picture(**at)
+        settings = ", ".join(f"{_label(name)} {_text(value)}" for name, value in at.items())
+        legend.value = escape(f"This picture: {settings}. {note(**at) if note else ''}")
+        image.remove_class("ct-stale")
 
     def update(_change: Any) -> None:
         messages.clear_output()
-        image.layout.visibility = None
         with messages:  # progress bars and errors appear under the sliders
             try:
-                image.value = picture(**{name: slider.value for name, slider in controls.items()})
+                show_chosen()
             except UserError as error:
-                image.layout.visibility = "hidden"  # it would belong to another position
                 say(str(error))
+            except KeyboardInterrupt:
+                say("Stopped. Move a slider to go on.")
 
+    show_chosen()
     for slider in controls.values():
         slider.observe(update, names="value")
-    display(ipywidgets.VBox([*controls.values(), messages, ipywidgets.Box([image])]))
+    rows = [ipywidgets.HBox([controls[name], readouts[name]]) for name in grid]
+    style = ipywidgets.HTML("<style>.ct-stale { opacity: 0.25; }</style>")
+    display(ipywidgets.VBox([*rows, messages, ipywidgets.Box([image]), legend, style]))
 
 
 def _frames(

@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import torch
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
@@ -24,46 +24,84 @@ Loss = tuple[Tensor, dict[str, Tensor]]  # the value to descend, and named scala
 SHARED_AMONG: ContextVar[Group] = ContextVar(
     "group", default=None
 )  # the ranks that split the pairs
+Share = Annotated[float, Field(ge=0, le=1)]
+Weight = Annotated[float, Field(ge=0, le=1e6)]
+LogVariance = Annotated[float, Field(ge=-30, le=30)]
 
 
 class Recipe(BaseModel):
     """An objective's settings. The defaults are the paper's for toy data."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(
+        frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True
+    )
 
-    rho: float = 0.5
+    rho: Share = 0.5
+    """weight of the forward cost, from 0 (seek modes) to 1 (cover them)"""
     navigator: Literal["gaussian", "mlp", "embedding"] = "mlp"
-    navigator_width: int = 100
+    """gaussian (one variance), mlp (Table 5) or, on a line, embedding"""
+    navigator_width: PositiveInt = 100
+    """units in the mlp navigator's first layer"""
     navigator_batch_norm: bool = False
-    log_variance: float = 0.0
-    min_log_variance: float | None = None
+    """batch norm in the mlp navigator"""
+    log_variance: LogVariance = 0.0
+    """the gaussian navigator's starting phi; lower is sharper"""
+    min_log_variance: LogVariance | None = None
+    """a floor under the gaussian navigator's phi"""
     entropy: bool = False
-    debias: float = 0.0
-    learning_rate: float = 2e-4
-    navigator_rate: float = 4e-5
-    encoder_rate: float = 2e-4  # also a critic's
-    encoder_interval: int = 1
-    loss_floor: float = 0.0  # below this CT, only its encoder learns
-    critic_steps: int = 1
-    generator_interval: int = 1
-    generator_first: bool = False  # before the critic or the encoder
-    same_noise: bool = False  # in every phase of a step
+    """add our entropy term, which keeps the modes' weights; use it with min_log_variance"""
+    debias: Share = 0.0
+    """share of the CT between two generated batches to subtract, 0 to 1"""
+    learning_rate: float = Field(2e-4, gt=0, le=1e6)
+    """Adam's rate for the generator"""
+    navigator_rate: Weight = 4e-5
+    """Adam's rate for the navigator; 0 freezes it"""
+    encoder_rate: Weight = 2e-4
+    """Adam's rate for an encoder or a critic; 0 freezes it"""
+    encoder_interval: PositiveInt = 1
+    """generator steps per step of CT's encoder"""
+    loss_floor: float = Field(0.0, ge=0, lt=4)
+    """the generator waits for CT's encoder while the loss is below this; 0 for never"""
+    critic_steps: PositiveInt = 1
+    """a critic's updates in one step, each on a batch of its own"""
+    generator_interval: PositiveInt = 1
+    """steps per update of the generator"""
+    generator_first: bool = False
+    """update the generator before the critic or the encoder"""
+    same_noise: bool = False
+    """give every phase of a step the same noise"""
     unit_features: bool = True
-    reuse_real: bool = False  # keep the data's features while batch and encoder stay the same
-    penalty: float = 0.1  # the weight of an objective's second term
+    """scale the features that CT compares to unit length"""
+    reuse_real: bool = False
+    """keep the data's features while batch and encoder stay the same"""
+    penalty: Weight = 0.1
+    """weight of an objective's second term"""
     kernel: KernelName = "rational_quadratic"
+    """the MMD's kernel: rational_quadratic or distance"""
     cost: Literal["squared", "kernel"] = "squared"
-    pack: int = 2
-    directions: int = 1000
+    """CT's cost: the squared distance, or the one that the kernel induces"""
+    pack: PositiveInt = 2
+    """samples that PacGAN's discriminator sees at once"""
+    directions: PositiveInt = 1000
+    """random slices in each step"""
     power: Literal[1, 2] = 1
-    blur: float = 0.05
-    beta1: float = 0.5
-    beta2: float = 0.99
-    slope: float = 0.1
-    precision: Precision = "float32"  # of the networks, and never of the loss
-    r1: float = 10.0
-    path_length: float = 2.0
-    mixing: float = 0.9
+    """of the distance in the Sinkhorn divergence"""
+    blur: PositiveFloat = 0.05
+    """the Sinkhorn divergence's length scale"""
+    beta1: float = Field(0.5, ge=0, lt=1)
+    """Adam's decay for the mean of the gradient"""
+    beta2: float = Field(0.99, ge=0, lt=1)
+    """Adam's decay for the square of the gradient"""
+    slope: Share = 0.1
+    """slope of the leaky ReLUs"""
+    precision: Precision = "float32"
+    """of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it"""
+    r1: Weight = 10.0
+    """gamma, the weight of StyleGAN2's R1 penalty; 0 leaves it out"""
+    path_length: Weight = 2.0
+    """weight of StyleGAN2's path-length penalty; 0 leaves it out"""
+    mixing: Share = 0.9
+    """chance that a sample of StyleGAN2 mixes two styles in training"""
 
     def adam(self, *groups: tuple[nn.Module, float]) -> torch.optim.Optimizer:
         """One optimiser over several networks, each at its own rate."""

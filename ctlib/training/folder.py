@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Literal
 
@@ -38,22 +38,31 @@ class RunFolder:
         self.checkpoint, self.log = path / "checkpoint.pt", path / "metrics.jsonl"
 
     def settings(self) -> Settings | None:
-        if not (file := self.path / "settings.json").is_file():
-            return None
+        """None for a new folder, and for one whose checkpoint has outlived its settings."""
+        file = self.path / "settings.json"
         try:
             return Settings.model_validate_json(file.read_bytes())
+        except (FileNotFoundError, NotADirectoryError):
+            foreign = self.checkpoint.exists() or self.log.exists()
         except ValidationError as error:
-            first = error.errors()[0]
+            first, foreign = error.errors()[0], True
             if first["loc"] == ("format",):
                 raise UserError(f"{file} has format {first['input']}: upgrade ctlib") from None
-            raise UserError(f"{file} is damaged or not ctlib's: use another folder") from None
+        with suppress(UserError):
+            foreign = foreign and not load_latest(self.checkpoint)
+        if foreign:
+            raise UserError(f"{self.path} holds another program's run: choose another --out")
+        return None
+
+    def steps_done(self) -> int:
+        return (load_latest(self.checkpoint) or {}).get("step", 0)
 
     def save_settings(self, settings: Settings) -> None:
         with atomic_write(self.path / "settings.json") as file:
             file.write(settings.model_dump_json(indent=1).encode() + b"\n")
 
     @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self, doing: str = "training") -> Iterator[None]:
         """The system frees the lock however its process ends."""
         self.path.mkdir(parents=True, exist_ok=True)
         lock = FileLock(self.path / ".lock", timeout=0)
@@ -61,7 +70,7 @@ class RunFolder:
             lock.acquire()
         except Timeout:
             raise UserError(
-                f"another process is training into {self.path}: wait for it, or change --out"
+                f"another process is {doing} into {self.path}: wait for it, or change --out"
             ) from None
         try:
             for partial in self.path.rglob(".*.partial"):  # of a process that was killed
@@ -70,11 +79,13 @@ class RunFolder:
         finally:
             lock.release()
 
-    def cut_log(self, step: int) -> None:
-        """Drop the lines that are ahead of the checkpoint, and one that is half written."""
+    def cut_log(self, step: int) -> int:
+        """Drop the lines that are past the checkpoint or half written. Returns the last step."""
         lines = self.log.read_bytes().splitlines(keepends=True) if self.log.exists() else []
+        kept = [line for line in lines if _step_of(line) <= step]
         with atomic_write(self.log) as file:
-            file.writelines(line for line in lines if _step_of(line) <= step)
+            file.writelines(kept)
+        return int(_step_of(kept[-1])) if kept else 0
 
     def append_log(self, entry: dict[str, Any]) -> None:
         with self.log.open("a", encoding="utf-8") as file:
@@ -89,10 +100,12 @@ class RunFolder:
     ) -> int:
         """Write PNGs from the averaged generator. Returns the step that it was saved at."""
         settings = self.settings()
-        if not settings or not (state := load_latest(self.checkpoint)):
+        if not (state := load_latest(self.checkpoint)):
             raise UserError(f"{self.path} holds no checkpoint: give the --out of ctlib train")
-        if out.exists() and any(not file.name.startswith(".") for file in out.iterdir()):
-            raise UserError(f"{out} is not empty, and old files would mix in: choose another --out")
+        if not settings:
+            raise UserError(
+                f"{self.path} has lost its settings.json: give its ctlib train command again"
+            )
         options = {} if truncation == 1 else {"truncation": truncation}
         if options and settings.spec.backbone != "stylegan2":
             raise UserError(
@@ -111,8 +124,10 @@ class RunFolder:
             generator.to(device), shape, count, seed, torch.device(device), **options
         )
         images = (image for batch in batches for image in units.restore(batch))
-        out.mkdir(parents=True, exist_ok=True)
-        with memory_advice("sample on the CPU, with --device cpu"):
+        advice = memory_advice("sample on the CPU, with --device cpu")
+        with RunFolder(out).locked("sampling"), advice:
+            if any(not file.name.startswith(".") for file in out.iterdir()):
+                raise UserError(f"{out} is not empty, and old files would mix in: change --out")
             for i, image in enumerate(tqdm(images, "sampling", count, delay=1, leave=False)):
                 save_png(image, out / f"{i:06d}.png", durable=False)
         return state["step"]

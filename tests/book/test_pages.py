@@ -17,8 +17,8 @@ from places import ROOT
 
 from ctlib.data.toy import MIXTURES, Mixture
 from ctlib.objectives import OBJECTIVES
-from ctlib.suite import methods
-from ctlib.suite.runs import execute
+from ctlib.study import Method, catalogue, toy_run
+from ctlib.study.execution import execute
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
@@ -138,18 +138,16 @@ def test_a_page_of_records_says_what_it_needs_and_then_runs(run_download, tmp_pa
     assert done.returncode == 0 and "Computed verdicts" in executed
 
 
-def test_the_code_on_the_maintainers_page_runs(monkeypatch):
+def test_the_maintainers_objective_and_data_set_run(monkeypatch):
     text = (ROOT / "book/extending.md").read_text()
-    objective, mixture, study = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
-    names = {"np": np, "Mixture": Mixture, "Method": methods.Method, "_FAST": methods._FAST}
-    exec(objective + study, names)
+    _, objective, mixture = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
+    study = catalogue.load("stability").study
+    names = {"np": np, "Mixture": Mixture, "Method": Method, "toy_run": toy_run}
+    exec(objective, names)
     entries = [*re.findall(r'add `("energy": [^`]+)`', text), mixture]
-    for table, entry in zip((OBJECTIVES, methods.METHODS, MIXTURES), entries, strict=True):
+    for table, entry in zip((OBJECTIVES, MIXTURES), entries, strict=True):
         monkeypatch.setitem(table, *eval(f"{{{entry}}}", names).popitem())
 
-    two_modes = names["TwoModes"]()
-    parameters = two_modes.parameters.resolve({"preset": "smoke"})
-    runs = [execute(s, s.load_data(), two_modes.measure, 500) for s in two_modes.plan(parameters)]
-    (claim,) = names["judge"](parameters, runs)
-    assert [run.spec.label for run in runs] == ["Energy", "CT"]
-    assert claim.verdict == "inconclusive" and claim.evidence.startswith("energy 0.")
+    spec = eval(re.search(r"`(toy_run\(.*)`", text)[1], names, {"p": study.resolve(steps=300)})
+    run = execute(spec, spec.load_data(), lambda *_: {}, 1000)
+    assert spec.label == "Energy" and (run.samples[:, 0] > 0).mean() == pytest.approx(0.8, abs=0.1)

@@ -2,18 +2,21 @@
 
 import json
 import os
+import re
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
 
+import jupytext
 import pytest
 from places import ROOT
 from typer.testing import CliRunner
 
 from ctlib.cli import app
-from ctlib.suite import launch
+from ctlib.launch import jobs as launch
+from ctlib.training.checkpoint import load_checkpoint
 
 CTLIB = [sys.executable, "-m", "ctlib", "reproduce"]
 
@@ -43,6 +46,7 @@ def test_the_list_names_every_notebook():
         ("fit_2d --rho 1", "no option --rho"),
         ("fit_2d --preset fast", "choose from smoke"),
         ("fit_2d -p output_dir x", "--out"),
+        ("gone.ipynb", "there is no gone.ipynb"),
         ("fit_2d --json", "goes with --list"),
     ],
 )
@@ -69,7 +73,7 @@ def test_a_failure_stops_no_other_run_and_nothing_is_overwritten(tmp_path, cache
     done = reproduce(line, tmp_path)
     assert done.returncode == 1 and "Error in fit_2d/rho=7: rho is 7" in done.stderr
     rows = [line.split() for line in done.stdout.splitlines()]
-    assert ["fit_2d/rho=7", "FAILED"] in rows and "inconclusive" in rows[2]
+    assert ["fit_2d/rho=7", "FAILED"] in rows and rows[2][3:6] == ["ct-fits-mixture", "not", "run"]
 
     folder = tmp_path / "out/fit_2d/rho=0.5"
     (checkpoint,) = cache.glob("runs/*/checkpoint.pt")
@@ -82,7 +86,8 @@ def test_a_failure_stops_no_other_run_and_nothing_is_overwritten(tmp_path, cache
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="looks for processes in /proc")
-def test_a_terminated_study_leaves_nothing_running(tmp_path, cache):
+@pytest.mark.parametrize("name", ["SIGINT", "SIGTERM", "SIGKILL"])
+def test_a_stopped_study_saves_and_leaves_nothing_running(tmp_path, cache, name):
     def running():
         def here(link):
             return os.path.realpath(link) == str(tmp_path)
@@ -101,10 +106,39 @@ def test_a_terminated_study_leaves_nothing_running(tmp_path, cache):
         return False
 
     line = "fit_2d -p steps 10000000 -p seed 0 -p seed 1"
-    with subprocess.Popen(
-        [*CTLIB, *line.split()], cwd=tmp_path, stderr=subprocess.DEVNULL
-    ) as child:
+    pipes = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
+    with subprocess.Popen([*CTLIB, *line.split()], cwd=tmp_path, **pipes) as child:
         started = wait_until(lambda: list(cache.glob("runs/*/origin.json"))) and len(running()) >= 3
-        child.send_signal(signal.SIGTERM)
+        time.sleep(1)
+        os.killpg(child.pid, getattr(signal, name))  # as a terminal does
+        said = child.stderr.read()
     assert started and child.returncode != 0 and wait_until(lambda: not running())
     assert not (tmp_path / "runs/fit_2d/seed=1").exists()
+    step = load_checkpoint(next(cache.glob("runs/*/checkpoint.pt")))["step"]
+    assert step > 0 and (name == "SIGKILL" or f"stopped and saved at step {step:,}" in said)
+
+
+def test_a_notebook_of_your_own_runs_as_the_book_shows(tmp_path):
+    text = (ROOT / "book/extending.md").read_text()
+    source = re.search(r"^```python\n(.*?)^```", text, re.M | re.S)[1]
+    jupytext.write(jupytext.reads(source, "py:percent"), tmp_path / "my_study.ipynb")
+    planned, run = re.findall(r"^ctlib reproduce (.*)", text, re.M)
+    assert "7 jobs, and none was submitted" in reproduce(planned, tmp_path).stdout
+    done = reproduce(f"{run} --out res{{v2}}", tmp_path)
+    assert done.returncode == 0, done.stderr
+    results = json.loads((tmp_path / "res{v2}/my_study/results.json").read_text())
+    assert len(results["runs"]) == 6 and results["claims"][0]["verdict"] == "reproduced"
+
+
+@pytest.mark.parametrize(
+    ("source", "words"),
+    [
+        ("x = 1", "no cell tagged parameters"),
+        ('# %% tags=["parameters"]\npreset = output_dir = None', "no cell tagged study"),
+        ('# %% tags=["study"]\nstudy = Study()', "cell 1 of"),
+    ],
+)
+def test_a_notebook_that_holds_no_study_says_what_it_lacks(tmp_path, source, words):
+    jupytext.write(jupytext.reads(source, "py:percent"), tmp_path / "mine.ipynb")
+    result = CliRunner().invoke(app, ["reproduce", str(tmp_path / "mine.ipynb")])
+    assert result.exit_code == 1 and words in result.output and result.output.count("\n") == 1

@@ -21,6 +21,7 @@ from ctlib.cli import app
 from ctlib.data import load_images, prepared
 from ctlib.training import loop
 from ctlib.training.checkpoint import load_checkpoint
+from ctlib.training.folder import RunFolder
 
 TRAIN = "train few --preset smoke --batch-size 8 -p evaluate_every 0"
 
@@ -95,7 +96,7 @@ def test_streamed_data_train_as_prepared_data_do(monkeypatch):
         ("train few --out a -p encoder_rate 0.5", "encoder_rate"),
         ("train few --out a --objective dcgan", "objective ct, not dcgan"),
         ("train few --out a --steps 1", "past --steps"),
-        ("train photos --out a", "other data (few, 5 images)"),
+        ("train photos --out a", "other data (few: 5 images, not"),
         ("train few --out new --rho 2", "rho is 2"),
         ("train few --out new --size 48", "size is 48"),
         ("train few --out new --objective vae", "one of ct"),
@@ -145,9 +146,50 @@ def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
 
 
 def test_running_out_of_memory_says_what_to_lower(monkeypatch):
-    monkeypatch.setattr(loop.Trainer, "_update", lambda *_: torch.empty(2**60, dtype=torch.uint8))
-    output = ctlib(f"{TRAIN} --out a", 1)
+    with monkeypatch.context() as patch:
+        patch.setattr(loop.Trainer, "_update", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+        output = ctlib(f"{TRAIN} --out a", 1)
     assert "out of memory: set a micro_batch, or lower batch_size" in output
+    assert "Finished" in ctlib(f"{TRAIN} --out a --batch-size 4")
+
+
+@pytest.mark.parametrize("harm", ["", "{", None])
+def test_a_checkpoint_outlives_its_settings(harm):
+    ctlib(f"{TRAIN} --out a")
+    Path("a/settings.json").unlink() if harm is None else Path("a/settings.json").write_text(harm)
+    assert "lost its settings.json" in ctlib("sample a --out s", 1)
+    assert "other rho" in ctlib(f"{TRAIN} --out a --rho 0.1", 1)
+    assert "Resuming at step 2" in ctlib(f"{TRAIN} --out a --steps 3") and len(samples("a")) == 6
+
+
+def test_a_stop_during_the_last_scoring_loses_no_score(monkeypatch):
+    def stop(*_):
+        raise KeyboardInterrupt
+
+    line = "train few --out a --preset smoke --batch-size 8"
+    with monkeypatch.context() as patch:
+        patch.setattr("ctlib.launch.train.image_metrics", stop)
+        assert CliRunner().invoke(app, line.split()).exit_code and log("a") == []
+    shutil.rmtree("a/grids")
+    assert "already" in ctlib(line) and "already" in ctlib(line)
+    assert [(e["step"], "pixels/frechet_distance" in e) for e in log("a")] == [(2, True)]
+    assert Path("a/grids/step-00000002.png").exists()
+
+
+def test_two_commands_cannot_sample_into_one_folder():
+    ctlib(f"{TRAIN} --out a")
+    with RunFolder(Path("s")).locked():
+        assert "another process is sampling" in ctlib("sample a --out s", 1)
+
+
+def test_a_failed_write_names_its_file_and_the_remedy(monkeypatch):
+    def full(_descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    ctlib(f"{TRAIN} --out a")
+    monkeypatch.setattr(os, "fsync", full)
+    line = "a/settings.json cannot be written (No space left on device): make room"
+    assert line in ctlib(f"{TRAIN} --out a --steps 4", 1)
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")

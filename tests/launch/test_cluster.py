@@ -12,7 +12,8 @@ from typer.testing import CliRunner
 from ctlib.cli import app
 from ctlib.data import load_images
 from ctlib.errors import UserError
-from ctlib.suite import launch, preflight, slurm
+from ctlib.launch import jobs as launch
+from ctlib.launch import preflight, slurm
 
 
 @pytest.fixture(autouse=True)

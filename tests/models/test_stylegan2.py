@@ -14,7 +14,7 @@ from ctlib.models import build, stylegan2
 from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch, Recipe
-from ctlib.suite.experiments.high_resolution import HighResolution
+from ctlib.study import catalogue
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
 from ctlib.training.timing import stand_in
@@ -162,8 +162,8 @@ def test_train_and_sample_with_truncation(tmp_path, monkeypatch):
 
 
 def test_the_paper_preset_is_the_paper_s_five_models():
-    study = HighResolution()
-    plan = study.plan(study.parameters.resolve({"preset": "paper"}))
+    study = catalogue.load("high_resolution").study
+    plan = study.runs(study.resolve(preset="paper"))
     assert [(s.backbone, s.dataset, s.size, s.width) for s in plan] == [
         ("resnet", "lsun", 128, 1),
         ("resnet", "celeba_hq", 256, 1),
@@ -173,5 +173,5 @@ def test_the_paper_preset_is_the_paper_s_five_models():
     ]
     last = plan[-1]
     assert (last.steps * last.batch_size, last.half_life, last.r1) == (25_000_000, 312, 10)
-    own = study.plan(study.parameters.resolve({"preset": "paper", "dataset": "my/cats"}))
+    own = study.runs(study.resolve(preset="paper", dataset="my/cats"))
     assert len(own) == 4 and all("cats" in s.label and "ffhq" not in s.label for s in own)

@@ -7,14 +7,15 @@ import torch
 from torch import nn
 
 from ctlib import GaussianNavigator, ct_costs
+from ctlib.launch import train
 from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch, Recipe
 from ctlib.objectives.kernels import kernel, kernel_cost, squared_mmd
 from ctlib.objectives.presgan import posterior_mean
 from ctlib.objectives.sliced_ct import sliced_costs
-from ctlib.suite.image_methods import IMAGE_METHODS
-from ctlib.suite.train import TrainParameters
+from ctlib.study import image_run
+from ctlib.study.methods import IMAGE_METHODS
 from ctlib.training.loop import Trainer
 
 
@@ -24,8 +25,8 @@ def build(name, **fields):
 
 def trainer(path, method, steps, preset="smoke", **given):
     small = {"width": 1 / 32, "batch_size": 4, "dataset": "mnist5k"}
-    p = TrainParameters.resolve(small | {"preset": preset, "steps": steps} | given)
-    spec = p.spec(method, seed=0, directions=20, navigator_width=8)
+    p = train.resolve(small | {"preset": preset, "steps": steps} | given)
+    spec = image_run(p, method, directions=20, navigator_width=8)
     data = spec.model_copy(update={"size": None, "backbone": "dcgan"}).load_data()
     return Trainer(spec, data, path)
 

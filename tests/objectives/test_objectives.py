@@ -15,7 +15,9 @@ from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch, Recipe
 from ctlib.objectives.kernels import squared_mmd
-from ctlib.suite.methods import METHODS, recipe
+from ctlib.study import catalogue
+from ctlib.study.methods import TOY_METHODS
+from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
 
@@ -45,8 +47,9 @@ def trainer(name, path, steps, **fields):
 @pytest.mark.parametrize("name", ON_POINTS)
 def test_every_objective_moves_the_samples_toward_the_data(name, tmp_path):
     dataset = "mixture_1d" if name == "wasserstein_1d" else "8gaussians"
-    borrowed = {"corrected_ct": "entropy", "ct_mmd": "adversarial_ct", "swg_ct": "gan_ct"}
-    method = borrowed.get(name, name if name in METHODS else "gan")
+    entropy = catalogue.load("limits").cells["METHODS"]["entropy"]
+    borrowed = {"corrected_ct": entropy, "ct_mmd": "adversarial_ct", "swg_ct": "gan_ct"}
+    method = borrowed.get(name, name if name in TOY_METHODS else "gan")
     fields = {"directions": 8} | recipe(method, dataset, 400, published=False) | {"objective": name}
     spec = RunSpec(**fields, dataset=dataset, steps=400, batch_size=50)
     run = Trainer(spec, spec.load_data(), tmp_path / "c")

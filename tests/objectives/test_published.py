@@ -9,7 +9,7 @@ from torch import nn
 from ctlib.errors import UserError
 from ctlib.models.backbones import Backbone
 from ctlib.objectives import embedding
-from ctlib.suite.methods import recipe
+from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
 

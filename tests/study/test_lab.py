@@ -89,3 +89,15 @@ def test_sliders_retrain_on_release_and_remember(browser, lab, cache):
     page.mouse.up()
     expect(picture).not_to_have_attribute("src", source)
     assert trainings() == 3
+
+    line = page.locator(".widget-vbox").get_by_text("This picture:")
+    expect(line).to_contain_text("rho 0, batch size 100. To keep this, set rho = 0 and")
+    drag(handle, 1200)
+    page.mouse.up()
+    expect(page.locator(".widget-vbox .progress")).to_be_visible()
+    expect(picture).to_have_css("opacity", "0.25")
+    page.evaluate("void jupyterapp.commands.execute('notebook:interrupt-kernel')")
+    expect(page.locator(".widget-vbox .jp-OutputArea-output").last).to_contain_text("topped")
+    expect(line).to_contain_text("rho 0, batch size 100.")
+    expect(picture).to_have_css("opacity", "0.25")
+    assert "Traceback" not in page.locator(".widget-vbox").inner_text()

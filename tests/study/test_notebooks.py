@@ -8,12 +8,10 @@ from pathlib import Path
 
 import jupytext
 import numpy as np
-import papermill
 import pytest
 from places import ROOT
 
 from ctlib.data import load_images
-from ctlib.suite.catalogue import STUDIES
 
 each_notebook = pytest.mark.parametrize(
     "path", sorted(ROOT.glob("*_experiments/*.py")), ids=lambda path: path.stem
@@ -36,13 +34,6 @@ def test_the_pair_is_in_sync_and_has_no_outputs(path):
         return [(c.cell_type, c.source, c.metadata.get("tags"), c.get("outputs")) for c in found]
 
     assert cells(path.with_suffix(".ipynb")) == cells(path), "clear outputs and run: make sync"
-
-
-@each_notebook
-def test_help_explains_every_parameter(path):
-    shown = papermill.inspect_notebook(path.with_suffix(".ipynb"))
-    assert set(shown) == set(STUDIES[path.stem].parameters.model_fields)
-    assert all(entry["help"] for entry in shown.values())
 
 
 @pytest.fixture(scope="module")
@@ -77,7 +68,7 @@ def test_smoke(path, reproduced):
         rhos = {s["rho"] for s in specs if "ct" in s["objective"]}
         assert rhos == {0.3, *OWN_RHOS.get(path.stem, ())}
     assert all(entry["steps_done"] == entry["spec"]["steps"] for entry in results["runs"])
-    files = {file.name for file in folder.iterdir()} - {".lock"}
+    files = {file.name for file in folder.iterdir()} - {".lock", ".writing"}
     assert files == {"results.json", "papermill.log", *results["files"]}
     pictures = {name.removesuffix(".png") for name in files if name.endswith(".png")}
     assert pictures and all(f"{name}.pdf" in files for name in pictures)
@@ -107,7 +98,14 @@ def test_own_generators_get_curves_and_leave_no_path(tmp_path):
         "dataset": tmp_path / "real.npy",
         "generators": f"half.npy, {tmp_path}/good.npy,dark.npy",
     }
-    done = run(ROOT / "image_experiments/pr_generators.py", tmp_path, samples=300, **given)
+    done = run(
+        ROOT / "image_experiments/pr_generators.py",
+        tmp_path,
+        samples=300,
+        preset="quick",
+        resolution=8,
+        **given,
+    )
     assert done.returncode == 0, done.stderr
     text = (tmp_path / "run/results.json").read_text()
     half, good, dark = (scores["curve"] for scores in json.loads(text)["metrics"].values())
@@ -116,7 +114,12 @@ def test_own_generators_get_curves_and_leave_no_path(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("given", "words"), [({"roh": 0.3}, "roh: did you mean rho?"), ({"rho": 2}, "rho is 2")]
+    ("given", "words"),
+    [
+        ({"roh": 0.3}, "roh: did you mean rho?"),
+        ({"rho": 2}, "rho is 2"),
+        ({"output_dir": "007"}, "read output_dir 007 as 7: give it with -r"),
+    ],
 )
 def test_a_bad_parameter_fails_before_training(tmp_path, cache, given, words):
     done = run(FIT_2D, tmp_path, **given)

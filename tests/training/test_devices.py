@@ -6,7 +6,8 @@ from unittest.mock import patch
 import pytest
 import torch
 
-from ctlib.suite.image_methods import IMAGE_METHODS, image_recipe
+from ctlib.study.images import image_recipe
+from ctlib.study.methods import IMAGE_METHODS
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
 from ctlib.training.timing import stand_in
@@ -16,7 +17,8 @@ each_method = pytest.mark.parametrize("method", IMAGE_METHODS)
 
 def trainer(method, folder, device, micro_batch=None):
     small = {"width": 1 / 32, "batch_size": 8, "directions": 4, "precision": "auto"}
-    spec = RunSpec(**image_recipe(method, "gpu", 2, False) | small, dataset="", size=32)
+    recipe = image_recipe(IMAGE_METHODS[method], "gpu", 2, False)
+    spec = RunSpec(**recipe | small, dataset="noise", size=32)
     return Trainer(spec, stand_in(spec), folder / "run.pt", device, micro_batch=micro_batch)
 
 

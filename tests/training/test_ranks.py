@@ -14,8 +14,8 @@ from processes import alive, wait_for
 
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES
-from ctlib.suite import run_cache
-from ctlib.suite.runs import execute
+from ctlib.study import run_cache
+from ctlib.study.execution import execute
 from ctlib.training.checkpoint import load_checkpoint
 from ctlib.training.ranks import Ranks
 from ctlib.training.spec import RunSpec
@@ -123,7 +123,7 @@ def test_a_rank_s_error_reaches_the_notebook():
 def test_a_killed_process_leaves_none_behind_and_the_run_saved(tmp_path, victim):
     spec = TOY.model_copy(update={"steps": 10**7, "log_every": 5})
     code = (
-        "import sys; from ctlib.suite.runs import RunSpec, execute; "
+        "import sys; from ctlib.study.execution import RunSpec, execute; "
         "s = RunSpec.model_validate_json(sys.argv[1]); execute(s, s.load_data(), None, 1, ranks=2)"
     )
     checkpoint = run_cache.checkpoint_of(spec, spec.load_data(), "cpu")

@@ -1,0 +1,180 @@
+"""Submitting notebooks to Slurm: a job for each training run, then one that draws the figures."""
+
+import re
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from tqdm import tqdm
+
+from ctlib.errors import UserError
+from ctlib.files import OFFLINE, digest
+from ctlib.launch import slurm_jobs
+from ctlib.launch.preflight import Planned, Training
+
+MAX_JOBS = 5000
+WARNING_SECONDS = 120  # before the time limit, for the step in hand and the checkpoint
+
+
+@dataclass(frozen=True)
+class Cluster:
+    """What to ask Slurm for. ``gpus`` is for each node, and 0 means none."""
+
+    partition: str | None
+    account: str | None
+    gpus: int
+    nodes: int
+    minutes: int
+    cpus: int
+    memory: str | None
+
+    def __post_init__(self) -> None:
+        for name in ("partition", "account", "memory"):
+            value = getattr(self, name)
+            if value is not None and not re.fullmatch(r"[\w.,@+-]+", value):
+                raise UserError(
+                    f"--{name} is {value!r}: give it as sbatch takes it, with no spaces"
+                )
+
+
+class Request(NamedTuple):
+    """One job. One without ``training`` draws the figures, after the runs that ``needs`` lists."""
+
+    planned: Planned
+    training: Training | None
+    nodes: int = 1
+    ranks: int = 1  # on each node
+    needs: tuple[str, ...] = ()
+
+    @property
+    def title(self) -> str:
+        if not self.training:
+            return "figures"
+        spec = self.training.spec
+        return f"{spec.title}, {Path(spec.dataset).name}, seed {spec.seed}"
+
+
+def minutes_of(limit: str) -> int:
+    """A time limit as sbatch reads it, or in hours or days, as in ``4h``."""
+    text = limit.strip().lower()
+    if found := re.fullmatch(r"(\d{1,6}) ?([mhd])", text):
+        seconds = int(found[1]) * {"m": 60, "h": 3600, "d": 86400}[found[2]]
+    elif found := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,6}(?::\d{1,2}){0,2})", text):
+        fields = [int(field) for field in found[2].split(":")]
+        units = (3600, 60, 1) if found[1] or len(fields) == 3 else (60, 1)
+        seconds = int(found[1] or 0) * 86400 + sum(map(int.__mul__, fields, units))
+    else:
+        seconds = 0
+    if not seconds:
+        raise UserError(f"--time is {limit!r}: give minutes, H:MM:SS or D-HH, as in 4:00:00")
+    return -(-seconds // 60)
+
+
+def require_sbatch() -> None:
+    if not shutil.which("sbatch"):
+        raise UserError("there is no sbatch here: run this on the cluster, or leave out --slurm")
+
+
+def usual_gpus(partition: str | None) -> int:
+    """One, unless Slurm says that the partition has none."""
+    try:
+        listing = _ask("sinfo", "--noheader", "--format=%P %G")
+    except (OSError, UserError):  # a dry run needs no Slurm
+        return 1
+    lines = [line.split() for line in listing.splitlines()]
+    wanted = partition.split(",") if partition else None
+    own = [g for p, g in lines if (p.rstrip("*") in wanted if wanted else p.endswith("*"))]
+    if partition and not own:
+        names = ", ".join(dict.fromkeys(name.rstrip("*") for name, _ in lines))
+        raise UserError(f"there is no partition {partition}: choose from {names}")
+    return int(any("gpu" in resources for resources in own))
+
+
+def requests(plans: Sequence[Planned], cluster: Cluster) -> list[Request]:
+    """In the order of submission. Toy runs gain nothing from a second rank."""
+    made: list[Request] = []
+    seen: set[str] = set()
+    for planned in plans:
+        for training in planned.trainings:
+            if training.key not in seen:
+                seen.add(training.key)
+                ranks = training.ranks or max(cluster.gpus, 1)
+                shape = (cluster.nodes, ranks) if training.spec.on_images else (1, 1)
+                made.append(Request(planned, training, *shape))
+        needs = tuple(dict.fromkeys(training.key for training in planned.trainings))
+        made.append(Request(planned, None, needs=needs))
+    if len(made) > MAX_JOBS:
+        raise UserError(f"that is {len(made):,} jobs, over {MAX_JOBS:,}: name fewer notebooks")
+    return made
+
+
+def submit(wanted: Sequence[Request], cluster: Cluster, logs: Path) -> list[str]:
+    """The jobs' ids. If one is refused, those before it are cancelled."""
+    import submitit
+
+    if "%" in str(logs.resolve()):
+        raise UserError(f"Slurm reads the % in {logs.resolve()} as a pattern: choose another --out")
+    queued = _ask("squeue", "--me", "--noheader", "--format=%k").split()
+    for request in wanted:
+        if _tag(request) in queued:
+            raise UserError(
+                f"jobs for {request.planned.job.folder} are still in the queue: "
+                "wait for them, scancel them, or change --out"
+            )
+    ids: dict[Any, str] = {}
+    try:
+        for index, request in enumerate(tqdm(wanted, "submitting", leave=False, delay=1)):
+            executor = submitit.SlurmExecutor(logs / request.planned.job.name)
+            executor.update_parameters(
+                **_options(request, cluster, [ids[k] for k in request.needs])
+            )
+            call: tuple[Callable[..., None], Any] = (slurm_jobs.draw, request.planned.job)
+            if request.training:
+                call = (slurm_jobs.train, request.training)
+            ids[request.training.key if request.training else index] = executor.submit(*call).job_id
+    except BaseException as error:
+        if ids:
+            _ask("scancel", *ids.values())
+        if isinstance(error, submitit.core.utils.FailedJobError):
+            raise UserError(
+                f"Slurm refused a job, so none is queued: {' '.join(str(error).split())}"
+            ) from error
+        raise
+    return list(ids.values())
+
+
+def _options(request: Request, cluster: Cluster, after: list[str]) -> dict[str, Any]:
+    cards = request.ranks if cluster.gpus else 0
+    return {
+        "job_name": f"ctlib-{request.planned.job.study.name}" + "-figures" * (not request.training),
+        "comment": _tag(request),
+        "partition": cluster.partition,
+        "account": cluster.account,
+        "time": cluster.minutes,
+        "nodes": request.nodes,
+        "ntasks_per_node": request.ranks,
+        "cpus_per_task": cluster.cpus,
+        "gres": f"gpu:{cards}" if cards else None,
+        "mem": cluster.memory,
+        "signal_delay_s": min(WARNING_SECONDS, cluster.minutes * 15),
+        "dependency": ":".join(["afterok", *after]) if after else None,
+        "stderr_to_stdout": True,
+        "wckey": None,
+        "additional_parameters": {"requeue": True, "kill-on-invalid-dep": "yes"},
+        "setup": [f"export {OFFLINE}=1 OMP_NUM_THREADS={cluster.cpus}"],
+        "srun_args": ["--kill-on-bad-exit=1", f"--cpus-per-task={cluster.cpus}"],
+    }
+
+
+def _tag(request: Request) -> str:
+    return f"ctlib-{digest(str(request.planned.job.folder.resolve()))}"
+
+
+def _ask(*command: str) -> str:
+    answer = subprocess.run(command, capture_output=True, text=True, errors="replace")
+    if answer.returncode:
+        raise UserError(f"{command[0]} failed: {' '.join(answer.stderr.split())}")
+    return answer.stdout

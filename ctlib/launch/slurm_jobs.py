@@ -1,0 +1,91 @@
+"""What runs on a compute node.
+
+Slurm sends SIGUSR2 shortly before the time limit, and the job then requeues itself. It sends
+SIGTERM on pre-emption, which Slurm requeues, and on ``scancel``, which nobody should.
+"""
+
+import os
+import signal
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+from tqdm import tqdm
+
+from ctlib.devices import available
+from ctlib.errors import UserError
+from ctlib.launch import jobs
+from ctlib.launch.preflight import Training
+from ctlib.study import run_cache
+from ctlib.training.ranks import joined
+from ctlib.training.stopping import Stopped
+
+FRUITLESS_RESTARTS = 3  # a limit that always comes before the first step must not loop for ever
+
+
+def train(training: Training) -> None:
+    """Each task of the job is one rank."""
+    from submitit.helpers import TorchDistributedEnvironment
+
+    TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True)
+    spec, caught = training.spec, list[int]()
+    with (
+        _one_line(),
+        joined(available(training.device)) as (ranks, device),
+        run_cache.opened(spec, spec.load_data, device, training.micro_batch, ranks) as trainer,
+    ):
+        if ranks.writes:
+            print(f"{spec.title}, seed {spec.seed}: at step {trainer.step:,}", flush=True)
+
+        def stop(number: int, _frame: Any) -> None:
+            caught.append(number)
+            trainer.stop()
+
+        for number in (signal.SIGUSR2, signal.SIGTERM):
+            signal.signal(number, stop)
+        try:
+            run_cache.finish(trainer, (), partial(tqdm, mininterval=30), spec.title)
+        except Stopped as stopped:
+            print(stopped, flush=True)
+            if ranks.agree(signal.SIGUSR2 in caught) and ranks.writes:
+                _requeue()
+            ranks.agree(True)  # a rank that left first would fail the job before it is requeued
+            raise
+
+
+def draw(job: jobs.Job) -> None:
+    """Run the notebook, which finds its runs finished."""
+    with _one_line():
+        (outcome,) = jobs.run_jobs([job], 1)
+        if outcome.problem:
+            raise UserError(outcome.problem)
+    for claim in outcome.results.claims if outcome.results else ():
+        print(f"{claim.id}: {claim.verdict}")
+
+
+@contextmanager
+def _one_line() -> Iterator[None]:
+    """Outside training there is nothing to save, so a signal ends the job at once."""
+
+    def end(number: int, _frame: Any) -> None:
+        if number == signal.SIGUSR2:
+            if int(os.environ.get("SLURM_PROCID", 0)):
+                return
+            if int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= FRUITLESS_RESTARTS:
+                raise UserError("the time limit keeps coming too soon: submit with a longer --time")
+            _requeue()
+        raise Stopped("stopped by Slurm: the same command goes on from the last checkpoint")
+
+    for number in (signal.SIGUSR2, signal.SIGTERM):
+        signal.signal(number, end)
+    try:
+        yield
+    except UserError as error:
+        raise SystemExit(f"Error: {error}") from None
+
+
+def _requeue() -> None:
+    print("Requeueing.", flush=True)
+    subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]], check=True)

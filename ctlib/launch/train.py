@@ -1,0 +1,185 @@
+"""``ctlib train``: one image run in a folder of its own, which the same command resumes."""
+
+import signal
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from ctlib.data.images import natural_shape, open_source
+from ctlib.devices import available
+from ctlib.errors import UserError, memory_advice, warn
+from ctlib.objectives.base import Recipe
+from ctlib.study import images
+from ctlib.study.definition import usual_micro_batch
+from ctlib.study.measuring import image_metrics, open_extractor, spread
+from ctlib.study.methods import IMAGE_METHODS
+from ctlib.study.parameters import Form, Parameters, between, unknown_name
+from ctlib.training.folder import RunFolder, Settings
+from ctlib.training.loop import LOWER, Trainer
+from ctlib.training.ranks import Ranks, joined
+from ctlib.training.spec import RunSpec
+from ctlib.training.stopping import INTERRUPTS, on_signals
+
+GRID_COLUMNS = 8
+ON_STYLEGAN2 = {"ct": "stylegan2_ct", "dcgan": "stylegan2"}
+COLLAPSED = 0.2  # of the data's spread
+# These may differ each time. The others belong to the run.
+FREE = ["dataset", "steps", "device", "grid_every", "evaluate_every", "micro_batch"]
+FREE += ["extractor", "resolution", "weights", "samples"]
+FIXED = ["preset", "objective", "seed", "batch_size", "size", "channels", "crop", "value_range"]
+FIXED += ["backbone", "width", "features", "decay_steps", "half_life", *Recipe.model_fields]
+_OWN = {"objective": "ct", "grid_every": 500, "evaluate_every": 2000}
+_OWN |= {"extractor": "pixels", "resolution": 16}
+FORM = Form(
+    FREE + FIXED,
+    {
+        name: values | _OWN | {"samples": 100 if name == "smoke" else 1000}
+        for name, values in images.PHOTO_PRESETS.items()
+    },
+    images.ACCEPTS | {"grid_every": between(1, 10**9), "evaluate_every": between(0, 10**9)},
+)
+
+
+def resolve(given: dict[str, Any]) -> Parameters:
+    p = FORM.resolve(given)
+    typed = p.objective.replace("-", "_")
+    if (name := images.ALIASES.get(typed, typed)) not in IMAGE_METHODS:
+        raise UserError(f"objective is {typed!r}: it should be one of {', '.join(IMAGE_METHODS)}")
+    return p.but(objective=name)
+
+
+def train(given: dict[str, Any], out: Path, say: Callable[[str], None]) -> int:
+    """Train to the last step or to a signal, whose number is returned; or else 0."""
+    for name in given.keys() - set(FORM.names):
+        raise unknown_name("setting", name, sorted(FORM.names))
+    device = available(str(given.get("device", "auto")).strip().lower())
+    with joined(device) as (ranks, device), ExitStack() as held, memory_advice(LOWER):
+        say = say if ranks.writes else lambda line: None
+        folder = RunFolder(out)
+        with ranks.writer_first():
+            p, trainer = _open(given | {"device": device}, folder, ranks, held)
+        spec, data = trainer.spec, trainer.data
+        board = None
+        if ranks.writes:
+            reported = folder.cut_log(trainer.step)
+            board = held.enter_context(_board(out, reported))
+            if reported < trainer.step:  # it was stopped between a checkpoint and its report
+                _report(p, trainer, folder, board)
+        if trainer.step == spec.steps:
+            say(f"{out} has all {spec.steps:,} steps already. A larger --steps goes on.")
+            return 0
+        start = f"Resuming at step {trainer.step:,}" if trainer.step else "Training"
+        where = device if ranks.count == 1 else f"{ranks.count} ranks"
+        say(f"{start}: {spec.label} on {len(data.items):,} images of {data.name}, on {where}.")
+        with on_signals(INTERRUPTS, trainer.stop) as caught:
+            report = partial(_report, p, trainer, folder, board)
+            trainer.train(partial(tqdm, mininterval=1, unit="step"), spec.label, report)
+    if trainer.step < spec.steps:
+        say(f"Stopped and saved at step {trainer.step:,}. The same command goes on from there.")
+        return caught[0] if caught else signal.SIGTERM  # another rank had it
+    say(f"Finished {spec.steps:,} steps. The sample grids, metrics and checkpoint are in {out}.")
+    return 0
+
+
+def _open(
+    given: dict[str, Any], folder: RunFolder, ranks: Ranks, held: ExitStack
+) -> tuple[Parameters, Trainer]:
+    """The run as far as it has come. The rank that writes adds the folder's lock to ``held``."""
+    seen = folder.settings(), folder.steps_done()
+    p, spec = _plan(given, folder, *seen)  # a mistake is named before anything is written
+    if ranks.writes:
+        held.enter_context(folder.locked())
+    stored, done = folder.settings(), folder.steps_done()
+    if (stored, done) != seen:  # another process was quicker
+        p, spec = _plan(given, folder, stored, done)
+    data = spec.load_data()
+    if stored and done and stored.data["fingerprint"] != data.fingerprint:
+        then, now = stored.data["shape"][0], len(data.items)
+        differs = f"{then:,} images, not {now:,}" if then != now else "as many, but other pixels"
+        raise UserError(
+            f"{folder.path} was trained on other data ({stored.data['name']}: {differs}): "
+            "give those, or train into another folder"
+        )
+    if ranks.writes and not done:  # it would hold nothing but the settings of a failed start
+        folder.checkpoint.unlink(missing_ok=True)
+    micro_batch = p.micro_batch or usual_micro_batch(spec)
+    trainer = Trainer(spec, data, folder.checkpoint, p.device, ranks, micro_batch)
+    if ranks.writes:
+        if p.evaluate_every:
+            open_extractor(p)  # a missing package is named now, and not hours in
+        options = p.model_dump(mode="json", include=set(FORM.names) - {"dataset", "device"})
+        portable = spec.model_copy(update={"dataset": data.name})
+        folder.save_settings(Settings(options=options, spec=portable, data=data.describe()))
+    return p, trainer
+
+
+def _plan(
+    given: dict[str, Any], folder: RunFolder, stored: Settings | None, done: int
+) -> tuple[Parameters, RunSpec]:
+    """What is not given comes from the folder if it holds a run, and else from the preset."""
+    if stored is None:  # if only its settings are lost, the checkpoint checks these
+        return _new_run(given)
+    renewed = {"resolution": None, "weights": None} if "extractor" in given else {}
+    p = resolve(stored.options | renewed | given)
+    now, then = p.model_dump(mode="json"), stored.spec.model_dump(mode="json")
+    then |= {key: value for key, value in stored.options.items() if value is not None}
+    if changed := [key for key in given if key not in FREE and now[key] != then.get(key)]:
+        if not done:
+            return _new_run(given)
+        differences = ", ".join(f"{key} {then.get(key)}, not {now[key]}" for key in changed)
+        raise UserError(
+            f"{folder.path} was trained with {differences}: "
+            "leave that out to go on, or train into another folder"
+        )
+    return p, stored.spec.but(dataset=p.dataset, steps=p.steps or stored.spec.steps)
+
+
+def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:
+    p = resolve({"preset": "cpu"} | given)
+    for key in given.keys() & images.FOR_CT if not IMAGE_METHODS[p.objective].uses_ct else ():
+        raise UserError(f"{key} is for CT, and the objective is {p.objective}: leave it out")
+    on_stylegan2 = p.backbone == "stylegan2"
+    method = ON_STYLEGAN2.get(p.objective, p.objective) if on_stylegan2 else p.objective
+    if not IMAGE_METHODS[method].is_stylegan2:
+        for key in given.keys() & images.FOR_STYLEGAN2:
+            raise UserError(f"{key} is for StyleGAN2, and the objective is {method}: leave it out")
+    elif p.backbone not in (None, "stylegan2"):
+        raise UserError(f"{method} has its own networks, not {p.backbone}: leave out --backbone")
+    if "channels" not in given:
+        p = p.but(channels=natural_shape(open_source(p.dataset, p.value_range)[1])[1])
+    return p, images.image_run(p, method, seed=p.seed)
+
+
+def _report(p: Parameters, trainer: Trainer, folder: RunFolder, board: Any) -> None:
+    step, entry = trainer.step, dict(trainer.history[-1])
+    before = trainer.history[-2]["step"] if len(trainer.history) > 1 else 0
+
+    def due(every: int) -> bool:
+        return bool(every) and (step // every > before // every or step == trainer.spec.steps)
+
+    if due(p.grid_every):
+        grid = trainer.restored_sample(GRID_COLUMNS**2)
+        folder.save_grid(step, grid, GRID_COLUMNS)
+        if step >= 500 and spread(grid, trainer.data.sample(len(grid))) < COLLAPSED:
+            warn(f"at step {step:,} the samples are nearly one picture: try a lower encoder_rate")
+    if due(p.evaluate_every) and (step == trainer.spec.steps or not trainer.stopping):
+        metrics = image_metrics(trainer.restored_sample(p.samples), trainer.data, p)
+        entry |= {f"{p.extractor}/{k}": v for k, v in metrics.items() if not isinstance(v, list)}
+    folder.append_log(entry | {"seconds": round(trainer.seconds, 1)})
+    for name in entry.keys() - {"step"} if board else ():
+        board.add_scalar(name, entry[name], step)
+
+
+@contextmanager
+def _board(out: Path, step: int) -> Iterator[Any]:
+    try:
+        from torch.utils.tensorboard import SummaryWriter
+    except ImportError:
+        yield None
+        return
+    with SummaryWriter(out / "tensorboard", purge_step=step + 1) as writer:
+        yield writer

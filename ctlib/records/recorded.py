@@ -1,0 +1,103 @@
+"""Recorded runs: ``results/<experiment>/<preset>/<label>/``, written once and never edited."""
+
+import re
+import shutil
+import tempfile
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from ctlib.errors import UserError
+from ctlib.records.provenance import SOURCE_ROOT
+from ctlib.records.results import PLAIN_NAME, PRESETS, ResultsFolder
+
+RECORDED_SUFFIXES = (".png", ".npy", ".npz")
+MAX_BYTES = 25_000_000
+
+
+def results_root() -> Path:
+    """``results/`` of the checkout that we are in or were installed from, or else of here."""
+    here = Path.cwd()
+    places = (here, *here.parents, SOURCE_ROOT)
+    checkouts = (p for p in places if (p / "_toc.yml").is_file() and (p / "ctlib").is_dir())
+    return next(checkouts, here) / "results"
+
+
+def sources(folder: Path, label: str | None) -> list[tuple[Path, str | None]]:
+    """``folder`` if it holds results, or else those below it, each with a label of its own."""
+    if (folder / "results.json").exists():
+        return [(folder, label)]
+    below = [file.parent.relative_to(folder) for file in sorted(folder.rglob("results.json"))]
+    current = [path for path in below if not path.name.startswith("earlier-")]
+    if not current:
+        return [(folder, label)]
+    first = _label(folder.resolve().name) if label is None else label
+    return [(folder / path, "-".join([first, *map(_label, path.parts)])) for path in current]
+
+
+def _label(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-_.") or "run"
+
+
+def record(source: Path, root: Path, label: str | None = None) -> Path:
+    """Copy a finished experiment's small outputs under ``root``, and return their folder."""
+    results = ResultsFolder.open(source).results
+    if results.status != "finished":
+        raise UserError(f"{source} has status {results.status!r}: run its notebook to the end")
+    if label is None:
+        label = _label(source.resolve().name)
+    if not re.fullmatch(PLAIN_NAME, label):
+        raise UserError(f"label is {label!r}: use letters and digits, with - _ or . between them")
+    preset = results.parameters.get("preset")
+    if preset not in PRESETS:
+        raise UserError(f"{source} has the unknown preset {preset!r}: run its notebook again")
+    target = root / results.experiment / preset / label
+    if target.exists():
+        raise UserError(f"{target} exists, and records are never edited: give another --label")
+    results.files = [name for name in results.files if name.endswith(RECORDED_SUFFIXES)]
+    files = [source / name for name in results.files]
+    for file in files:
+        if not file.is_file() or file.is_symlink():
+            raise UserError(f"{file} is missing or a link: run its notebook again")
+        _read_whole(file)
+    size = sum(path.stat().st_size for path in [*files, *root.rglob("*")] if path.is_file())
+    if size > MAX_BYTES:
+        raise UserError(
+            f"{root} would hold {size / 1e6:.1f} MB, over its {MAX_BYTES / 1e6:g} MB: "
+            "delete a record that no page shows"
+        )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=root, prefix=".") as scratch:
+        staged = Path(scratch) / label
+        staged.mkdir()
+        for file in files:
+            shutil.copyfile(file, staged / file.name)
+        ResultsFolder(staged, results).save()
+        staged.rename(target)
+    return target
+
+
+def _read_whole(file: Path) -> None:
+    try:
+        if file.suffix == ".png":
+            with Image.open(file) as picture:
+                picture.load()
+        elif isinstance(arrays := np.load(file, allow_pickle=False), np.lib.npyio.NpzFile):
+            with arrays:
+                dict(arrays)
+    except (OSError, ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error):
+        raise UserError(f"{file} is damaged: run its notebook again") from None
+
+
+def recorded(experiment: str, root: Path) -> list[ResultsFolder]:
+    """An experiment's records, the largest scale first: by preset, then by steps in all seeds."""
+
+    def scale(folder: ResultsFolder) -> tuple[int, int]:
+        steps = sum(run.steps_done for run in folder.results.runs)
+        return PRESETS.index(folder.results.parameters["preset"]), steps
+
+    files = sorted((root / experiment).glob("*/*/results.json"))
+    return sorted((ResultsFolder.open(file.parent) for file in files), key=scale, reverse=True)

@@ -1,0 +1,82 @@
+"""Claims, and the one rule that gives their verdicts."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from ctlib.records.results import Finding
+
+ENOUGH_SEEDS = 3
+Outcome = tuple[Any, str]
+"""Whether each seed passes a test, and the measurements as text."""
+
+
+class NotRun(LookupError):
+    """A test lacks the runs that it is about. Its argument, if any, is what was measured."""
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One statement about one method, with the test that decides it.
+
+    Args:
+        id: Its name in ``results.json``.
+        statement: What is claimed.
+        threshold: The test in words. Fix it before any run.
+        source: The figures or tables that make the claim, separated by commas.
+        test: Gets the table of runs, indexed by seed. Returns whether each seed passes, and the
+            measurements as text.
+        where: The values, or lists of values, that choose the rows which the test gets.
+        ours: Whether the set-up is our own even at the ``paper`` preset.
+        trained: If false, the test gets the notebook's metrics, and one result is enough.
+    """
+
+    id: str
+    statement: str
+    threshold: str
+    source: str
+    test: Callable[[Any], Outcome]
+    where: Mapping[str, Any] = field(default_factory=dict)
+    ours: bool = False
+    trained: bool = True
+
+
+def side_by_side(runs: pd.DataFrame, metric: str, by: str, values: Sequence[Any]) -> pd.DataFrame:
+    """A column of ``metric`` for each of the ``values`` of ``by``, in the seeds that have all."""
+    table = runs[runs[by].isin(values)].pivot(columns=by, values=metric)
+    if (table := table.reindex(columns=list(values)).dropna()).empty:
+        raise NotRun
+    return table
+
+
+def judge(
+    claim: Claim, runs: pd.DataFrame, metrics: Mapping[str, Any], unmet: str, published: bool
+) -> Finding:
+    """``unmet`` says why these runs are not the ones that the claim is about, if they are not."""
+
+    def found(verdict: Any, evidence: str) -> Finding:
+        stated = {key: getattr(claim, key) for key in ("id", "statement", "threshold", "source")}
+        ours = claim.ours or not published
+        return Finding(**stated, reconstructed=ours, verdict=verdict, evidence=evidence)
+
+    try:
+        results, evidence = claim.test(_rows(runs, claim.where) if claim.trained else metrics)
+    except NotRun as missing:
+        return found("not run", "".join(missing.args))
+    passes = pd.Series(results).groupby(level=0).all()  # a seed passes if all its runs do
+    lean = f"{evidence}; {passes.sum()} of {len(passes)} seed{'s' * (len(passes) > 1)} passed"
+    if unmet:
+        return found("not run", f"{evidence}; {unmet}")
+    if passes.any() != passes.all() or (claim.trained and len(passes) < ENOUGH_SEEDS):
+        return found("inconclusive", lean)
+    return found("reproduced" if passes.all() else "not reproduced", evidence)
+
+
+def _rows(runs: pd.DataFrame, where: Mapping[str, Any]) -> pd.DataFrame:
+    for column, wanted in where.items() if len(runs) else ():
+        runs = runs[runs[column].isin(wanted if isinstance(wanted, list | tuple) else [wanted])]
+    if runs.empty:
+        raise NotRun
+    return runs.set_index("seed")

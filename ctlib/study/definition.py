@@ -1,0 +1,118 @@
+"""An experiment without its figures: presets, a plan of runs, and how a run is measured."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ctlib.data.dataset import Dataset
+from ctlib.data.images import Images
+from ctlib.data.named import EMBEDDED
+from ctlib.errors import UserError
+from ctlib.objectives import OBJECTIVES
+from ctlib.study.parameters import Form, Parameters, checked, overridden, unknown_name
+from ctlib.training.spec import RunSpec
+
+STYLEGAN2_MICRO_BATCH = {128: 16, 256: 8, 512: 4, 1024: 4}
+MEASURING = {"samples", "extractor", "resolution"}
+# These say which seeds are run, where, and on which files. A claim is judged whatever they are.
+INCIDENTAL = {"seed", "repeats", "methods", "sweep", "device", "precision", "weights", "generators"}
+INCIDENTAL |= {"dataset", "columns", "channels", "crop", "value_range"}
+
+
+def usual_micro_batch(spec: RunSpec) -> int | None:
+    """What lets StyleGAN2 fit a card of 16 GB. Others keep their batch statistics whole."""
+    return STYLEGAN2_MICRO_BATCH.get(spec.size or 0) if spec.backbone == "stylegan2" else None
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """What a notebook trains, and how it measures each run.
+
+    Args:
+        notebook: The notebook's path without its suffix. The last part names its results.
+        presets: The parameters' values in each preset, and under ``"all"`` in every one. A value
+            may be a function of the data set's name. Without ``"gpu"``, that preset is ``"cpu"``.
+        plan: Gives the runs of one seed from the parameters.
+        measure: Gives a run's metrics from its samples, its data and the parameters.
+        methods: What the parameter ``methods`` may list.
+        aliases: Other names for those.
+        accepts: The type of each parameter that is the notebook's own, or is narrower here.
+        choosing: Parameters that only pick some of the planned runs, so that their records pool.
+        reproduces: The papers' figures and tables that it reproduces, each with what it shows.
+        minutes: The rough cost of each preset on one core.
+        traced: Whether snapshots are measured too.
+        kept: How many of a run's samples the results keep, or a function of the run that says so.
+        kept_snapshots: How many they keep of each snapshot.
+        keeps_every_seed: If false, they keep the first seed's alone.
+        sliders: The values of each parameter that a slider retrains with.
+        paper_datasets: Further data sets, for ``ctlib reproduce all --preset paper``.
+        images: Gives the data of a study whose plan is empty.
+        micro_batch: Gives the most images of a run that a card computes at one time.
+    """
+
+    notebook: str
+    presets: Mapping[str, Mapping[str, Any]]
+    plan: Callable[[Parameters], Sequence[RunSpec]] = lambda _p: []
+    measure: Callable[[NDArray[Any], Dataset, Parameters], dict[str, Any]] = lambda *_: {}
+    methods: Sequence[str] = ()
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    accepts: Mapping[str, Any] = field(default_factory=dict)
+    choosing: Sequence[str] = ()
+    reproduces: Mapping[str, str] = field(default_factory=dict)
+    minutes: Mapping[str, float] = field(default_factory=dict)
+    traced: bool = False
+    kept: int | Callable[[RunSpec], int] = 1000
+    kept_snapshots: int = 0
+    keeps_every_seed: bool = False
+    sliders: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    paper_datasets: Sequence[str] = ()
+    images: Callable[[Parameters], Images] | None = None
+    micro_batch: Callable[[RunSpec], int | None] = usual_micro_batch
+    first_cell: Mapping[str, Any] = field(default_factory=dict, repr=False)  # filled in on loading
+
+    @property
+    def name(self) -> str:
+        return self.notebook.rpartition("/")[2]
+
+    @cached_property
+    def form(self) -> Form:
+        return Form(list(self.first_cell), self.presets, self.accepts, self.methods, self.aliases)
+
+    def resolve(self, **given: Any) -> Parameters:
+        """The parameters, as if these values were typed into the notebook's first cell."""
+        return self.form.resolve({**self.first_cell, **given})
+
+    def runs(self, p: Parameters) -> list[RunSpec]:
+        """Seed by seed, so that a study that is cut short holds whole seeds."""
+        planned = dict.fromkeys(self.plan(p))
+        specs = [
+            checked(spec.but, overridden(p) | {"seed": seed})
+            for seed in p.seeds
+            for spec in planned
+        ]
+        for name in {spec.objective for spec in specs} - OBJECTIVES.keys():
+            raise unknown_name("objective", name, list(OBJECTIVES))
+        if not specs and not self.images:
+            raise UserError("these parameters leave nothing to train: choose other methods")
+        return specs
+
+    def frames(self, p: Parameters) -> list[RunSpec]:
+        """With ``sweep``, a run for each position of the sliders."""
+        swept = product(*self.sliders.values()) if p.sweep else ()
+        return [self.runs(p.but(**dict(zip(self.sliders, at, strict=True))))[0] for at in swept]
+
+    def unmet(self, p: Parameters) -> str:
+        """Why the claims are not about runs with these parameters, if they are not."""
+        free = INCIDENTAL | MEASURING | set(self.choosing)
+        if other := [f"{k} {v}" for k, v in self.form.departures(p).items() if k not in free]:
+            return f"with {', '.join(other)}, which is not the preset's"
+        if p.preset == "smoke":
+            return "at smoke, which is too short to learn"
+        return "on embedded images, which only stand in" if p.dataset in EMBEDDED else ""
+
+    def as_published(self, p: Parameters) -> bool:
+        return p.preset == "paper" and not MEASURING & self.form.departures(p).keys()

@@ -1,0 +1,103 @@
+"""The figures and tables that the notebooks which compare image models share."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from numpy.typing import NDArray
+
+from ctlib.display import page, plots
+from ctlib.display.curves import draw_curves
+from ctlib.metrics.digits import nearest_real
+from ctlib.study.claims import Claim
+from ctlib.study.experiment import Experiment
+from ctlib.study.measuring import COARSE_PIXELS, curves_by_method, measured_by
+from ctlib.study.showing import show_pool
+from ctlib.study.tables import first_seed, spans
+
+METRICS = ("frechet_distance", "inception_score", "f8", "f1_8", "knn_precision", "knn_coverage")
+AT_ORIGIN = 0.02  # a curve that stays within this cannot be seen
+FIGURES = {
+    "samples": "Real images, and each method's first samples. None was picked by eye.",
+    "curves": "Each method's precision-recall curve. One at the origin means that the classifier "
+    "tells every sample from the data.",
+    "coarse_curves": f"Precision-recall curves at {COARSE_PIXELS} by {COARSE_PIXELS} pixels, "
+    "where only colour and layout are left.",
+    "nearest": "Top: CT's samples. Bottom: the nearest training image to each, in pixel space.",
+}
+
+
+def sample_grids(
+    images: Mapping[str, NDArray[np.uint8]], columns: int = 8, rows: int = 3
+) -> Figure:
+    """Two titled grids to a row. Large images are fewer."""
+    side = max(own.shape[-1] for own in images.values())
+    columns, rows = (3, 2) if side > 64 else (columns, rows)
+    count = (len(images) + 1) // 2
+    figure, axes = plots.grid(count, 2, count * (0.32 + plots.WIDTH / 2 * rows / columns))
+    for ax in axes.flat:
+        ax.set_axis_off()
+    for ax, (title, own) in zip(axes.flat, images.items(), strict=False):
+        plots.image_grid(ax, own[: rows * columns], min(columns, len(own)), title)
+    return figure
+
+
+def show_samples(experiment: Experiment) -> dict[str, NDArray[np.uint8]]:
+    runs = first_seed(experiment.runs)
+    real = runs.data[0].sample(32)
+    if real.shape[-1] <= 64:  # larger ones would fill results/
+        experiment.save_arrays("real_images", shown=real)
+    images = {"real": real} | dict(zip(runs.method, runs.samples, strict=True))
+    alt = "A grid of real images, and a grid of samples for each method."
+    experiment.show("samples", sample_grids(images), FIGURES["samples"], alt)
+    return images
+
+
+def show_nearest(experiment: Experiment, method: str) -> None:
+    for run in first_seed(experiment.runs).query("method == @method").itertuples():
+        samples = run.samples[:12]
+        nearest = nearest_real(samples, run.data)
+        experiment.save_arrays("nearest", samples=samples, nearest=nearest)
+        figure, (ax,) = plots.panels(1, height=0.2 + 2 * plots.WIDTH / len(samples))
+        plots.image_grid(ax, np.concatenate([samples, nearest]), len(samples))
+        alt = "A row of generated images above a row of the most similar real ones."
+        experiment.show("nearest", figure, FIGURES["nearest"], alt)
+
+
+def show_curves(experiment: Experiment) -> None:
+    runs = experiment.runs
+    measured = measured_by(experiment.parameters, runs.metrics[0])
+    for name, key, more in (("curves", "curve", f" {measured}"), ("coarse_curves", "coarse", "")):
+        if _visible(runs, key):
+            figure, (ax,) = plots.panels(1, height=3.8)
+            draw_curves(ax, curves_by_method(runs, key))
+            alt = "A precision-recall curve for each method."
+            experiment.show(name, figure, FIGURES[name] + more, alt)
+        elif key == "curve":
+            page.say("A classifier tells every sample from the data, so there is no curve to draw.")
+
+
+def show_scores(experiment: Experiment) -> None:
+    measured = measured_by(experiment.parameters, experiment.runs.metrics[0])
+    page.table(_scores(experiment.runs), f"{measured} {experiment.origin}")
+
+
+def show_recorded(experiment: Experiment, claims: Sequence[Claim]) -> None:
+    for pool in experiment.recorded():
+        curves = {"curves": "curve", "coarse_curves": "coarse"}
+        names = [name for name, key in curves.items() if _visible(pool.runs, key)]
+        figures = {name: FIGURES[name] for name in ["samples", *names, "nearest"]}
+        measured = measured_by(pool.parameters, pool.runs.metrics[0])
+        show_pool(pool, claims, figures, _scores(pool.runs), measured, lead="samples")
+
+
+def _scores(runs: pd.DataFrame) -> pd.DataFrame:
+    styles = dict.fromkeys(METRICS, ".2f") | {"frechet_distance": ".4g", "seconds": ".0f"}
+    return spans(runs, styles)
+
+
+def _visible(runs: pd.DataFrame, key: str) -> bool:
+    if f"{key}_recall" not in runs:
+        return False
+    return np.max([*runs[f"{key}_recall"], *runs[f"{key}_precision"]]) > AT_ORIGIN

@@ -1,0 +1,107 @@
+"""The scores of a run's images."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ctlib.data.dataset import Dataset
+from ctlib.data.images import Images
+from ctlib.data.source import ArraySource
+from ctlib.metrics.curves import MIN_SAMPLES, PRCurve, pr_curve_classifier
+from ctlib.metrics.features import Extractor, checked_resolution
+from ctlib.metrics.scores import Side, compare
+from ctlib.study.parameters import Parameters
+
+KEPT_ANGLES = slice(None, None, 20)
+COARSE_PIXELS, COARSE_SAMPLES = 8, 5000
+
+shared_extractor = lru_cache(maxsize=1)(Extractor)
+
+
+def _precision(p: Parameters) -> str:
+    """Scores must not depend on the card unless that is asked for."""
+    return "bfloat16" if p.precision == "bfloat16" else "float32"
+
+
+def open_extractor(p: Parameters) -> Extractor:
+    """The digit classifier learns from the notebook's own digits unless weights are given."""
+    weights = p.weights or (p.dataset if p.extractor == "digits" else None)
+    return shared_extractor(p.extractor, weights, p.resolution, p.device, _precision(p))
+
+
+def _features(p: Parameters, name: str, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
+    stamp = hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()
+    source = ArraySource(pixels.transpose(0, 2, 3, 1), stamp)
+    return open_extractor(p)(Images(name, source, pixels.shape[-1], pixels.shape[1]))
+
+
+def image_metrics(samples: NDArray[Any], data: Dataset, p: Parameters) -> dict[str, Any]:
+    """Against as many of the data as there are samples."""
+    shown = data.sample(len(samples))
+    shown = np.resize(shown, (max(len(shown), MIN_SAMPLES), *shown.shape[1:]))  # a tiny set
+    fake = _features(p, "samples", samples)
+    metrics = flat_scores(_features(p, data.name, shown), fake) | {"spread": spread(samples, shown)}
+    return metrics | (open_extractor(p).class_scores(fake) if p.extractor == "inception" else {})
+
+
+def photo_metrics(samples: NDArray[Any], data: Dataset, p: Parameters) -> dict[str, Any]:
+    """Good features tell all of a small model's samples from the data. A few pixels do not."""
+    metrics = image_metrics(samples, data, p)
+    sides = data.sample(min(len(samples), COARSE_SAMPLES)), samples[:COARSE_SAMPLES]
+    if p.extractor == "pixels" or len(sides[0]) < MIN_SAMPLES:
+        return metrics
+    real, fake = map(Extractor("pixels", None, COARSE_PIXELS, "cpu").of_pixels, sides)
+    return metrics | _kept(pr_curve_classifier(real, fake), "coarse")
+
+
+def measured_by(p: Parameters, metrics: Mapping[str, Any]) -> str:
+    """For a caption: a distance means nothing without its features and counts."""
+    resolution = checked_resolution(str(p.extractor), p.resolution)
+    return (
+        f"Measured on {p.extractor} features at {resolution} "
+        f"pixels in {_precision(p)}, {metrics['n_fake']:,.0f} samples against "
+        f"{metrics['n_real']:,.0f} real images."
+    )
+
+
+def flat_scores(real: NDArray[Any], fake: NDArray[Any]) -> dict[str, Any]:
+    """A run's metrics, with a thinned copy of its curve."""
+    scores, (curve,) = compare(Side("real", real), Side("fake", fake))
+    return {
+        **{key: scores[key] for key in ("frechet_distance", "kid", "n_real", "n_fake")},
+        **{
+            f"knn_{key}": scores["knn"][key]
+            for key in ("precision", "recall", "density", "coverage")
+        },
+        "f8": curve.f8,
+        "f1_8": curve.f1_8,
+        **_kept(curve, "curve"),
+    }
+
+
+def _kept(curve: PRCurve, name: str) -> dict[str, list[float]]:
+    return {
+        f"{name}_precision": curve.precision[KEPT_ANGLES].round(4).tolist(),
+        f"{name}_recall": curve.recall[KEPT_ANGLES].round(4).tolist(),
+    }
+
+
+def spread(samples: NDArray[np.uint8], real: NDArray[np.uint8]) -> float:
+    """How much each pixel varies between samples, as a share of how much it does in the data."""
+    own, due = (images[:200].std(axis=0).mean() for images in (samples, real))
+    return float(own / due) if due else 1.0
+
+
+def stored_curve(metrics: dict[str, Any], name: str = "curve") -> PRCurve:
+    return PRCurve(np.array(metrics[f"{name}_precision"]), np.array(metrics[f"{name}_recall"]))
+
+
+def curves_by_method(runs: pd.DataFrame, name: str = "curve") -> dict[str, list[PRCurve]]:
+    """Each method's curves, one for each seed."""
+    groups = runs.groupby("method", sort=False).metrics
+    return {method: [stored_curve(metrics, name) for metrics in own] for method, own in groups}

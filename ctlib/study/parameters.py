@@ -1,0 +1,248 @@
+"""Parameters: presets fill in what is unset, and every value is checked."""
+
+import difflib
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import PurePath
+from typing import TYPE_CHECKING, Annotated, Any, Optional
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+
+from ctlib.data.digits import DIGIT_SETS
+from ctlib.data.toy import TOYS_2D
+from ctlib.errors import UserError
+from ctlib.files import plain_name
+from ctlib.metrics.curves import MIN_SAMPLES
+from ctlib.metrics.features import FeatureName, checked_resolution
+from ctlib.records.results import PRESETS, Preset
+from ctlib.training.spec import RunSpec
+
+FROM_PRESET: Any = None
+"""In a notebook's first cell: the preset, or else the method's recipe, supplies this value."""
+
+MAX_SEED = 2**32 - 1
+PATHS = ("dataset", "weights", "generators")
+VERBATIM = (
+    *PATHS,
+    "output_dir",
+    "columns",
+    "overrides",
+    "label",
+)  # text that is kept as typed
+LOCAL = {"output_dir", "jobs", "gpus", "micro_batch"}  # they change no result
+
+
+class Parameters(BaseModel):
+    """A notebook's checked parameters: those below, a run's settings, and the notebook's own.
+
+    One that nothing has set is None.
+    """
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        allow_inf_nan=False,
+        coerce_numbers_to_str=True,
+        use_attribute_docstrings=True,
+    )
+
+    preset: Preset = "quick"
+    """smoke, quick, cpu, gpu or paper"""
+    seed: int = Field(0, ge=0, le=MAX_SEED)
+    """the first random seed"""
+    repeats: int = Field(1, ge=1, le=100)
+    """how many seeds to run, counting up from seed"""
+    methods: str | None = None
+    """which to train, separated by commas"""
+    overrides: str | None = None
+    """any other settings of every run, such as 'slope: 0.2, beta2: 0.9'"""
+    freeze_epoch: float | None = Field(None, ge=0, le=1e8)
+    """epoch from which critics, navigators and encoders stop learning"""
+    sweep: bool = False
+    """also train and store every slider position, for the book"""
+    samples: int = Field(5000, ge=MIN_SAMPLES, le=100_000)
+    """how many samples to measure on"""
+    extractor: FeatureName | None = None
+    """the features to measure on: inception, dinov2, digits or pixels"""
+    resolution: int | None = None
+    """pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps"""
+    weights: str | None = Field(None, min_length=1)
+    """a local copy of the extractor's weights"""
+    generators: str | None = Field(None, min_length=1)
+    """your own samples, as paths separated by commas"""
+    device: str = "auto"
+    """auto, cpu, cuda, cuda:N or mps"""
+    jobs: int = Field(1, ge=1, le=256)
+    """training runs at one time, each in a process of its own"""
+    gpus: int | None = Field(None, ge=1, le=64)
+    """ranks that share each run: one for each card, or processes on a CPU"""
+    micro_batch: int | None = Field(None, ge=1)
+    """the most images that a rank computes at one time"""
+    output_dir: str | None = Field(None, min_length=1)
+    """folder for figures and results.json; by default a new one in runs/"""
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    @property
+    def seeds(self) -> range:
+        return range(self.seed, self.seed + self.repeats)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Those that are set and are a field of a run."""
+        return self.model_dump(include=RunSpec.model_fields.keys() - {"seed"}, exclude_none=True)
+
+    @property
+    def sources(self) -> list[str]:
+        return [path.strip() for path in (self.generators or "").split(",") if path.strip()]
+
+    def chosen(self, offered: Sequence[str]) -> list[str]:
+        """The methods to train: those that ``methods`` lists, or else all."""
+        return self.methods.split(",") if self.methods else list(offered)
+
+    def but(self, **values: Any) -> "Parameters":
+        return self.model_copy(update=values)
+
+
+DECLARED = RunSpec.model_fields | Parameters.model_fields
+
+
+def between(low: float, high: float) -> Any:
+    """For a study's ``accepts``: a number in this range, which is whole if both ends are."""
+    kind = int if isinstance(low, int) and isinstance(high, int) else float
+    return Annotated[kind, Field(ge=low, le=high)]
+
+
+@dataclass(frozen=True)
+class Form:
+    """The parameters that a notebook or a command takes. The fields are those of a ``Study``."""
+
+    names: Sequence[str]
+    presets: Mapping[str, Mapping[str, Any]]
+    accepts: Mapping[str, Any] = field(default_factory=dict)
+    methods: Sequence[str] = ()
+    aliases: Mapping[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def _model(self) -> type[Parameters]:
+        for name in self.names:
+            if name not in DECLARED and name not in self.accepts:
+                raise unknown_name("parameter", name, [*self.accepts, *DECLARED])
+        kinds = {
+            name: Annotated[declared.annotation, *declared.metadata, None]
+            for name, declared in RunSpec.model_fields.items()
+            if name != "seed"
+        }
+        fields: dict[str, Any] = {
+            name: (Optional[kind], None)  # noqa: UP045
+            for name, kind in (kinds | dict(self.accepts)).items()
+        }
+        return create_model("Parameters", __base__=Parameters, **fields)
+
+    def resolve(self, given: Mapping[str, Any]) -> Parameters:
+        """Check ``given``, in which None means unset, and complete it from its preset."""
+        model = self._model
+        for name in given.keys() - set(self.names):
+            raise unknown_name("parameter", name, list(self.names))
+        values = {name: _tidy(name, value) for name, value in given.items() if value is not None}
+        for name, value in values.items():
+            if isinstance(value, bool) and "bool" not in str(model.model_fields[name].annotation):
+                raise UserError(f"{name} is {value!r}: it should not be a truth value")
+        usual = self._usual(values.get("preset", "quick"), values.get("dataset"))
+        if values.get("extractor", usual.get("extractor")) != usual.get("extractor"):
+            usual.pop("resolution", None)  # it is for the preset's own extractor
+        if "methods" in values:
+            values["methods"] = self._methods(values["methods"])
+        p = checked(model, usual | values)
+        if p.extractor:
+            checked_resolution(p.extractor, p.resolution)
+        for name in overridden(p).keys() & {*self.names, "dataset", "columns", "seed", "steps"}:
+            raise UserError(f"{name} is not for overrides: set it as a parameter, if there is one")
+        return p
+
+    def public(self, p: Parameters) -> dict[str, Any]:
+        """The values for ``results.json``, with each path cut down to its name."""
+        values = p.model_dump(mode="json", include=set(self.names) - LOCAL)
+        for key in (key for key in PATHS if values.get(key)):
+            paths = p.sources if key == "generators" else [values[key]]
+            values[key] = ",".join(map(plain_name, paths))
+        return values
+
+    def departures(self, p: Parameters) -> dict[str, Any]:
+        """The public values that are not the preset's."""
+        usual = self._model(**self._usual(p.preset, None), preset=p.preset)
+        on_its_data = self._model(**self._usual(p.preset, p.dataset), preset=p.preset)
+        expected = self.public(on_its_data.but(dataset=usual.dataset))
+        return {name: value for name, value in self.public(p).items() if value != expected[name]}
+
+    def _usual(self, preset: str, dataset: str | None) -> dict[str, Any]:
+        if preset not in PRESETS:
+            raise UserError(f"preset is {preset!r}: choose from {', '.join(PRESETS)}")
+        stands_in = "cpu" if preset == "gpu" and "gpu" not in self.presets else preset
+        values = {**self.presets.get("all", {}), **self.presets.get(stands_in, {})}
+        dataset = str(dataset or values.get("dataset"))
+        return {name: v(dataset) if callable(v) else v for name, v in values.items()}
+
+    def _methods(self, typed: Any) -> str:
+        words = re.findall(r"\w+", str(typed).replace("-", "_").lower())
+        names = {self.aliases.get(word, word) for word in words}
+        if not names or names - set(self.methods):
+            offered = ", ".join(self.methods)
+            raise UserError(f"methods is {typed!r}: it should list some of {offered}")
+        return ",".join(name for name in self.methods if name in names)
+
+
+def overridden(p: Parameters) -> dict[str, Any]:
+    """The settings that ``overrides`` names."""
+    found = {}
+    for entry in filter(str.strip, re.split("[,;]", p.overrides or "")):
+        if not (pair := re.fullmatch(r"\s*(\w+)\s*[=: ]\s*(\S+)\s*", entry)):
+            raise UserError(f"overrides has {entry.strip()!r}: write it as 'slope: 0.2, beta2: 0'")
+        if pair[1] not in RunSpec.model_fields:
+            raise unknown_name("setting", pair[1], list(RunSpec.model_fields))
+        found[pair[1]] = _tidy(pair[1], pair[2])
+    return found
+
+
+def checked(model: Any, values: Mapping[str, Any]) -> Any:
+    try:
+        return model(**values)
+    except ValidationError as error:
+        raise UserError("; ".join(map(_explain, error.errors()))) from None
+
+
+def unknown_name(kind: str, name: str, known: list[str]) -> UserError:
+    close = difflib.get_close_matches(name.lower(), known, n=1)
+    fix = f"did you mean {close[0]}?" if close else f"use {', '.join(known)}"
+    return UserError(f"there is no {kind} called {name}: {fix}")
+
+
+def _tidy(name: str, value: Any) -> Any:
+    """Paths become text, typed numbers become numbers, and names lose their letter case."""
+    if isinstance(value, PurePath):
+        return str(value)
+    if name == "overrides" and isinstance(value, Mapping):
+        return ", ".join(f"{key}: {own}" for key, own in value.items())
+    if not isinstance(value, str):
+        return value
+    lower = value.strip().lower()
+    if name in VERBATIM:
+        return lower if name == "dataset" and lower in TOYS_2D + DIGIT_SETS else value
+    if name == "value_range":
+        return re.findall(r"[^\s,()\[\]]+", value)
+    for number in (int, float):
+        with suppress(ValueError):
+            return number(lower)
+    return lower
+
+
+def _explain(error: Any) -> str:
+    if error["type"] == "missing":
+        return f"{error['loc'][0]} is not set: give it a value, or add it to the presets"
+    reason = error["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
+    return f"{error['loc'][0]} is {error['input']!r}: {reason}"

@@ -1,0 +1,112 @@
+"""Recorded runs that have the same settings and different seeds or methods, taken together."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from ctlib.data.toy import MIXTURES, TOYS_2D
+from ctlib.files import digest
+from ctlib.records.recorded import recorded
+from ctlib.records.results import Finding, ResultsFolder, Run
+from ctlib.records.table import table
+from ctlib.study.claims import Claim, judge
+from ctlib.study.definition import Study
+from ctlib.study.parameters import Parameters
+from ctlib.training.spec import RunSpec
+
+POOLED_OVER = {"seed", "repeats", "methods", "sweep", "device"}
+
+
+@dataclass(frozen=True)
+class Pool:
+    study: Study
+    records: Sequence[ResultsFolder]  # the largest first
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return parameters_of(self.study, self.records[0])
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """Each run once."""
+        found: dict[str, Run] = {}
+        for run in (run for record in self.records for run in record.load_runs()):
+            found.setdefault(digest([run.spec.dataset, _key(run.spec)]), run)
+        return table(map(with_toy_data, found.values()))
+
+    @property
+    def published(self) -> bool:
+        return self.study.as_published(self.parameters)
+
+    @property
+    def unmet(self) -> str:
+        return self.study.unmet(self.parameters)
+
+    def findings(self, claims: Sequence[Claim]) -> list[Finding]:
+        """Claims about training are judged anew on all the seeds. The others stand as recorded."""
+        stored = {found.id: found for found in self.records[0].results.claims}
+        return [
+            judge(claim, self.runs, {}, self.unmet, self.published)
+            if claim.trained
+            else stored[claim.id]
+            for claim in claims
+            if claim.trained or claim.id in stored
+        ]
+
+
+def with_toy_data(run: Run) -> Run:
+    """Built-in points can be drawn again. Other data are known by name alone."""
+    built_in = run.spec.dataset in (*MIXTURES, *TOYS_2D)
+    return replace(run, data=run.spec.load_data()) if built_in else run
+
+
+def parameters_of(study: Study, record: ResultsFolder) -> Parameters:
+    stored = record.results.parameters
+    return study.form.resolve({name: stored.get(name) for name in study.first_cell})
+
+
+def is_current(study: Study, record: ResultsFolder) -> bool:
+    """Whether the notebook still plans just these runs for the record's parameters."""
+    planned = [spec.settings() for spec in study.runs(parameters_of(study, record))]
+    return planned == [run.spec.settings() for run in record.results.runs]
+
+
+def pools(study: Study, root: Path) -> list[Pool]:
+    """The largest first."""
+    groups: dict[str, list[ResultsFolder]] = {}
+    for record in recorded(study.name, root):
+        if is_current(study, record):
+            values = study.form.public(parameters_of(study, record))
+            key = {k: v for k, v in values.items() if k not in {*POOLED_OVER, *study.choosing}}
+            groups.setdefault(digest(key), []).append(record)
+    return [Pool(study, records) for records in groups.values()]
+
+
+def leading(found: Sequence[Pool]) -> list[Pool]:
+    """Those at the published settings, and then those of the largest preset among the rest."""
+    short = [pool for pool in found if not pool.published]
+    largest = [pool for pool in short if pool.parameters.preset == short[0].parameters.preset]
+    return [pool for pool in found if pool.published] + largest
+
+
+def holding(
+    study: Study, positions: Sequence[Mapping[str, Any]], root: Path
+) -> ResultsFolder | None:
+    """The largest record with all that its preset trains at each of a slider's ``positions``."""
+    for record in (record for pool in pools(study, root) for record in pool.records):
+        stored = parameters_of(study, record)
+        p = study.resolve(preset=stored.preset, seed=stored.seed, repeats=1)
+        needed = {(s.dataset, _key(s)) for at in positions for s in study.runs(p.but(**at))}
+        held = Counter(_key(run.spec) for run in record.results.runs)
+        if Counter(key for _, key in needed) <= held:
+            return record
+    return None
+
+
+def _key(spec: RunSpec) -> str:
+    return digest([spec.label, spec.settings()])

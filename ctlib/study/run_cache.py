@@ -1,0 +1,69 @@
+"""Training a run into the cache, where the same specification and data find it again."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from filelock import FileLock
+from tqdm import tqdm
+
+from ctlib.data.dataset import Dataset
+from ctlib.files import atomic_write, cache_subfolder, digest
+from ctlib.records import provenance
+from ctlib.training.loop import Trainer
+from ctlib.training.ranks import ALONE, Ranks
+from ctlib.training.spec import RunSpec
+from ctlib.training.stopping import Stopped, on_signals
+
+# Raise this when a change makes an existing specification train differently.
+ALGORITHM = 1
+
+
+def checkpoint_of(spec: RunSpec, data: Dataset, device: str) -> Path:
+    key = digest([ALGORITHM, spec.settings(), data.fingerprint, device.partition(":")[0]])
+    return cache_subfolder("runs", key) / "checkpoint.pt"
+
+
+@contextmanager
+def opened(
+    spec: RunSpec,
+    load: Callable[[], Dataset],
+    device: str,
+    micro_batch: int | None = None,
+    ranks: Ranks = ALONE,
+) -> Iterator[Trainer]:
+    """The run as far as it has come. A second process waits, and then finds it finished."""
+    with ExitStack() as held:
+        with ranks.writer_first():
+            checkpoint = checkpoint_of(spec, data := load(), device)
+            if ranks.writes:
+                held.enter_context(FileLock(checkpoint.with_name("lock")))
+            trainer = Trainer(spec, data, checkpoint, device, ranks, micro_batch)
+        yield trainer
+
+
+def finish(trainer: Trainer, signals: Iterable[int], bar: Callable[..., tqdm], title: str) -> None:
+    """Train to the last step, or raise. Any of ``signals`` saves and stops."""
+    origin, ranks = trainer.checkpoint.with_name("origin.json"), trainer.ranks
+    with on_signals(signals, trainer.stop):
+        ranks.agree(True)  # from here on, every rank answers a signal by saving
+        if ranks.writes and trainer.step < trainer.spec.steps:
+            hardware = provenance.hardware(str(trainer.device), ranks.count)
+            with atomic_write(origin) as file:
+                file.write(
+                    json.dumps({"commit": provenance.commit(), "hardware": hardware}).encode()
+                )
+        trainer.train(bar, title)
+    if trainer.step < trainer.spec.steps:
+        raise Stopped(
+            f"stopped and saved at step {trainer.step:,} of {trainer.spec.steps:,}: "
+            "the same command goes on from there"
+        )
+
+
+def made_by(trainer: Trainer) -> dict[str, str]:
+    try:
+        return json.loads(trainer.checkpoint.with_name("origin.json").read_bytes())
+    except (OSError, ValueError):  # the run is whole without it
+        return {"commit": "", "hardware": "unknown hardware"}

@@ -1,0 +1,152 @@
+"""Plans, verdicts and recorded runs, as a page shows them."""
+
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from typing import get_args
+
+import pandas as pd
+
+from ctlib.data.named import DOWNLOADS
+from ctlib.display import page
+from ctlib.records.recorded import recorded, results_root
+from ctlib.records.results import Finding, Results, ResultsFolder, Verdict
+from ctlib.study.claims import Claim
+from ctlib.study.pools import Pool
+from ctlib.training.spec import RunSpec
+
+MARKS = dict(zip(get_args(Verdict), "\N{CHECK MARK}\N{BALLOT X}?\N{EN DASH}", strict=True))
+OBSERVING = {"seed", "log_every", "snapshot_steps", "snapshot_size"}
+NO_RECORD = "No such run is recorded here."
+
+
+def origin(*results: Results, first_seed: bool = False) -> str:
+    """Where a figure came from, for its caption."""
+    given = [own.parameters for own in results]
+    seeds = sorted({p["seed"] + n for p in given for n in range(1 if first_seed else p["repeats"])})
+    which = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+    data = ", ".join(dict.fromkeys(n for own in results for n in own.data["name"].split(", ")))
+    machines = "; ".join(dict.fromkeys(run.hardware for own in results for run in own.runs))
+    return (
+        f"(Preset {given[0]['preset']}, data {data}, {which}, "
+        f"{machines or results[0].provenance.hardware}.)"
+    )
+
+
+def pool_origin(pool: Pool) -> str:
+    return origin(*(record.results for record in pool.records))
+
+
+def marked(verdict: str, text: str = "") -> page.Cell:
+    return page.Cell(f"{MARKS[verdict]} {text or verdict}", style=verdict.replace(" ", "-"))
+
+
+def tally(findings: Iterable[Finding]) -> list[page.Cell]:
+    counts = Counter(found.verdict for found in findings)
+    return [marked(v, f"{counts[v]} {v}") for v in get_args(Verdict) if counts[v]]
+
+
+def show_plan(specs: Sequence[RunSpec]) -> None:
+    """What sets each run apart, over what all of them share."""
+
+    def words(spec: RunSpec) -> list[str]:
+        settings = {"objective": spec.objective} | spec.settings()
+        return [f"{name} {value}" for name, value in settings.items() if name not in OBSERVING]
+
+    arms = dict.fromkeys((spec.label or spec.objective, *words(spec)) for spec in specs)
+    shared = [word for word in words(specs[0]) if all(word in arm for arm in arms)]
+    rows = [
+        {"run": name, "settings": ", ".join(w for w in own if w not in shared) or None}
+        for name, *own in arms
+    ]
+    note = f"{', '.join(shared)}. Every other setting has its default."
+    if len(rows) > 1:
+        page.table(rows, f"All have {note}")
+    else:
+        page.say(f"The run has {note}")
+
+
+def show_verdicts(findings: Sequence[Finding], source: str, mark_ours: bool = True) -> None:
+    """A row for each claim, or a grid if several figures make the same claims."""
+    measured = [found for found in findings if found.evidence]
+    rest = len(findings) - len(measured)
+    caption = "Computed verdicts. " + f"Claims that these runs do not bear on: {rest}. " * bool(
+        rest
+    )
+    repeated = len({found.statement for found in measured}) < len(measured)
+    rows: dict[str, dict[str, object]] = {}
+    for found in measured:
+        figure = found.source.partition(", Appendix")[0]
+        notes = [figure] * (not repeated) + ["our set-up"] * (found.reconstructed and mark_ours)
+        claim = found.statement + f" ({', '.join(notes)})" * bool(notes)
+        row = rows.setdefault(found.statement, {"claim": claim, "threshold": found.threshold})
+        if repeated:
+            row[figure] = [marked(found.verdict), page.Cell(found.evidence)]
+        else:
+            row |= {"measured": found.evidence, "verdict": marked(found.verdict)}
+    if rows:
+        page.table(list(rows.values()), caption + source)
+    elif findings:
+        page.say("These runs bear on none of the claims.")
+
+
+def show_lead(notebook: str, figure: str, caption: str) -> None:
+    """A figure from the largest record that has it."""
+    found = _with_figure(recorded(notebook, results_root()), figure)
+    if found:
+        _show_figure(found, figure, caption)
+    else:
+        page.say(NO_RECORD)
+
+
+def show_pool(
+    pool: Pool,
+    claims: Sequence[Claim] = (),
+    figures: Mapping[str, str] | None = None,
+    summary: pd.DataFrame | None = None,
+    note: str = "",
+    lead: str = "",
+) -> None:
+    """Recorded ``figures``, each a name and its caption; a table; the verdicts; the commands.
+
+    The figure ``lead`` is left out if the page has opened with it.
+    """
+    opening = _with_figure(recorded(pool.study.name, results_root()), lead)
+    kind = "the published settings" if pool.published else "our short recipes"
+    page.heading(f"With {kind}: preset {pool.parameters.preset}")
+    for name, caption in (figures or {}).items():
+        found = _with_figure(pool.records, name)
+        if found and not (name == lead and opening and opening.path == found.path):
+            _show_figure(found, name, caption)
+    if summary is not None:
+        page.table(summary, f"{note} {pool_origin(pool)}".strip())
+    show_verdicts(pool.findings(claims), pool_origin(pool), mark_ours=pool.published)
+    show_commands(pool)
+
+
+def show_commands(pool: Pool) -> None:
+    """What repeats each record, and what its training cost."""
+    usual = pool.study.resolve(preset=pool.parameters.preset).dataset
+    for results in (record.results for record in pool.records):
+        made_by, seconds = results.provenance, sum(run.seconds for run in results.runs)
+        commits = dict.fromkeys(run.commit or "unknown" for run in results.runs)
+        note = f"Training took {seconds:,.0f} s, at commit {' and '.join(commits)}."
+        if not results.runs:
+            note = f"It took {made_by.seconds:,.0f} s, at commit {made_by.commit or 'unknown'}."
+        command, read = made_by.command, results.parameters.get("dataset")
+        if usual in DOWNLOADS and read not in DOWNLOADS and str(read).startswith(usual):
+            command = command.replace(f" -p dataset {shlex.quote(str(read))}", "")
+            note += f" This downloads {usual}; the record read a copy of its own, {read}."
+        page.command(command, note)
+
+
+def _with_figure(records: Sequence[ResultsFolder], name: str) -> ResultsFolder | None:
+    """The first of those that compare the most methods."""
+    found = [record for record in records if f"{name}.png" in record.results.files]
+    methods = {record: len({run.spec.label for run in record.results.runs}) for record in found}
+    return max(found, key=methods.__getitem__, default=None)
+
+
+def _show_figure(record: ResultsFolder, name: str, caption: str) -> None:
+    png = (record.path / f"{name}.png").read_bytes()
+    page.show(png, f"{caption} {origin(record.results)}", caption)

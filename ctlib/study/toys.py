@@ -1,0 +1,91 @@
+"""Runs on points, and their metrics."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from numpy.typing import NDArray
+
+from ctlib.data.dataset import Dataset
+from ctlib.data.toy import MIXTURES, TOYS_2D
+from ctlib.errors import UserError
+from ctlib.metrics.density import covered_share, density_error, divergences
+from ctlib.metrics.toy import mode_metrics, sliced_wasserstein
+from ctlib.study.methods import SETTINGS, TOY_METHODS, Method
+from ctlib.study.parameters import Parameters, checked
+from ctlib.training.spec import RunSpec
+
+TUNED_STEPS = 1200
+
+
+def start_log_variance(dataset: str) -> float:
+    """The navigator has to end about as sharp as the data's finest structure."""
+    starts = SETTINGS["start_log_variance"]
+    return starts.get(dataset, starts["other"])
+
+
+def recipe(method: str | Method, dataset: str, steps: int, published: bool) -> dict[str, Any]:
+    """The fields of a run of one method."""
+    method = TOY_METHODS[method] if isinstance(method, str) else method
+    named = {"label": method.label, "objective": method.objective}
+    if published and method.published is not None:
+        return {**named, **method.published}
+    fields = {**named, **SETTINGS["shared"]["toy"], **method.short, "decay_steps": steps}
+    if method.sharp_as_data and dataset != "8gaussians":
+        fields |= {"log_variance": start_log_variance(dataset), "navigator_rate": 1e-3}
+    if method.slows_navigator and steps > TUNED_STEPS:
+        fields["navigator_rate"] *= TUNED_STEPS / steps
+    return fields
+
+
+def toy_run(p: Parameters, method: str | Method, **own: Any) -> RunSpec:
+    """A run on points: the method's recipe, then the parameters that are set, then ``own``."""
+    method = TOY_METHODS[method] if isinstance(method, str) else method
+    given = p.settings | own
+    dataset, steps = given.get("dataset", ""), given.get("steps", 1)
+    fields = {"log_every": max(steps // 20, 1)}
+    fields |= recipe(method, dataset, steps, p.preset == "paper") | given
+    if not method.uses_ct:
+        fields.pop("rho", None)  # so that a baseline is trained once for every rho
+    spec = checked(RunSpec, fields)
+    if p.freeze_epoch is None:
+        return spec
+    return spec.but(freeze_step=round(p.freeze_epoch * spec.points / spec.batch_size))
+
+
+def line_run(p: Parameters, method: str, **own: Any) -> RunSpec:
+    """A run on the 1-D mixture of Appendix E.3, with twenty snapshots."""
+    line = SETTINGS["line"]["published" if p.preset == "paper" else "short"]
+    spec = toy_run(p, method, **line | p.settings | own)
+    if not TOY_METHODS[method].uses_ct:
+        spec = spec.but(navigator=line["navigator"])
+    moments = {max(spec.steps * part // 20, 1) for part in range(1, 21)}
+    return spec.but(snapshot_steps=sorted(moments), snapshot_size=spec.points)
+
+
+def snapshot_steps(steps: int) -> tuple[int, ...]:
+    """Four moments of a run, closer together early on, when the picture changes fastest."""
+    return tuple(sorted({max(steps // part, 1) for part in (40, 10, 4, 1)}))
+
+
+def planar_sets(p: Parameters) -> Sequence[str]:
+    """The chosen 2-D data. Unset, it is eight Gaussians, and from ``cpu`` up all four sets."""
+    if p.dataset in MIXTURES and p.dataset not in TOYS_2D:
+        raise UserError(f"dataset {p.dataset} is not 2-D: use {', '.join(TOYS_2D)} or a file")
+    if p.dataset:
+        return [p.dataset]
+    return TOYS_2D[:1] if p.preset in ("smoke", "quick") else TOYS_2D
+
+
+def plane_metrics(samples: NDArray[Any], data: Dataset, _p: Parameters) -> dict[str, Any]:
+    real, fake = data.standardise(data.sample(5000)), data.standardise(samples)
+    metrics = {"density_error": density_error(real, fake), "covered": covered_share(real, fake)}
+    return metrics | (mode_metrics(samples, data.mixture)._asdict() if data.mixture else {})
+
+
+def line_metrics(samples: NDArray[Any], data: Dataset, _p: Parameters) -> dict[str, Any]:
+    assert data.mixture is not None
+    return {
+        "w2_squared": sliced_wasserstein(data.items, samples, directions=1) ** 2,
+        **divergences(data.items, samples)._asdict(),
+        "left_share": float((samples < data.mixture.means.mean()).mean()),
+    }

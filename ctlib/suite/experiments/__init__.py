@@ -1,3 +1,0 @@
-"""One module per notebook: its parameters, presets, plan and claims."""
-
-__all__: list[str] = []

@@ -1,0 +1,135 @@
+"""``ctlib record``, and the pools of recorded runs."""
+
+import json
+import shutil
+
+import pytest
+from places import FIXTURES, ROOT
+from studies import NAMES, made_up, plan
+from typer.testing import CliRunner
+
+from ctlib.cli import app
+from ctlib.records import recorded
+from ctlib.records.results import ResultsFolder
+from ctlib.study import catalogue
+from ctlib.study.pools import is_current, leading, pools
+
+FIXTURE = FIXTURES / "results-1"
+
+
+def test_format_1_results_open_whole():
+    folder = ResultsFolder.open(FIXTURE)
+    stored, read = json.loads((FIXTURE / "results.json").read_text()), folder.results
+    assert read.model_dump(mode="json", exclude_unset=True) == stored
+    (run,) = folder.load_runs()
+    assert (run.samples.shape, run.history["step"].tolist()) == ((5, 2), [1, 2])
+
+
+@pytest.fixture
+def record(tmp_path):
+    shutil.copytree(FIXTURE, tmp_path / "my run")
+
+    def invoke(*options, **changes):
+        file = tmp_path / "my run/results.json"
+        file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+        arguments = ["record", str(file.parent), "--results", str(tmp_path / "results"), *options]
+        return CliRunner().invoke(app, arguments)
+
+    return invoke
+
+
+def test_record_copies_small_outputs_once(record, tmp_path):
+    (tmp_path / "my run/fit.pdf").touch()
+    assert record(files=["runs.npz", "fit.pdf"]).exit_code == 0
+    target = tmp_path / "results/fit_2d/quick/my-run"
+    assert sorted(path.name for path in target.iterdir()) == ["results.json", "runs.npz"]
+    assert "never edited" in record().output
+    assert record("--label", "longer", parameters={"preset": "cpu"}).exit_code == 0
+    labels = [folder.path.name for folder in recorded.recorded("fit_2d", tmp_path / "results")]
+    assert labels == ["longer", "my-run"]
+
+
+@pytest.mark.parametrize(
+    ("options", "changes", "words"),
+    [
+        ([], {"status": "running"}, "status 'running'"),
+        ([], {"format": 99}, "format 99: upgrade"),
+        ([], {"files": ["lost.png"]}, "lost.png is missing"),
+        ([], {"files": ["../secret.png"]}, "files 0"),
+        ([], {"experiment": "../.."}, "experiment"),
+        (["--label", "../up"], {}, "label is '../up'"),
+    ],
+)
+def test_record_refuses_in_one_line(record, tmp_path, options, changes, words):
+    result = record(*options, **changes)
+    assert result.exit_code == 1 and words in result.output and result.output.count("\n") == 1
+    assert not (tmp_path / "results").exists()
+
+
+def test_record_keeps_results_small(record, monkeypatch):
+    monkeypatch.setattr(recorded, "MAX_BYTES", 100)
+    assert "over its" in record().output
+
+
+@pytest.mark.parametrize("name", ["runs.npz", "fit.png", "samples.npy"])
+@pytest.mark.parametrize("kept", [0, 0.9])
+def test_record_refuses_a_file_that_is_cut_short(record, tmp_path, name, kept):
+    whole = (ROOT / "results/fit_2d/quick/five-seeds" / name).read_bytes()
+    (tmp_path / "my run" / name).write_bytes(whole[: int(kept * len(whole))])
+    assert f"{name} is damaged" in record(files=[name]).output
+    assert not (tmp_path / "results").exists()
+
+
+def test_records_pool_over_seeds_and_methods_but_not_over_settings(tmp_path):
+    notebook = catalogue.load("stability")
+    study = notebook.study
+
+    def store(label, changed=(), **given):
+        given = {"preset": "paper", "dataset": "8gaussians", "repeats": 1} | given
+        folder = ResultsFolder(
+            tmp_path / "stability" / given["preset"] / label, ResultsFolder.open(FIXTURE).results
+        )
+        folder.path.mkdir(parents=True)
+        folder.results.parameters = study.form.public(study.resolve(**given))
+        specs = [spec.but(**dict(changed)) for spec in plan("stability", **given)]
+        metrics = {
+            "density_error": 0.1,
+            "density_error_at_freeze": 0.1,
+            "covered": 1,
+            "modes_found_at_freeze": 8,
+        }
+        folder.save_runs("runs", made_up(specs, lambda _: metrics))
+
+    def verdicts():
+        (pool, *_) = leading([pool for pool in pools(study, tmp_path) if not pool.unmet])
+        found = {
+            f.id.removesuffix("-8gaussians"): f.verdict for f in pool.findings(notebook.claims)
+        }
+        return found["ct-holds"], found["gan-collapses"]
+
+    store("all")
+    store("again", methods="ct")
+    store("second", methods="ct,gan", seed=1)
+    store("other-rho", seed=2, rho=0.3)
+    store("outdated", {"slope": 0.5}, seed=2)
+    store("short", preset="cpu", seed=2)
+    assert verdicts() == ("inconclusive", "inconclusive")
+    store("third", methods="ct", seed=2)
+    assert verdicts() == ("reproduced", "inconclusive")
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_every_record_is_whole_and_its_notebook_still_plans_its_runs(name):
+    study, folders = catalogue.load(name).study, recorded.recorded(name, ROOT / "results")
+    assert folders and all((f.path / file).is_file() for f in folders for file in f.results.files)
+    assert [f.path.name for f in folders if not is_current(study, f)] == []
+    assert all(len(f.load_runs()) == len(f.results.runs) for f in folders)
+
+
+@pytest.mark.parametrize("name", [n for n in NAMES if "toy" in catalogue.load(n).study.notebook])
+def test_each_toy_claim_has_a_recorded_verdict_over_three_seeds(name):
+    notebook = catalogue.load(name)
+    pool = leading(pools(notebook.study, ROOT / "results"))[-1]
+    found = pool.findings(notebook.claims)
+    assert pool.runs.seed.nunique() >= 3 and len(found) == len(notebook.claims)
+    assert all(finding.verdict != "not run" and finding.evidence for finding in found)

@@ -1,0 +1,152 @@
+"""Training a study's runs, their cache, and the folder that their results go to."""
+
+import json
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from studies import NAMES, plan
+
+from ctlib.display import sliders
+from ctlib.errors import UserError
+from ctlib.records.results import PRESETS, ResultsFolder
+from ctlib.study import catalogue
+from ctlib.study.execution import execute
+from ctlib.study.experiment import Experiment
+from ctlib.training.loop import Trainer
+
+
+def fit(**given):
+    study = catalogue.load("fit_2d").study
+    p = study.resolve(**given)
+    (spec,) = study.runs(p)
+    return execute(spec, spec.load_data(), lambda *made: study.measure(*made, p), 5000)
+
+
+def trained(name, **given):
+    experiment = Experiment(catalogue.load(name).study, given)
+    experiment.train()
+    return experiment
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "pr_modes"])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_takes_a_step(name, preset, tmp_path):
+    study = catalogue.load(name).study
+    embedded = {"dataset": "mnist5k"} if study.notebook.startswith("image") else {}
+    if "width" in study.first_cell:
+        embedded |= {"width": 1 / 32, "dataset": "mnist5k" if "mnist" in name else "photos"}
+    specs = plan(name, preset=preset, steps=1, batch_size=4, **embedded)
+    kinds = {(s.objective, s.label.partition("rho")[0], s.backbone): s for s in specs}
+    for number, spec in enumerate(kinds.values()):
+        trainer = Trainer(spec, spec.load_data(), tmp_path / f"{number}.pt")
+        before = trainer.sample(2)
+        trainer.train()
+        assert not np.array_equal(before, trainer.sample(2))
+
+
+def test_the_quick_recipe_covers_the_ring_and_rho_0_does_not():
+    balanced, seeking = fit(seed=7).metrics, fit(seed=7, rho=0).metrics
+    assert balanced["modes_found"] == 8 and balanced["near_share"] >= 0.9
+    assert seeking["modes_found"] <= 4 and seeking["near_share"] >= 0.9
+
+
+def test_runs_are_cached_under_settings_data_and_algorithm(tmp_path, cache, monkeypatch):
+    def trainings():
+        return len(list(cache.glob("runs/*/checkpoint.pt")))
+
+    for name in ("a.csv", "b.csv"):
+        (tmp_path / name).write_text("1,2\n3,5\n4,4\n")
+    first = fit(steps=3, dataset=tmp_path / "a.csv")
+    with monkeypatch.context() as patch:
+        patch.delattr(Trainer, "_step")
+        assert np.array_equal(fit(steps=3, dataset=tmp_path / "b.csv").samples, first.samples)
+    (tmp_path / "a.csv").write_text("1,2\n3,5\n4,9\n")
+    fit(steps=3, dataset=tmp_path / "a.csv")
+    fit(steps=3, dataset=tmp_path / "a.csv", rho=0.2)
+    monkeypatch.setattr("ctlib.study.run_cache.ALGORITHM", -1)
+    fit(steps=3, dataset=tmp_path / "b.csv")
+    assert trainings() == 4
+
+
+def test_an_unusable_cache_is_named(cache):
+    cache.touch()
+    with pytest.raises(UserError, match="set CTLIB_CACHE"):
+        fit(steps=1)
+
+
+def test_a_run_is_whole_without_the_note_of_its_origin(cache):
+    first = fit(steps=2)
+    next(cache.glob("runs/*/origin.json")).write_text("")
+    again = fit(steps=2)
+    assert np.array_equal(first.samples, again.samples) and again.summary.commit == ""
+
+
+def test_a_device_that_this_machine_lacks_is_named_when_the_notebook_runs():
+    assert plan("fit_2d", device="cuda:99")  # a login node plans for other machines
+    with pytest.raises(UserError, match="device is 'cuda:99'"):
+        trained("fit_2d", device="cuda:99")
+
+
+def test_a_pool_gives_the_same_runs_as_one_process(tmp_path, monkeypatch):
+    def samples(jobs):
+        monkeypatch.setenv("CTLIB_CACHE", str(tmp_path / f"cache-{jobs}"))
+        return list(
+            trained("rare_mode", preset="smoke", jobs=jobs, output_dir=tmp_path).runs.samples
+        )
+
+    np.testing.assert_array_equal(samples(2), samples(1))
+    assert not list(tmp_path.glob("earlier-*"))
+
+
+def test_a_live_slider_trains_what_the_plan_lacks(tmp_path, cache, monkeypatch):
+    shown, drawn = [], []
+    monkeypatch.setattr(sliders, "audience", lambda: "live")
+    monkeypatch.setattr(sliders, "display", shown.append)
+
+    def draw(runs, space):
+        drawn.append(list(runs.objective))
+        return Figure()
+
+    experiment = trained("feature_spaces", preset="smoke", space="Slices", output_dir=tmp_path)
+    experiment.explore("space", ["discriminator", "slices"], "discriminator", draw, "", "")
+    shown[0].children[0].children[0].value = "discriminator"
+    assert drawn == [["swd", "sliced_ct"], ["gan", "gan_ct"]]
+    assert len(list(cache.glob("runs/*/checkpoint.pt"))) == 4
+
+
+def finished(folder, **given):
+    trained("fit_2d", **{"steps": 2, "output_dir": folder} | given).finish(
+        {"undefined": float("nan")}
+    )
+    return json.loads((folder / "results.json").read_text())
+
+
+def test_results_hold_no_nan_and_no_path(tmp_path):
+    (tmp_path / "mine.csv").write_text("1,2\n3,5\n")
+    results = finished(tmp_path / "out", dataset=tmp_path / "mine.csv")
+    assert results["metrics"] == {"undefined": None}
+    assert results["data"]["name"] == "mine.csv"
+    assert tmp_path.name not in json.dumps(results)
+
+
+def test_results_of_other_settings_are_kept(tmp_path):
+    out = tmp_path / "out"
+    for rho in (0.1, 0.1, 0.2):
+        finished(out, rho=rho)
+    assert [path.name for path in out.glob("earlier-*")] == ["earlier-1"]
+    assert ResultsFolder.open(out / "earlier-1").load_runs()[0].spec.rho == 0.1
+    assert ResultsFolder.open(out).load_runs()[0].spec.rho == 0.2
+
+
+def test_a_strangers_results_file_is_left_alone(tmp_path):
+    (tmp_path / "results.json").write_text('{"mine": 1}')
+    with pytest.raises(UserError, match="use another folder"):
+        finished(tmp_path)
+    assert (tmp_path / "results.json").read_text() == '{"mine": 1}'
+
+
+def test_a_diverged_run_fails_and_says_so(tmp_path):
+    with pytest.raises(UserError, match="non-finite"):
+        finished(tmp_path, learning_rate=1e6, steps=40)
+    assert ResultsFolder.open(tmp_path).results.status == "diverged"

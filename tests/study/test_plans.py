@@ -1,0 +1,201 @@
+"""Parameters, and the runs that the notebooks plan from them."""
+
+import math
+import re
+import subprocess
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import papermill
+import pytest
+from places import ROOT
+from studies import NAMES, defined, plan
+
+from ctlib.data.points import load_toy
+from ctlib.errors import UserError
+from ctlib.records.results import PRESETS
+from ctlib.study import catalogue, measuring
+from ctlib.study.parameters import DECLARED
+
+
+def resolve(name, **given):
+    return catalogue.load(name).study.resolve(**given)
+
+
+def test_importing_ctlib_loads_no_jupyter_plotting_or_pandas():
+    code = "import sys, ctlib; print({'matplotlib', 'IPython', 'pandas'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
+
+
+def test_ctlib_names_no_experiment():
+    own = "|".join(set(NAMES) - {"mnist", "batch_size", "mixture_1d", "stacked_mnist", "limits"})
+    texts = {path: path.read_text() for path in ROOT.glob("ctlib/**/*.py")}
+    assert [path.name for path, text in texts.items() if re.search(rf"[\"'`]({own})\b", text)] == []
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_first_cell_says_what_the_study_and_the_settings_declare(name):
+    notebook = catalogue.load(name)
+    study, shown = notebook.study, papermill.inspect_notebook(notebook.path)
+    assert list(shown) == list(study.first_cell) and all(own["help"] for own in shown.values())
+    assert notebook.path == ROOT / f"{study.notebook}.ipynb"
+    for preset in PRESETS:
+        assert study.form.departures(study.resolve(preset=preset)) == {}
+    source = notebook.path.with_suffix(".py").read_text()
+    few, others = source.split("# %%")[2].split("# Less often needed:")
+    assert len(re.findall(r"^\w+:", few, re.M)) <= 10
+    for key in re.findall(r"^(\w+):", others, re.M):
+        assert shown[key]["help"] == DECLARED[key].description
+
+
+def test_values_arrive_as_papermill_or_the_shell_types_them():
+    given = {"steps": 1e3, "learning_rate": "1e-4", "sweep": "false", "output_dir": 2024}
+    p = resolve("fit_2d", **given, dataset="Swiss_Roll", preset="CPU", rho=None, decay_steps="1e3")
+    assert (p.steps, p.learning_rate, p.sweep, p.output_dir) == (1000, 1e-4, False, "2024")
+    assert (p.dataset, p.rho, p.decay_steps, list(p.seeds)) == ("swiss_roll", 0.5, 1000, [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    "overrides",
+    [
+        "slope: 0.2, same_noise: True",
+        "slope=0.2;same_noise=true",
+        {"slope": 0.2, "same_noise": True},
+    ],
+)
+def test_overrides_reach_every_run(overrides):
+    assert {(s.slope, s.same_noise) for s in plan("stability", overrides=overrides)} == {
+        (0.2, True)
+    }
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "words"),
+    [
+        ("fit_2d", {"batchsize": 3}, "batchsize: did you mean batch_size"),
+        ("fit_2d", {"rho": 1.5}, "rho is 1.5"),
+        ("fit_2d", {"rho": float("nan")}, "rho is nan"),
+        ("fit_2d", {"rho": True}, "rho is True"),
+        ("fit_2d", {"batch_size": 2.5}, "batch_size is 2.5"),
+        ("fit_2d", {"batch_size": "many"}, "batch_size is 'many'"),
+        (
+            "fit_2d",
+            {"batch_size": 4000, "preset": "paper", "navigator_batch_norm": True},
+            "norm off",
+        ),
+        ("fit_2d", {"steps": 0}, "steps is 0"),
+        ("fit_2d", {"seed": -1}, "seed is -1"),
+        ("fit_2d", {"preset": "fast"}, "preset is 'fast': choose from smoke"),
+        ("fit_2d", {"dataset": "mixture_1d"}, "dataset mixture_1d is not 2-D"),
+        ("stability", {"methods": "ct,vae"}, "some of gan, wgan_gp"),
+        ("stability", {"dataset": "normal"}, "not 2-D"),
+        ("rare_mode", {"gamma": 1}, "gamma is 1"),
+        ("feature_spaces", {"space": "pixels"}, "space is 'pixels'"),
+        ("feature_spaces", {"space": "slices", "methods": "gan"}, "set only one"),
+        ("fit_2d", {"entropy": True, "navigator": "mlp"}, "set navigator gaussian"),
+        ("stability", {"overrides": "slop: 1"}, "did you mean slope"),
+        ("stability", {"overrides": "slope: 7"}, "slope is 7"),
+        ("stability", {"overrides": "slope"}, "write it as"),
+        ("stability", {"overrides": "rho: 1"}, "set it as a parameter"),
+        ("stability", {"overrides": "objective: vae"}, "no objective called vae"),
+        ("pr_modes", {"preset": "cpu", "resolution": 100}, "steps of 14"),
+    ],
+)
+def test_bad_parameters_are_named_in_one_line(name, given, words):
+    with pytest.raises(UserError, match=words) as caught:
+        plan(name, **given)
+    assert "\n" not in str(caught.value)
+
+
+def test_the_toys_paper_preset_is_the_paper():
+    specs = plan("stability", preset="paper", repeats=1)
+    assert len(specs) == 4 * 5
+    for s in specs:
+        assert (s.steps * s.batch_size / s.points, s.freeze_step) == (10_000, s.steps // 2)
+        assert (s.learning_rate, s.navigator_rate, s.beta1, s.beta2) == (2e-4, 4e-5, 0.5, 0.99)
+        assert (s.backbone, s.navigator, s.decay_steps, s.entropy) == ("mlp", "mlp", 0, False)
+        assert (s.critic_steps, s.encoder_interval, s.directions) == (1, 1, 1000)
+        assert s.generator_interval == (5 if s.objective == "wgan_gp" else 1)
+    specs = plan("batch_size", preset="paper", repeats=1, methods="CT")
+    assert [(s.batch_size, s.steps) for s in specs] == [(20, 125_000), (200, 12_500), (5000, 500)]
+    assert {(s.backbone, s.navigator, s.learning_rate) for s in specs} == {
+        ("line", "embedding", 0.01)
+    }
+
+
+def test_small_batches_take_another_navigator():
+    usual, other = (plan("batch_size", navigator=name, batch_size=20) for name in (None, "MLP"))
+    assert usual[0] == other[0] and (usual[1].navigator, other[1].navigator) == ("gaussian", "mlp")
+
+
+def test_an_epoch_to_freeze_at_becomes_a_step():
+    specs = plan("stability", freeze_epoch=7, batch_size=50, methods="WGAN-GP; ct")
+    assert [(s.objective, s.freeze_step) for s in specs] == [("wgan_gp", 280), ("ct", 280)]
+    assert all(280 in spec.snapshot_steps for spec in specs)
+
+
+def test_a_baseline_is_not_trained_again_for_another_rho():
+    first, second = (plan("rare_mode", rho=rho) for rho in (0.2, 0.7))
+    assert [a == b for a, b in zip(first, second, strict=True)] == [True, True, True, False]
+
+
+def test_the_images_paper_preset_is_the_paper():
+    specs = {spec.label: spec for spec in plan("natural_images", preset="paper")}
+    ct, sngan, mmd = specs["CT"], specs["SNGAN"], specs["MMD-GAN"]
+    assert (ct.batch_size, ct.features, ct.width, ct.encoder_interval) == (256, 256, 1, 5)
+    assert (ct.learning_rate, ct.navigator_rate, ct.beta1, ct.beta2) == (2e-4, 2e-4, 0, 0.9)
+    assert (ct.steps_per_batch, ct.half_life, ct.even_start, ct.size) == (5, 0, False, 32)
+    assert (sngan.backbone, sngan.critic_steps, sngan.rate_factor(25_000, 9)) == ("resnet", 5, 0.5)
+    assert (mmd.steps, mmd.batch_size, specs["SWG"].directions) == (150_000, 64, 10_000)
+    for path in ("data/img_align_celeba.zip", "bedroom_train_lmdb"):
+        assert {spec.size for spec in plan("natural_images", preset="paper", dataset=path)} == {64}
+
+
+def test_the_seven_rows_have_equal_budgets():
+    specs = plan("stacked_mnist", preset="cpu")
+    assert [spec.label for spec in specs] == list(
+        catalogue.load("stacked_mnist").cells["PUBLISHED"]
+    )
+    assert len({(s.steps, s.batch_size, s.backbone, s.width, s.half_life) for s in specs}) == 1
+    assert [spec.rho for spec in specs[-3:]] == [0.5, 1, 0]
+
+
+def test_the_two_losses_and_the_kernel_are_independent_choices():
+    assert len({(s.objective, s.kernel) for s in plan("encoders", methods="grid")}) == 8
+    (spec,) = plan("encoders", critic_loss="CT", generator_loss="mmd", kernel="distance")
+    assert (spec.objective, spec.kernel, spec.cost) == ("ct_mmd", "distance", "kernel")
+
+
+def test_another_extractor_does_not_inherit_the_presets_resolution():
+    assert resolve("pr_modes", preset="cpu", extractor="inception").resolution is None
+    assert resolve("pr_modes", preset="cpu", extractor="DINOv2").resolution == 112
+
+
+def test_the_rare_mode_has_its_weight():
+    data = load_toy("8gaussians", 50_000, rare_weight=0.02)
+    assert data.mixture.weights == pytest.approx([0.02] + [0.14] * 7)
+    found = catalogue.load("rare_mode").study.measure(data.items[:9000], data, None)
+    assert found["rare_share"] == pytest.approx(0.02, abs=0.004)
+
+
+def test_the_limits_curves_match_what_is_known():
+    exact, sampled = defined("limits", "def normal_loss"), defined("limits", "def shrinkage")
+    assert math.exp(exact["THETAS"][exact["normal_loss"](-8, rho=1).argmin()]) > 1  # it overcovers
+    # A point at the origin is at the data's mean squared norm from them, which is the dimension.
+    at_origin = sampled["shrinkage"](resolve("limits", rho=1, preset="smoke"), 0)[:, -1, 0]
+    assert at_origin == pytest.approx(sampled["DIMS"], rel=0.2)
+
+
+def test_the_coarse_curve_sees_a_tint_but_not_a_fine_grid(monkeypatch):
+    p = resolve("natural_images", extractor="dinov2")
+    monkeypatch.setattr(measuring, "image_metrics", lambda *_: {})  # which would need the network
+    rng = np.random.default_rng(0)
+    real, fake = rng.integers(60, 160, (2, 400, 3, 8, 8)).repeat(4, axis=3).repeat(4, axis=4)
+    data = SimpleNamespace(sample=lambda count: real[:count].astype(np.uint8))
+    grid = 40 * (-1) ** np.indices((32, 32)).sum(axis=0)
+    gridded, tinted = (
+        measuring.stored_curve(measuring.photo_metrics(np.uint8(fake + fault), data, p), "coarse")
+        for fault in (grid, 40)
+    )
+    assert gridded.f8 > 0.9 and tinted.f8 < 0.1

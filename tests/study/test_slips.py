@@ -1,0 +1,143 @@
+"""A notebook used by hand, on a live kernel: cells out of order, the Stop button, typing slips."""
+
+import json
+import threading
+import time
+from pathlib import Path
+
+import nbformat
+import pytest
+from jupyter_client.manager import start_new_kernel
+from places import ROOT
+from processes import wait_for
+
+from ctlib.errors import UserError
+from ctlib.study import catalogue
+from ctlib.study.experiment import Experiment
+
+CELLS = [
+    c.source
+    for c in nbformat.read(ROOT / "toy_experiments/fit_2d.ipynb", 4).cells
+    if c.cell_type == "code"
+]
+FIRST, TRAIN = CELLS[0], next(i for i, cell in enumerate(CELLS) if ".train()" in cell)
+BELOW = [cell for cell in CELLS[TRAIN + 1 :] if "experiment.runs" in cell or ".sliders(" in cell]
+
+
+class Kernel:
+    def __init__(self):
+        self.manager, self.client = start_new_kernel()
+
+    def run(self, *cells):
+        """Each cell's error, as the notebook shows it."""
+        quiet = {"output_hook": lambda _: None, "allow_stdin": False, "stop_on_error": False}
+        replies = [self.client.execute_interactive(cell, timeout=300, **quiet) for cell in cells]
+        return ["\n".join(reply["content"].get("traceback", ())) for reply in replies]
+
+    def first_cell(self, folder, more=""):
+        return self.run(
+            f"{FIRST}\npreset, steps = 'smoke', 5\noutput_dir = {str(folder)!r}\n{more}"
+        )
+
+
+@pytest.fixture(scope="module")
+def started(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("CTLIB_CACHE", str(tmp_path_factory.mktemp("cache")))
+        kernel = Kernel()
+    yield kernel
+    kernel.client.stop_channels()
+    kernel.manager.shutdown_kernel(now=True)
+
+
+@pytest.fixture
+def kernel(started, tmp_path):
+    """It has run the notebook into ``tmp_path``."""
+    started.first_cell(tmp_path)
+    assert not any(started.run(*CELLS[1 : TRAIN + 1], BELOW[0], BELOW[-1]))
+    return started
+
+
+def files(folder):
+    return {path.name: path.read_bytes() for path in Path(folder).glob("[!.]*") if path.is_file()}
+
+
+def untrained(errors):
+    return all(
+        error.startswith("Error: this has not been trained") and "\n" not in error
+        for error in errors
+    )
+
+
+@pytest.mark.parametrize("change", ["rho = 0.9", "dataset = 'swiss_roll'", "rho = 7"])
+def test_cells_below_a_skipped_or_refused_training_save_nothing(kernel, tmp_path, change):
+    before = files(tmp_path)
+    kernel.first_cell(tmp_path, change)
+    assert untrained(kernel.run(*BELOW))
+    kernel.run("experiment = Experiment(study, globals())")
+    assert untrained(kernel.run(*BELOW)) and files(tmp_path) == before
+
+
+def test_a_stopped_training_is_one_line_and_no_result(kernel, tmp_path):
+    kernel.first_cell(tmp_path, "rho, steps = 0.9, 10**7")
+
+    def stop():
+        wait_for(lambda: (tmp_path / "earlier-1").exists())
+        time.sleep(3)
+        kernel.manager.interrupt_kernel()
+
+    threading.Thread(target=stop).start()
+    (error,) = kernel.run(CELLS[TRAIN])
+    assert error.startswith("Error: stopped and saved at step") and untrained(kernel.run(*BELOW))
+    now, earlier = (
+        json.loads((tmp_path / own / "results.json").read_text()) for own in ("", "earlier-1")
+    )
+    assert (now["status"], now["runs"], now["files"]) == ("running", [], [])
+    assert (earlier["status"], earlier["parameters"]["rho"]) == ("finished", 0.5)
+
+
+def test_setting_up_or_training_again_leaves_the_results_finished(kernel, tmp_path):
+    before = (tmp_path / "results.json").read_text()
+    assert not any(kernel.run("experiment = Experiment(study, globals())", CELLS[TRAIN]))
+    assert (tmp_path / "results.json").read_text() == before
+
+
+@pytest.mark.parametrize(
+    ("typed", "words"),
+    [
+        (f"{FIRST}\nbatchsize = 16", "no parameter called batchsize: did you mean batch_size?"),
+        (FIRST.replace("rho: float = 0.5", "Rho: float = 0"), "called Rho: did you mean rho?"),
+    ],
+)
+def test_a_mistyped_name_is_refused(kernel, typed, words):
+    assert words in kernel.run(typed, CELLS[TRAIN])[1]
+
+
+def test_a_deleted_parameter_does_not_keep_its_old_value(kernel, tmp_path):
+    kernel.first_cell(tmp_path, "rho = 0.9")
+    check = "assert Experiment(study, globals()).parameters.rho == 0.5"
+    assert not any(kernel.run(FIRST.replace("rho: float = 0.5", ""), check))
+
+
+def test_an_edited_plan_is_not_trained_as_the_old_one(kernel, tmp_path):
+    edited = "def plan(p):\n    return [RunSpec(**p.settings, blur=1)]"
+    assert "plan was edited" in kernel.run(edited, CELLS[TRAIN])[1]
+    assert not any(
+        kernel.run("study = Study(study.notebook, PRESETS, plan, measure)", CELLS[TRAIN])
+    )
+    assert (
+        json.loads((tmp_path / "earlier-1/results.json").read_text())["runs"][0]["spec"]["blur"]
+        == 0.05
+    )
+
+
+def test_a_second_notebook_cannot_have_a_folder_until_the_first_has_finished(kernel, tmp_path):
+    second = Experiment(catalogue.load("fit_2d").study, {"steps": 2, "output_dir": tmp_path})
+    kernel.run(CELLS[TRAIN])
+    with pytest.raises(UserError, match="another notebook is writing"):
+        second.train()
+    kernel.run(BELOW[-1])
+    second.train()
+    second.finish({})
+    assert "has lost these runs" in kernel.run(BELOW[0])[0]
+    assert json.loads((tmp_path / "results.json").read_text())["parameters"]["steps"] == 2
