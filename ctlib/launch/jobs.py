@@ -151,7 +151,10 @@ def run_jobs(jobs: Sequence[Job], at_once: int) -> list[Outcome]:
             bar.update()
             return outcome
 
-        return list(pool.map(run, jobs))
+        try:
+            return list(pool.map(run, jobs))
+        finally:
+            life.close()  # before the pool waits for them
 
 
 Start = Callable[[Path], "subprocess.Popen[str]"]

@@ -21,6 +21,7 @@ CELLS = [
     if c.cell_type == "code"
 ]
 FIRST, TRAIN = CELLS[0], next(i for i, cell in enumerate(CELLS) if ".train()" in cell)
+CLAIMS = next(cell for cell in CELLS if "CLAIMS = " in cell)
 BELOW = [cell for cell in CELLS[TRAIN + 1 :] if "experiment.runs" in cell or ".sliders(" in cell]
 
 
@@ -54,7 +55,7 @@ def started(tmp_path_factory):
 def kernel(started, tmp_path):
     """It has run the notebook into ``tmp_path``."""
     started.first_cell(tmp_path)
-    assert not any(started.run(*CELLS[1 : TRAIN + 1], BELOW[0], BELOW[-1]))
+    assert set(started.run(*CELLS[1 : TRAIN + 1], CLAIMS, BELOW[0], BELOW[-1])) == {""}
     return started
 
 
