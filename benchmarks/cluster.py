@@ -66,7 +66,7 @@ def count(spec: RunSpec, micro_batch: int | None) -> dict[str, float]:
     with Counter() as counter:
         for network in filter(None, (trainer.objective, trainer.average)):
             network.state_dict()  # shows the counter the weights
-        real, repeats = trainer._batches[0], 1 - 1 / spec.steps_per_batch
+        real, repeats = trainer.batches[0], 1 - 1 / spec.steps_per_batch
         for phase in (phase for phase in trainer.phases if phase.parameters):
             for repeated, share in [(False, 1 - repeats), *[(True, repeats)] * bool(repeats)]:
                 counter.flops = counter.operators = 0

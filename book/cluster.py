@@ -17,8 +17,10 @@
 # ctlib fetch --have celeba=img_align_celeba.zip --have lsun=bedroom_train_lmdb \
 #     --have celeba_hq=celeba_hq --have ffhq=images1024x1024 --have imagenet=train
 # ctlib fetch all --preset paper
-# srun --gres=gpu:1 ctlib reproduce all --preset paper --dry-run
-# ctlib reproduce all --preset paper --slurm --partition gpu --gpus 4 --out paper
+# ctlib reproduce all --preset paper --out paper --pilot --slurm --partition gpu
+# ctlib reproduce all --preset paper --out paper --dry-run    # once the pilots are done
+# ctlib reproduce all --preset paper --out paper --slurm --partition gpu --gpus 4
+# ctlib status paper
 # ctlib record paper    # once the jobs are done
 # make book
 # ```
@@ -30,8 +32,10 @@
 # | `CTLIB_CACHE` | Holds data, weights and checkpoints. Every node must see it, the clone and `--out`. DINOv2 is kept in Hugging Face's own cache. |
 # | `fetch --have` | Names your copies of the sets that cannot be downloaded for you. |
 # | `fetch` | Downloads the rest. Jobs run with `CTLIB_OFFLINE=1`, and never use the network. |
-# | `--dry-run` | Lists the jobs, times a few steps of each kind of run on the card at hand, and totals their hours. It names each missing data set or weight file, and then exits with 1. |
+# | `--pilot` | Trains each kind of run for a minute on one card, with its real data. It keeps the speed, the peak memory, the time spent waiting for data and a sample grid in `pilot/` under `--out`. Without `--slurm`, it does so here. |
+# | `--dry-run` | Lists the jobs and the pilots' figures, and totals the hours. A run with no pilot takes a few steps on noise, on the device at hand. It names each missing data set or weight file, and then exits with 1. |
 # | `--slurm` | Checks the inputs, and submits a job for each training run. A run that two notebooks share is trained once. Each notebook's figures are a further job, which waits for its runs. |
+# | `status` | Shows whether each run is waiting, running, finished or failed, with its step, time left and last score, and a failed one's error. `--json` is for scripts. |
 # | `record` | Copies each finished notebook [into the book](results.md#recording-a-run-for-the-book). The next build shows it on its page and on the scoreboard. |
 #
 # | Option | Default | Sets |
@@ -44,6 +48,26 @@
 # | `--memory` | Slurm's | For each node, such as `64G`. |
 #
 # Logs go to `slurm/` under `--out`. One command submits at most 5,000 jobs.
+#
+# Each run writes its log to `progress/` in its notebook's folder. About once a minute it adds a grid of
+# its images and a rough score: the Frechet distance on 8 by 8 pixels, or for points the sliced
+# Wasserstein distance. A run on another node that is silent for half an hour is shown as failed.
+#
+# A job that Slurm gave a card stops if torch cannot use it, and says which build to install.
+#
+# ## A sweep
+#
+# A repeated parameter is swept. This ends in [a table and heat maps](results.md#models-and-tables)
+# of rho by batch size, and a model for each cell:
+#
+# ```bash
+# sweep="mnist -p dataset mnist -p rho 0.25 -p rho 0.75 -p batch_size 16 -p batch_size 64 --out sweep"
+# ctlib reproduce $sweep --pilot --slurm
+# ctlib reproduce $sweep --slurm    # once the pilots are done
+# ctlib status sweep
+# ctlib report sweep --out sweep/report
+# ctlib sample sweep/mnist/rho=0.75,batch_size=64 --out digits
+# ```
 #
 # ## When a job is stopped
 #
@@ -71,11 +95,11 @@
 # ```
 #
 # Both ways are tested on a real Slurm of one node, with two CPU ranks that are stopped as they train.
-# Neither has run on a card or on several nodes.
+# Nothing on this page has run on a card or on several nodes: not the pilot, nor the check of the card.
 #
 # ## What it costs
 #
-# We had no card, so **every GPU figure here is an estimate**; `--dry-run` measures yours.
+# We had no card, so **every GPU figure here is an estimate**; `--pilot` measures yours.
 # `benchmarks/cluster.py` runs a step of each `paper` run on tensors without values. It counts the
 # arithmetic of convolutions and matrix products, the operators called, and the most memory that
 # tensors hold in float32, Adam's included.

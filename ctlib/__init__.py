@@ -1,9 +1,15 @@
 """Conditional transport (Zheng and Zhou, NeurIPS 2021) in PyTorch."""
 
-from ctlib import analytic, data, metrics, models
-from ctlib.transport.costs import CTCosts, CTPlans, ct_costs, ct_loss, ct_plans
-from ctlib.transport.head import FeatureHead
-from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ctlib import analytic, data, metrics, models
+    from ctlib.records.models import load
+    from ctlib.records.table import load_results
+    from ctlib.transport.costs import CTCosts, CTPlans, ct_costs, ct_loss, ct_plans
+    from ctlib.transport.head import FeatureHead
+    from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
 
 __all__ = [
     "CTCosts",
@@ -16,6 +22,28 @@ __all__ = [
     "ct_loss",
     "ct_plans",
     "data",
+    "load",
+    "load_results",
     "metrics",
     "models",
 ]
+# Each name is imported when it is first used, so that `ctlib status` need not wait for torch.
+_HOMES = {
+    "records.models": ["load"],
+    "records.table": ["load_results"],
+    "transport.costs": ["CTCosts", "CTPlans", "ct_costs", "ct_loss", "ct_plans"],
+    "transport.head": ["FeatureHead"],
+    "transport.navigators": ["GaussianNavigator", "MLPNavigator"],
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in __all__:
+        raise AttributeError(f"module 'ctlib' has no attribute {name!r}")
+    home = next((home for home, names in _HOMES.items() if name in names), None)
+    module = import_module(f"ctlib.{home or name}")
+    return globals().setdefault(name, getattr(module, name) if home else module)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -2,7 +2,7 @@
 
 import typer
 
-from ctlib.commands import images, notebooks
+from ctlib.commands import images, notebooks, results
 
 __all__: list[str] = []
 
@@ -17,6 +17,8 @@ with_settings = app.command(context_settings={"ignore_unknown_options": True})
 
 with_settings(notebooks.reproduce)
 with_settings(notebooks.fetch)
+app.command()(results.status)
+app.command()(results.report)
 app.command()(notebooks.record)
 with_settings(images.train)
 app.command()(images.sample)

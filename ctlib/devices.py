@@ -1,6 +1,8 @@
 """Where networks run, and in what precision."""
 
+import os
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 from typing import Any, Literal
 
 import torch
@@ -9,6 +11,10 @@ from torch import Tensor
 from ctlib.errors import UserError
 
 Precision = Literal["float32", "bfloat16", "auto"]
+OTHER_BUILD = (
+    "install a build for your card and driver from pytorch.org/get-started (a V100, or a driver "
+    "older than 580, needs one for CUDA 12.6), or set the device to cpu"
+)
 
 
 def available(device: str) -> str:
@@ -17,11 +23,25 @@ def available(device: str) -> str:
     choices = ["cpu", *(["cuda", *cards] if cards else [])]
     choices += ["mps"] if torch.backends.mps.is_available() else []
     if device == "auto":
-        return "cuda" if cards else "cpu"
+        device = "cuda" if cards else "cpu"
     if device not in choices:
         here = ", ".join(choices)
         raise UserError(f"device is {device!r}: on this machine it should be one of auto, {here}")
+    if device.startswith("cuda"):
+        _probe(device)
     return device
+
+
+@cache
+def _probe(device: str) -> None:
+    """torch lists a card even if its build has no kernels for it, or needs a newer driver."""
+    try:
+        rank = os.environ.get("LOCAL_RANK")  # so that every rank does not wake the first card
+        own = f"cuda:{int(rank) % torch.cuda.device_count()}" if rank else device
+        torch.ones(1, device=own).add(1).item()
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise UserError(f"torch cannot use {device} ({cause}): {OTHER_BUILD}") from error
 
 
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:

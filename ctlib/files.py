@@ -13,7 +13,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import platformdirs
-import torch
 from numpy.typing import NDArray
 from tqdm import tqdm
 
@@ -107,6 +106,8 @@ def atomic_write(
 
 def load_tensors(path: Path) -> dict[str, Any]:
     """A dictionary that ``torch.save`` wrote. No code in the file runs."""
+    import torch  # commands that read no tensors start without it
+
     broken = (zipfile.BadZipFile, pickle.UnpicklingError, RuntimeError, EOFError, OSError)
     try:
         if zipfile.is_zipfile(path):  # published weights may be older than that format

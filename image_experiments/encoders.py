@@ -18,7 +18,7 @@
 #
 # CT needs a space in which distances between images mean something. Must CT train that space itself,
 # or can it borrow another method's? This is the image version of
-# [Feature spaces](../toy_experiments/feature_spaces.py): the paper's Tables 1 and 2 and Fig. 12, as
+# [Feature spaces](../toy_experiments/feature_spaces.ipynb): the paper's Tables 1 and 2 and Fig. 12, as
 # we reconstruct them from its Appendix E.2.
 
 # %% tags=["parameters", "hide-input"]
@@ -80,7 +80,7 @@ show_lead("encoders", "samples", image_figures.FIGURES["samples"])
 # %% [markdown]
 # **On CIFAR-10 at the `cpu` preset, CT does not need a space of its own.** All four spaces give rough
 # photographs, and slices of a discriminator's features give the lowest distance. That is one seed of
-# narrow networks, and none of the four reaches the DCGAN of [Photographs](natural_images.py). Table
+# narrow networks, and none of the four reaches the DCGAN of [Photographs](natural_images.ipynb). Table
 # 2's grid has not been recorded. The data are JPEG copies of CIFAR-10's training images.
 
 # %% [markdown]
@@ -199,4 +199,4 @@ image_figures.show_recorded(experiment, CLAIMS)
 # we have run only its first steps, with narrow networks on a CPU.
 #
 # Whichever space it uses, CT sees only feature vectors. So it carries over to
-# [much larger images](high_resolution.py).
+# [much larger images](high_resolution.ipynb).

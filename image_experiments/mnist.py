@@ -74,7 +74,7 @@ show_lead("mnist", "samples", "Training images, and the first samples after a lo
 #
 # ## An encoder that looks for differences
 #
-# This is the AdvCT of [the toy studies](../toy_experiments/feature_spaces.py). An encoder $T$ maps each
+# This is the AdvCT of [the toy studies](../toy_experiments/feature_spaces.ipynb). An encoder $T$ maps each
 # image to a feature vector of unit length, and CT compares the features. The generator $G$ and the
 # navigator $d$ descend as before. The encoder *ascends*: it searches for the view in which real and
 # generated images are hardest to match.
@@ -255,4 +255,4 @@ for pool in experiment.recorded():
 # `-p preset paper` trains the DCGAN of Table 7 with the published settings for images. It needs
 # a GPU, and we have run only its first steps, on a CPU.
 #
-# Ten classes are few. [The next study](stacked_mnist.py) stacks three digits to get a thousand.
+# Ten classes are few. [The next study](stacked_mnist.ipynb) stacks three digits to get a thousand.

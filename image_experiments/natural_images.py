@@ -197,4 +197,4 @@ image_figures.show_recorded(experiment, CLAIMS)
 # records it. `gpu` and `paper` need a card, and we have run only their first steps, with narrow
 # networks on a CPU.
 #
-# Here CT trained its own encoder. [The next chapter](encoders.py) asks whether it has to.
+# Here CT trained its own encoder. [The next chapter](encoders.ipynb) asks whether it has to.

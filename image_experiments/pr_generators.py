@@ -74,8 +74,8 @@ show_lead("pr_generators", "curves", CURVES)
 # %% [markdown]
 # ## A sweep of rho
 #
-# The toy is [eight Gaussians](../toy_experiments/fit_2d.py), measured on the points themselves.
-# The digits come from CT with an encoder, which [the next page](mnist.py) explains; here only their
+# The toy is [eight Gaussians](../toy_experiments/fit_2d.ipynb), measured on the points themselves.
+# The digits come from CT with an encoder, which [the next page](mnist.ipynb) explains; here only their
 # samples matter. At `quick` they train for seconds.
 # Even on 4 x 4 pixels the classifier can then tell every sample from the data, which leaves
 # their curves at the origin. So take conclusions from the [recorded run](#the-recorded-run).
@@ -296,4 +296,4 @@ if (p := experiment.parameters).generators:
     experiment.finish(scores, [ranking(lambda _: ranks(DataFrame(yours, index=[0] * len(yours))), trained=False)])
 
 # %% [markdown]
-# With a way to measure them in hand, we turn to [training on images](mnist.py).
+# With a way to measure them in hand, we turn to [training on images](mnist.ipynb).

@@ -356,4 +356,4 @@ for pool in experiment.recorded():
     show_pool(pool, CLAIMS, {"modes": MODES, "overlap": OVERLAP}, rows(found), note, lead="modes")
 
 # %% [markdown]
-# Knowing how far to trust the curves, we can [turn them on CT](pr_generators.py).
+# Knowing how far to trust the curves, we can [turn them on CT](pr_generators.ipynb).

@@ -232,4 +232,4 @@ for pool in experiment.recorded():
 # `ctlib reproduce stacked_mnist --preset paper` runs five seeds of each method with its published
 # settings. It needs a card, and we have run only its first steps, with narrow networks on a CPU.
 #
-# Digits are easy to tell apart. [Photographs](natural_images.py) asks more of the encoder.
+# Digits are easy to tell apart. [Photographs](natural_images.ipynb) asks more of the encoder.

@@ -59,7 +59,7 @@ show_lead("batch_size", "fig_13", FIGURE)
 #
 # ## Two losses, three batch sizes
 #
-# The data, the generator and the navigator are those of [the mixture on a line](mixture_1d.py). A
+# The data, the generator and the navigator are those of [the mixture on a line](mixture_1d.ipynb). A
 # run makes `epochs` passes over the 5,000 points, but stops at `steps`; only `paper` lets the
 # small batches finish them. Batches of 5,000 are left to `cpu` and the larger presets.
 
@@ -135,7 +135,7 @@ experiment.show("fig_13", draw(experiment.runs), FIGURE, alt="Training curves an
 # A batch of 20 rarely holds exactly five points from the left mode. Sorting then pairs some generated
 # points with data across the gap, and pulls them into it. Look for that bridge between the modes.
 # CT has no such quota to fill, but for the same reason little holds its modes at the right weights.
-# Watch its left mode as the batch grows.
+# With our short recipe, which this slider shows, watch its left mode as the batch grows.
 #
 # ## Move the batch size
 
@@ -197,4 +197,4 @@ for pool in experiment.recorded():
     show_pool(pool, CLAIMS, {"fig_13": FIGURE}, spans(pool.runs, METRICS, by=["batch_size"]), lead="fig_13")
 
 # %% [markdown]
-# Uneven weights have now turned up in study after study. [The last one](limits.py) finds their cause.
+# Uneven weights have now turned up in study after study. [The last one](limits.ipynb) finds their cause.

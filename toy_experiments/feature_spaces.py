@@ -68,7 +68,8 @@ CAPTIONS = {
 show_lead("feature_spaces", "fig_4", CAPTIONS["fig_4"])
 
 # %% [markdown]
-# @@LEAD
+# With our short recipes CT beats SWD on its slices, and loses to the MMD in its critic's features. In the
+# other two spaces the seeds disagree. We have not run this at the published settings.
 #
 # ## Eight generators
 #
@@ -219,5 +220,5 @@ for pool in experiment.recorded():
     show_pool(pool, CLAIMS, CAPTIONS, ranges.reset_index(), "Density error, over the seeds.", lead="fig_4")
 
 # %% [markdown]
-# A critic brings a game back into training. [The next study](stability.py) asks how much each method
+# A critic brings a game back into training. [The next study](stability.ipynb) asks how much each method
 # depends on that game going on.

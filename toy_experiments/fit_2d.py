@@ -258,10 +258,10 @@ for pool in pools(experiment.study, results_root()):
 # generator cannot cut its noise into separate pieces. And the modes' shares are uneven: a sharp
 # navigator asks only whether each point has a close partner, not how many it has. The
 # spread shows that longer training can also draw each mode narrower than it is.
-# [Where CT fails](limits.py) compares remedies for the shares, which are parameters here.
+# [Where CT fails](limits.ipynb) compares remedies for the shares, which are parameters here.
 #
 # `-p preset paper` trains the published networks at the published rates, for 5,000 epochs.
 # [Running the notebooks](../book/running.md) shows how to fit your own file.
 #
-# [The next study](mixture_1d.py) looks more closely at $\rho$, on a line, where densities are easy to
+# [The next study](mixture_1d.ipynb) looks more closely at $\rho$, on a line, where densities are easy to
 # compare.

@@ -110,7 +110,7 @@ experiment = Experiment(study, globals())
 # %% [markdown]
 # ## A blunt navigator shrinks the generator
 #
-# For [two normal distributions](normal_normal.py) the loss is known exactly. Hold the navigator's
+# For [two normal distributions](normal_normal.ipynb) the loss is known exactly. Hold the navigator's
 # log variance $\phi$ fixed, and ask which generator is best. It should have the data's variance, 1.
 # Lower $\phi$, and watch the minima move.
 
@@ -244,7 +244,7 @@ experiment.show("weights", figure, "CT as one mode takes more of the mass. The v
 # So the navigator must be sharp enough to resolve the modes, and blunt enough to weigh them. We train
 # on 25 Gaussians, first with a navigator that sharpens freely, and then with each of these:
 #
-# | Remedy | Idea | In [`fit_2d`](fit_2d.py) |
+# | Remedy | Idea | In [`fit_2d`](fit_2d.ipynb) |
 # |---|---|---|
 # | A floor | Stop $\phi$ from falling too far. | `-p min_log_variance -3` |
 # | A higher $\rho$ | Only the forward cost minds a neglected mode. | `-p rho 0.8` |

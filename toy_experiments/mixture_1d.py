@@ -54,7 +54,8 @@ FIGURE = "Fig. 2: for each rho, the final densities (cut off at 0.8), the two co
 show_lead("mixture_1d", "fig_2", FIGURE)
 
 # %% [markdown]
-# @@LEAD
+# At the published settings the forward cost covers, on every seed. The backward cost narrows both
+# modes and drops neither. That it seeks, and that the two together fit best, each hold on two seeds of three.
 #
 # ## Three generators
 #
@@ -123,7 +124,7 @@ def draw(runs: DataFrame) -> Figure:
         kl.plot(at, reverse, color=plots.BACKWARD, linestyle="--", label="reverse")
         kl.plot(at, forward - reverse, color=plots.BOTH, linestyle=":", label="difference")
         kl.set(xlabel="step", ylabel="KL divergence")
-    axes[3, 0].legend(frameon=False, fontsize="small")
+    axes[3, len(runs) // 2].legend(frameon=False, fontsize="small", loc="upper right")
     for ax in axes[:, 1:].flat:
         ax.set(ylabel="")
     for ax in axes[1, 1:]:
@@ -147,7 +148,8 @@ experiment.show("fig_2", draw(shown), FIGURE, alt="A column of four plots for ea
 #
 # Watch the smaller mode, which should hold a quarter of the samples. A continuous generator cannot
 # reach it without leaving samples in the gap. The backward cost charges for those, while the forward
-# cost is content with a few samples on each mode. So the smaller mode drains as $\rho$ falls.
+# cost is content with a few samples on each mode. So with our short recipe, which this slider shows,
+# the smaller mode drains as $\rho$ falls.
 
 # %% tags=["hide-input"]
 def draw_at(runs: DataFrame, rho: float) -> Figure:
@@ -209,5 +211,5 @@ for pool in experiment.recorded():
     show_pool(pool, CLAIMS, {"fig_2": FIGURE}, spans(pool.runs, METRICS, by=["rho"]), lead="fig_2")
 
 # %% [markdown]
-# The smaller mode here was still a large one. [Next](rare_mode.py) we make a mode rare, and bring in
+# The smaller mode here was still a large one. [Next](rare_mode.ipynb) we make a mode rare, and bring in
 # CT's rivals.

@@ -361,4 +361,4 @@ for pool in experiment.recorded():
 
 # %% [markdown]
 # So CT can bring a generator of one parameter to the data, if the navigator sharpens slowly enough.
-# [Next](fit_2d.py), the generator is a neural network.
+# [Next](fit_2d.ipynb), the generator is a neural network.

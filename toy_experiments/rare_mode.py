@@ -53,7 +53,8 @@ FIGURE = "Fig. 3: samples of each method, with the share of them that lies on th
 show_lead("rare_mode", "fig_3", FIGURE)
 
 # %% [markdown]
-# @@LEAD
+# With our short recipes no method is sure of a very rare mode: CT loses it on every seed, and so does
+# WGAN-GP. We have not run this at the published settings.
 #
 # ## Four methods
 #
@@ -200,5 +201,5 @@ for pool in experiment.recorded():
     show_pool(pool, CLAIMS, {"fig_3": FIGURE, "shares": SHARES}, lead="fig_3")
 
 # %% [markdown]
-# So far CT has measured its costs between the points themselves. [Next](feature_spaces.py) it measures
+# So far CT has measured its costs between the points themselves. [Next](feature_spaces.ipynb) it measures
 # them between features, as it must for images.

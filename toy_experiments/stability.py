@@ -52,7 +52,8 @@ from ctlib.study.tables import first_seed, means, spans, traces
 show_lead("stability", "fig_7", "Fig. 7: each method's density on eight Gaussians as training goes on. Too much mass turns black.")
 
 # %% [markdown]
-# @@LEAD
+# With our short recipes, CT and AdvCT keep the ring once frozen, and SWD covers it without its density.
+# The GAN does not collapse on the ring, though it does on the Swiss roll and on 25 Gaussians.
 #
 # ## What is trained
 #
@@ -269,4 +270,4 @@ for pool in experiment.recorded():
     show_pool(pool, CLAIMS, CAPTIONS | {"errors": ERRORS}, lead="fig_7")
 
 # %% [markdown]
-# The paper also argues that CT is robust to [small batches](batch_size.py), which we test next.
+# The paper also argues that CT is robust to [small batches](batch_size.ipynb), which we test next.

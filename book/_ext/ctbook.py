@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 from pathlib import Path
 from typing import Any
@@ -49,6 +50,11 @@ def prepare(app: Sphinx, config: Config) -> None:
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(ROOT), os.getenv("PYTHONPATH")]))
 
 
+def link_to_pages(app: Sphinx, page: str, source: list[str]) -> None:
+    """Studies link to each other's notebooks, for JupyterLab. The book's pages are their twins."""
+    source[0] = re.sub(r"(\]\([\w./]+)\.ipynb", r"\1.py", source[0])
+
+
 def drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], _: Any) -> None:
     """The book starts no kernels, and these scripts log an error on every page."""
     context["script_files"][:] = [
@@ -61,5 +67,6 @@ def drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], _
 def setup(app: Sphinx) -> dict[str, bool]:
     app.setup_extension("downloads")
     app.connect("config-inited", prepare)
+    app.connect("source-read", link_to_pages)
     app.connect("html-page-context", drop_thebe, priority=900)
     return {"parallel_read_safe": True}

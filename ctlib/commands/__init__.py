@@ -1,3 +1,3 @@
-"""The subcommands of ``ctlib.cli``."""
+"""The subcommands of ``ctlib.cli``. Each imports torch only once it runs."""
 
 __all__: list[str] = []

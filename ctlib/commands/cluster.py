@@ -1,4 +1,4 @@
-"""``ctlib reproduce --slurm`` and ``--dry-run``."""
+"""``ctlib reproduce --slurm``, ``--pilot`` and ``--dry-run``."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,7 +9,7 @@ import typer
 from ctlib import devices
 from ctlib.commands.common import fail_if, print_table
 from ctlib.files import offline_for_now
-from ctlib.launch import preflight, slurm
+from ctlib.launch import pilot, preflight, slurm
 from ctlib.launch.jobs import Job
 from ctlib.records import provenance
 
@@ -38,46 +38,76 @@ def require_inputs(plans: Sequence[preflight.Planned]) -> None:
     fail_if(preflight.problems(plans))
 
 
-def submit(jobs: Sequence[Job], flags: ClusterFlags, out: Path) -> None:
+def submit(jobs: Sequence[Job], flags: ClusterFlags, out: Path, as_pilot: bool) -> None:
     slurm.require_sbatch()
     cluster, plans = flags.cluster(), [preflight.plan(job) for job in jobs]
     wanted = slurm.requests(plans, cluster)
+    wanted = slurm.pilots(wanted) if as_pilot else wanted
     require_inputs(plans)
-    ids = slurm.submit(wanted, cluster, out / "slurm")
+    ids = slurm.submit(wanted, cluster, out)
     rows = [[id_, r.planned.job.name, r.title] for id_, r in zip(ids, wanted, strict=True)]
     print_table([["job", "notebook", "does"], *rows])
-    typer.echo(
-        f"Submitted {len(ids):,} jobs. squeue --me shows them, and their logs are in "
-        f"{out / 'slurm'}. Once they are done: ctlib record {out}"
-    )
+    then = f"ctlib status {out} shows the runs. Once they are done: ctlib record {out}"
+    if as_pilot:
+        then = "Once they are done, --dry-run in place of --pilot shows what they measured."
+    typer.echo(f"Submitted {len(ids):,} jobs, whose logs are in {out / 'slurm'}. {then}")
 
 
-def dry_run(jobs: Sequence[Job], flags: ClusterFlags, _out: Path) -> None:
+def fly(jobs: Sequence[Job], flags: ClusterFlags, out: Path) -> None:
+    plans = [preflight.plan(job) for job in jobs]
+    require_inputs(plans)
+    for request in slurm.pilots(slurm.requests(plans, flags.cluster())):
+        assert request.training
+        pilot.fly(request.training, out)
+    dry_run(jobs, flags, out)
+
+
+def dry_run(jobs: Sequence[Job], flags: ClusterFlags, out: Path) -> None:
+    """A pilot's figures are used where there are any. Other runs take a few steps on noise."""
     cluster, plans = flags.cluster(), [preflight.plan(job) for job in jobs]
     wanted, device = slurm.requests(plans, cluster), devices.available("auto")
     with offline_for_now():  # as on a compute node
         problems = preflight.problems(plans)
-    timings = preflight.timings([r.training for r in wanted if r.training], device)
+    runs = [request.training for request in wanted if request.training]
+    flights = {run.key: flight for run in runs if (flight := pilot.flown(run, out))}
+    timed = preflight.timings([run for run in runs if run.key not in flights], device)
+    if flights:
+        _show_flights(slurm.pilots(wanted), flights, out)
     rows, hours = [["notebook", "job", "ranks", "steps", "hours", "GB"]], []
     for request in wanted:
         row = [request.planned.job.name, request.title, str(request.nodes * request.ranks)]
         cost = ["", "", ""]
         if run := request.training:
             cost = [f"{run.spec.steps:,}", "not timed", ""]
-            if timing := timings[run.key]:
+            if timing := flights.get(run.key) or timed[run.key]:
                 hours.append(timing.seconds_per_step * run.spec.steps / 3600)
                 peak = f"{timing.peak_bytes / 1e9:.1f}" if timing.peak_bytes else ""
                 cost[1:] = [_rounded(hours[-1]), peak]
         rows.append(row + cost)
     print_table(rows)
+    machines = {flight.hardware for flight in flights.values()}
+    machines |= {provenance.hardware(device)} if timed or not flights else set()
     typer.echo(
-        f"{len(wanted):,} jobs, and none was submitted. {len(hours):,} of {len(timings):,} "
-        f"training runs were timed, and total {_rounded(sum(hours))} hours from their start on one "
-        f"{provenance.hardware(device)}. A run's ranks share its hours. Figures are not counted."
+        f"{len(wanted):,} jobs, and none was submitted. {len(hours):,} of {len(runs):,} training "
+        f"runs were timed, {len(flights):,} by a pilot, and total {_rounded(sum(hours))} hours "
+        f"from their start on one {' or '.join(sorted(machines))}. A run's ranks share its hours. "
+        "Figures are not counted."
     )
-    if device == "cpu" and (cluster.gpus or len(hours) < len(timings)):
-        typer.echo("To time the runs on a card, put srun --gres=gpu:1 before this command.")
+    if device == "cpu" and timed and (cluster.gpus or len(hours) < len(runs)):
+        typer.echo("To time the runs on a card, give --pilot --slurm in place of --dry-run.")
     fail_if(problems)
+
+
+def _show_flights(
+    kinds: Sequence[slurm.Request], flights: dict[str, pilot.Flight], out: Path
+) -> None:
+    rows = [["pilot", "steps", "ms a step", "peak GB", "waiting for data", "folder"]]
+    for request in kinds:
+        if request.training and (flight := flights.get(request.training.key)):
+            figures = [f"{flight.steps:,}", f"{flight.seconds_per_step * 1e3:,.1f}"]
+            figures += [f"{flight.peak_bytes / 1e9:.1f}", f"{flight.waiting_share:.0%}"]
+            rows.append([request.title, *figures, str(pilot.folder_of(request.training, out))])
+    print_table([*rows, [""] * len(rows[0])])
 
 
 def _rounded(hours: float) -> str:

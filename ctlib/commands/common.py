@@ -10,9 +10,9 @@ import typer
 from tqdm import tqdm
 
 from ctlib.errors import Caution, UserError
-from ctlib.study.parameters import MAX_SEED
 
-Seed = Annotated[int, typer.Option(min=0, max=MAX_SEED, help="Fixes everything that is random.")]
+Seed = Annotated[int, typer.Option(min=0, max=2**32 - 1, help="Fixes everything that is random.")]
+PRESETS = "smoke, quick, cpu, gpu or paper"
 Device = Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")]
 Crop = Annotated[
     int | None, typer.Option(help="Keep a central square of this many pixels of each real image.")

@@ -1,13 +1,15 @@
 """``ctlib train``, ``sample`` and ``evaluate``."""
 
 import json
+import tomllib
+from importlib.resources import files
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ctlib import devices
 from ctlib.commands.common import (
+    PRESETS,
     Crop,
     Device,
     Seed,
@@ -19,11 +21,8 @@ from ctlib.commands.common import (
 )
 from ctlib.errors import UserError, memory_advice
 from ctlib.files import digest
-from ctlib.launch import train as training
-from ctlib.metrics.evaluation import Evaluation, Options
-from ctlib.records.results import PRESETS
-from ctlib.study.methods import IMAGE_METHODS
-from ctlib.training.folder import RunFolder
+
+_METHODS = tomllib.loads((files("ctlib") / "study/methods.toml").read_text("utf-8"))["image"]
 
 
 def train(
@@ -32,11 +31,9 @@ def train(
         typer.Argument(metavar="DATA [-p KEY VALUE]...", help="Images, and further settings."),
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")],
-    preset: Annotated[
-        str | None, typer.Option(help=f"One of {', '.join(PRESETS)}. Default: cpu.")
-    ] = None,
+    preset: Annotated[str | None, typer.Option(help=f"One of {PRESETS}. Default: cpu.")] = None,
     objective: Annotated[
-        str | None, typer.Option(help=f"One of {', '.join(IMAGE_METHODS)}. Default: ct.")
+        str | None, typer.Option(help=f"One of {', '.join(_METHODS)}. Default: ct.")
     ] = None,
     backbone: Annotated[
         str | None, typer.Option(help="dcgan, resnet, stylegan2 or small_dcgan.")
@@ -65,6 +62,8 @@ def train(
     Ctrl-C saves first. For several cards: torchrun --nproc-per-node N -m ctlib train ...
     """
     options = {k: v for k, v in locals().items() if v is not None and k not in ("words", "out")}
+    from ctlib.launch import train as training
+
     with one_line_errors():
         names, settings = split(words)
         if len(names) != 1:
@@ -76,7 +75,10 @@ def train(
 
 
 def sample(
-    folder: Annotated[Path, typer.Argument(metavar="DIR", help="The --out of ctlib train.")],
+    folder: Annotated[
+        Path,
+        typer.Argument(metavar="DIR", help="The --out of ctlib train, or a notebook's folder."),
+    ],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty folder.")],
     count: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many images.")] = 1000,
     truncation: Annotated[
@@ -84,12 +86,17 @@ def sample(
     ] = 1.0,
     seed: Seed = 0,
     device: Device = "auto",
+    run: Annotated[int, typer.Option(min=0, help="Which of a notebook's runs.")] = 0,
 ) -> None:
-    """Write PNGs from a trained generator."""
+    """Write PNGs from a trained generator, or samples.npy if it draws points."""
+    from ctlib import devices
+    from ctlib.records import models
+
     with one_line_errors():
-        run = RunFolder(folder.expanduser())
-        device = devices.available(device.lower())
-        step = run.write_samples(out.expanduser(), count, seed, device, truncation)
+        model = models.load(folder, run)
+        model.generator.to(devices.available(device.lower()))
+        models.write_samples(model, out.expanduser(), count, seed, truncation)
+    step = model.settings["steps"]
     typer.echo(f"Samples from step {step:,} are in {out}: {count:,} in all.")
 
 
@@ -121,7 +128,9 @@ def evaluate(
     as_json: Annotated[bool, typer.Option("--json", help="Print a line for each FAKE.")] = False,
 ) -> None:
     """Score generated samples against real ones, and plot their precision-recall curves."""
-    from ctlib.display import scores as score_report  # it loads matplotlib
+    from ctlib import devices
+    from ctlib.display import scores as score_report
+    from ctlib.metrics.evaluation import Evaluation, Options
 
     with one_line_errors(), memory_advice("give fewer samples, or lower --size"):
         options = Options(
@@ -144,8 +153,8 @@ def evaluate(
         for scores in evaluation.run():
             if as_json:
                 typer.echo(json.dumps(scores))
-        files = score_report.write(out, evaluation.scores, evaluation.curves)
+        written = score_report.write(out, evaluation.scores, evaluation.curves)
     if not as_json:
         typer.echo(f"Measured on {score_report.describe(evaluation.scores[0])}.")
         print_table(score_report.table(evaluation.scores))
-    typer.echo(f"{', '.join(files)}: in {out}", err=as_json)
+    typer.echo(f"{', '.join(written)}: in {out}", err=as_json)

@@ -2,32 +2,21 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from ctlib.commands import cluster
-from ctlib.commands.common import (
-    fail_if,
-    one_line_errors,
-    print_table,
-    split,
-)
-from ctlib.data import named
-from ctlib.data.images import open_source
+from ctlib.commands.common import PRESETS, fail_if, one_line_errors, print_table, split
 from ctlib.errors import UserError
-from ctlib.launch import jobs as launch
-from ctlib.launch import preflight
-from ctlib.records import recorded
-from ctlib.records.results import PRESETS
+
+if TYPE_CHECKING:
+    from ctlib.launch.jobs import Job, Outcome
 
 Words = Annotated[
     list[str] | None,
     typer.Argument(metavar="NAME... | all [-p KEY VALUE]...", help="Names or paths of notebooks."),
 ]
-PresetName = Annotated[
-    str | None, typer.Option(help=f"One of {', '.join(PRESETS)}. Default: quick.")
-]
+PresetName = Annotated[str | None, typer.Option(help=f"One of {PRESETS}. Default: quick.")]
 
 
 def reproduce(
@@ -44,6 +33,9 @@ def reproduce(
     ] = False,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="List the jobs and their cost, and check the inputs.")
+    ] = False,
+    pilot: Annotated[
+        bool, typer.Option("--pilot", help="Try each kind of run for a minute, and estimate anew.")
     ] = False,
     partition: Annotated[str | None, typer.Option(help="Slurm's partition.")] = None,
     account: Annotated[str | None, typer.Option(help="Slurm's account.")] = None,
@@ -70,6 +62,9 @@ def reproduce(
     -p KEY VALUE sets a parameter in the notebooks that have it. Repeat a key to sweep it.
     Finished training is kept, so the same command resumes an interrupted study.
     """
+    from ctlib.commands import cluster
+    from ctlib.launch.jobs import run_jobs
+
     with one_line_errors():
         names, settings = split(words or [])
         if listing:
@@ -79,13 +74,16 @@ def reproduce(
             raise UserError("--json goes with --list: a run's own figures are in its results.json")
         planned = _jobs(names, settings, preset, out.expanduser())
         flags = cluster.ClusterFlags(partition, account, gpus, nodes, time, cpus, memory)
-        if on_slurm or dry_run:
-            (cluster.dry_run if dry_run else cluster.submit)(planned, flags, out.expanduser())
-            return
+        if dry_run:
+            return cluster.dry_run(planned, flags, out.expanduser())
+        if on_slurm:
+            return cluster.submit(planned, flags, out.expanduser(), pilot)
+        if pilot:
+            return cluster.fly(planned, flags, out.expanduser())
         for name in (name for name, value in flags._asdict().items() if value is not None):
             local = ", or set -p gpus N" * (name == "gpus")
             raise UserError(f"--{name} is for a cluster: add --slurm{local}")
-        outcomes = launch.run_jobs(planned, jobs)
+        outcomes = run_jobs(planned, jobs)
     _report(outcomes)
     if any(outcome.results for outcome in outcomes):
         typer.echo(f"Figures, results.json and the executed notebooks are in {out}.")
@@ -98,10 +96,14 @@ def fetch(
     preset: PresetName = None,
     have: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=PATH", help=f"Your copy of {', '.join(named.ELSEWHERE)}."),
+        typer.Option(metavar="NAME=PATH", help="Your copy of a set such as celeba or ffhq."),
     ] = None,
 ) -> None:
     """Download the data and weights that notebooks need, so that they can run with no network."""
+    from ctlib.data import named
+    from ctlib.data.images import open_source
+    from ctlib.launch import preflight
+
     with one_line_errors():
         names, settings = split(words or [])
         for pair in have or ():
@@ -112,7 +114,7 @@ def fetch(
             typer.echo(f"{named.link(name, place)} now means {place}: {count:,} images.")
         if names or not have:
             jobs = _jobs(names, settings, preset, Path())
-            cluster.require_inputs([preflight.plan(job) for job in jobs])
+            fail_if(preflight.problems([preflight.plan(job) for job in jobs]))
             typer.echo("All the data and weights are here.")
 
 
@@ -126,6 +128,8 @@ def record(
     ] = None,
 ) -> None:
     """Copy a finished experiment's small outputs into results/, for the book to show."""
+    from ctlib.records import recorded
+
     problems = []
     with one_line_errors():
         for source, name in recorded.sources(folder.expanduser(), label):
@@ -139,7 +143,9 @@ def record(
 
 def _jobs(
     names: list[str], settings: list[tuple[str, str]], preset: str | None, out: Path
-) -> list[launch.Job]:
+) -> "list[Job]":
+    from ctlib.launch import jobs as launch
+
     if not names:
         raise UserError("name a notebook, or all: ctlib reproduce --list shows them")
     settings = settings + ([("preset", preset)] if preset else [])
@@ -148,7 +154,9 @@ def _jobs(
 
 
 def _list(names: list[str], as_json: bool) -> None:
-    entries = [notebook.describe() for notebook in launch.choose(names)]
+    from ctlib.launch.jobs import choose
+
+    entries = [notebook.describe() for notebook in choose(names)]
     if as_json:
         typer.echo(json.dumps(entries, indent=1))
         return
@@ -166,18 +174,18 @@ def _list(names: list[str], as_json: bool) -> None:
         ]
         for entry in entries
     ]
-    print_table([["notebook", *PRESETS, "reproduces"], *rows])
+    print_table([["notebook", *entries[0]["presets"], "reproduces"], *rows])
     typer.echo("Each preset's cost is a rough estimate for one CPU core.")
 
 
-def _report(outcomes: list[launch.Outcome]) -> None:
+def _report(outcomes: "list[Outcome]") -> None:
     rows = [["notebook", "preset", "seeds", "claim", "verdict"]]
     for outcome in outcomes:
         name, results = outcome.job.name, outcome.results
         if results is None:
             rows.append([name, "", "", "", "FAILED"])
             continue
-        scale = [name, *(str(results.parameters[key]) for key in ("preset", "repeats"))]
+        scale = [name, results.parameters["preset"], str(results.parameters.get("repeats", 1))]
         measured = [claim for claim in results.claims if claim.evidence]
         verdicts = [[c.id, c.verdict + " (our set-up)" * c.reconstructed] for c in measured]
         rows += [scale + verdict for verdict in verdicts or [["none", "finished"]]]

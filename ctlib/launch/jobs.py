@@ -191,7 +191,8 @@ def _papermill(
     moved = next(iter(set(job.folder.glob("earlier-*")) - earlier), None)
     if child.returncode:
         return Outcome(job, problem=f"{_error(draft)} (see {log})", moved=moved)
-    folder = ResultsFolder.open(job.folder)
+    if (folder := ResultsFolder.open(job.folder)).results.status != "finished":
+        return Outcome(job, problem="it saved no results: end it with experiment.finish(...)")
     with folder.write(f"{job.study.name}.ipynb") as notebook:
         notebook.write(draft.read_bytes())
     draft.unlink()
@@ -203,4 +204,6 @@ def _error(notebook: Path) -> str:
     errors = [out for cell in cells for out in cell.get("outputs", ()) if "evalue" in out]
     if not errors:
         return "stopped: the same command goes on from the last checkpoint"
-    return " ".join((errors[0]["evalue"] or errors[0]["ename"]).split())
+    # A UserError's line stands alone. Any other needs its kind, as in KeyError: 'seed'.
+    kind, lines = errors[0]["ename"], errors[0]["traceback"]
+    return f"{kind}: " * (len(lines) > 1) + " ".join(errors[0]["evalue"].split())

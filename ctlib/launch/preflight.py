@@ -14,11 +14,13 @@ from ctlib.files import digest
 from ctlib.launch.jobs import Job
 from ctlib.metrics.features import Extractor
 from ctlib.study.parameters import Parameters
+from ctlib.study.watching import folder_of
 from ctlib.training.spec import RunSpec
 from ctlib.training.timing import Timing, time_steps
 
 CPU_TIMED_WORK = 20_000  # batch x pixels x width^2, beyond which a CPU's step takes many seconds
 SAME_COST = {"seed", "steps", "rho", "snapshot_steps", "learning_rate", "log_variance"}
+SAME_COST |= {"navigator_rate", "encoder_rate", "decay_steps", "log_every", "rare_weight"}
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,14 @@ class Training:
     ranks: int | None  # if the notebook's parameters say
     micro_batch: int | None
     device: str
+    progress: Path
+
+    @property
+    def kind(self) -> str:
+        """Runs of one kind take the same time for a step."""
+        settings = {k: v for k, v in self.spec.settings().items() if k not in SAME_COST}
+        data = self.spec.dataset if self.spec.on_images else ""
+        return digest([settings, data, self.micro_batch, self.device])[:10]
 
     @property
     def key(self) -> str:
@@ -42,13 +52,16 @@ class Planned:
 
 
 def plan(job: Job) -> Planned:
-    study = job.study
+    study, home = job.study, job.folder.resolve()
     try:
         p = job.resolve()
         specs = study.runs(p) + study.frames(p)
     except UserError as error:
         raise UserError(f"{job.name}: {error}") from None
-    runs = [Training(s, p.gpus, p.micro_batch or study.micro_batch(s), p.device) for s in specs]
+    runs = [
+        Training(s, p.gpus, p.micro_batch or study.micro_batch(s), p.device, folder_of(home, s))
+        for s in specs
+    ]
     return Planned(job, p, runs)
 
 
@@ -103,9 +116,8 @@ def timings(trainings: Sequence[Training], device: str) -> dict[str, Timing | No
         work = spec.batch_size * (spec.size or 32) ** 2 * spec.width**2 * spec.on_images
         if device == "cpu" and work > CPU_TIMED_WORK:
             return None
-        settings = {key: value for key, value in spec.settings().items() if key not in SAME_COST}
-        if (key := digest([settings, training.micro_batch])) not in known:
-            known[key] = time_steps(spec, device, training.micro_batch)
-        return known[key]
+        if training.kind not in known:
+            known[training.kind] = time_steps(spec, device, training.micro_batch)
+        return known[training.kind]
 
     return {t.key: timing(t) for t in tqdm(trainings, "timing", leave=False, delay=1)}

@@ -3,7 +3,7 @@
 import re
 import shutil
 import subprocess
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -14,6 +14,7 @@ from ctlib.errors import UserError
 from ctlib.files import OFFLINE, digest
 from ctlib.launch import slurm_jobs
 from ctlib.launch.preflight import Planned, Training
+from ctlib.study import watching
 
 MAX_JOBS = 5000
 WARNING_SECONDS = 120  # before the time limit, for the step in hand and the checkpoint
@@ -48,13 +49,13 @@ class Request(NamedTuple):
     nodes: int = 1
     ranks: int = 1  # on each node
     needs: tuple[str, ...] = ()
+    pilot: bool = False
 
     @property
     def title(self) -> str:
         if not self.training:
             return "figures"
-        spec = self.training.spec
-        return f"{spec.title}, {Path(spec.dataset).name}, seed {spec.seed}"
+        return watching.title(self.training.spec)
 
 
 def minutes_of(limit: str) -> int:
@@ -111,10 +112,20 @@ def requests(plans: Sequence[Planned], cluster: Cluster) -> list[Request]:
     return made
 
 
-def submit(wanted: Sequence[Request], cluster: Cluster, logs: Path) -> list[str]:
+def pilots(wanted: Sequence[Request]) -> list[Request]:
+    """One of each kind of run, on one rank."""
+    kinds: dict[str, Request] = {}
+    for planned, training, *_ in wanted:
+        if training:
+            kinds.setdefault(training.kind, Request(planned, training, pilot=True))
+    return list(kinds.values())
+
+
+def submit(wanted: Sequence[Request], cluster: Cluster, out: Path) -> list[str]:
     """The jobs' ids. If one is refused, those before it are cancelled."""
     import submitit
 
+    logs = out / "slurm"
     if "%" in str(logs.resolve()):
         raise UserError(f"Slurm reads the % in {logs.resolve()} as a pattern: choose another --out")
     queued = _ask("squeue", "--me", "--noheader", "--format=%k").split()
@@ -124,6 +135,11 @@ def submit(wanted: Sequence[Request], cluster: Cluster, logs: Path) -> list[str]
                 f"jobs for {request.planned.job.folder} are still in the queue: "
                 "wait for them, scancel them, or change --out"
             )
+    # A run that several notebooks share reports to the first one's folder.
+    shared = {r.training.key: r.training.progress for r in wanted if r.training}
+    for planned in (request.planned for request in wanted if not request.training):
+        runs = [(shared[own.key], own.spec) for own in planned.trainings]
+        watching.announce(planned.job.folder.resolve(), runs)
     ids: dict[Any, str] = {}
     try:
         for index, request in enumerate(tqdm(wanted, "submitting", leave=False, delay=1)):
@@ -131,8 +147,10 @@ def submit(wanted: Sequence[Request], cluster: Cluster, logs: Path) -> list[str]
             executor.update_parameters(
                 **_options(request, cluster, [ids[k] for k in request.needs])
             )
-            call: tuple[Callable[..., None], Any] = (slurm_jobs.draw, request.planned.job)
-            if request.training:
+            call: tuple[Any, ...] = (slurm_jobs.draw, request.planned.job)
+            if request.pilot:
+                call = (slurm_jobs.fly, request.training, out.resolve())
+            elif request.training:
                 call = (slurm_jobs.train, request.training)
             ids[request.training.key if request.training else index] = executor.submit(*call).job_id
     except BaseException as error:

@@ -10,15 +10,17 @@ import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
-from ctlib.devices import available
+from ctlib.devices import OTHER_BUILD, available
 from ctlib.errors import UserError
-from ctlib.launch import jobs
+from ctlib.launch import jobs, pilot
 from ctlib.launch.preflight import Training
 from ctlib.study import run_cache
+from ctlib.study.watching import failures_noted
 from ctlib.training.ranks import joined
 from ctlib.training.stopping import Stopped
 
@@ -33,7 +35,8 @@ def train(training: Training) -> None:
     spec, caught = training.spec, list[int]()
     with (
         _one_line(),
-        joined(available(training.device)) as (ranks, device),
+        failures_noted(None if int(os.environ.get("SLURM_PROCID", 0)) else training.progress),
+        joined(_device(training)) as (ranks, device),
         run_cache.opened(spec, spec.load_data, device, training.micro_batch, ranks) as trainer,
     ):
         if ranks.writes:
@@ -46,13 +49,28 @@ def train(training: Training) -> None:
         for number in (signal.SIGUSR2, signal.SIGTERM):
             signal.signal(number, stop)
         try:
-            run_cache.finish(trainer, (), partial(tqdm, mininterval=30), spec.title)
+            run_cache.finish(
+                trainer, (), partial(tqdm, mininterval=30), spec.title, training.progress
+            )
         except Stopped as stopped:
             print(stopped, flush=True)
             if ranks.agree(signal.SIGUSR2 in caught) and ranks.writes:
                 _requeue()
             ranks.agree(True)  # a rank that left first would fail the job before it is requeued
             raise
+
+
+def fly(training: Training, out: Path) -> None:
+    with _one_line():
+        _device(training)
+        print(pilot.fly(training, out))
+
+
+def _device(training: Training) -> str:
+    device = available(training.device)
+    if training.device == "auto" and device == "cpu" and os.environ.get("SLURM_JOB_GPUS"):
+        raise UserError(f"this job has a card, but torch finds none: {OTHER_BUILD}")
+    return device
 
 
 def draw(job: jobs.Job) -> None:

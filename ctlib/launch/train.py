@@ -149,8 +149,8 @@ def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:
             raise UserError(f"{key} is for StyleGAN2, and the objective is {method}: leave it out")
     elif p.backbone not in (None, "stylegan2"):
         raise UserError(f"{method} has its own networks, not {p.backbone}: leave out --backbone")
-    if "channels" not in given:
-        p = p.but(channels=natural_shape(open_source(p.dataset, p.value_range)[1])[1])
+    _, channels = natural_shape(open_source(p.dataset, p.value_range)[1])
+    p = p if "channels" in given else p.but(channels=channels)
     return p, images.image_run(p, method, seed=p.seed)
 
 

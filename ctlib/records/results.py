@@ -80,6 +80,7 @@ class Run:
     snapshots: dict[int, NDArray[Any]]
     data: Dataset | None = None  # a stored run has only its data's name
     problem: str = ""
+    weights: dict[str, Any] | None = None  # the generator's
 
     @property
     def spec(self) -> RunSpec:

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +14,9 @@ from tqdm import tqdm
 from ctlib.data.dataset import Dataset
 from ctlib.records.results import Run, RunSummary
 from ctlib.study import run_cache, workers
+from ctlib.study.watching import failures_noted
 from ctlib.training.checkpoint import load_latest
-from ctlib.training.loop import Diverged
+from ctlib.training.loop import Diverged, Trainer
 from ctlib.training.spec import RunSpec
 from ctlib.training.stopping import INTERRUPTS
 
@@ -32,23 +34,23 @@ def execute(
     prefix: str = "",
     ranks: int = 1,
     micro_batch: int | None = None,
+    progress: Path | None = None,
 ) -> Run:
     """Train ``spec``, resume it or find it finished, then measure ``count`` samples."""
     title, problem = f"{prefix}{spec.title}, seed {spec.seed}", ""
     checkpoint = run_cache.checkpoint_of(spec, data, device)
-    if ranks > 1 and (step := (load_latest(checkpoint) or {}).get("step", 0)) < spec.steps:
-        order = workers.Order(spec=spec, device=device, micro_batch=micro_batch)
-        try:
-            with bar(total=spec.steps, initial=step, desc=title, leave=False) as progress:
-                workers.train(order, ranks, checkpoint.parent, progress)
-        except Diverged as error:
-            problem = str(error)
-    with run_cache.opened(spec, lambda: data, device, micro_batch) as trainer:
-        try:
-            if not problem:
-                run_cache.finish(trainer, INTERRUPTS, bar, title)
-        except Diverged as error:
-            problem = str(error)
+    try:
+        with failures_noted(progress):
+            if ranks > 1 and (step := (load_latest(checkpoint) or {}).get("step", 0)) < spec.steps:
+                order = workers.Order(
+                    spec=spec, device=device, micro_batch=micro_batch, progress=progress
+                )
+                with bar(total=spec.steps, initial=step, desc=title, leave=False) as shown:
+                    workers.train(order, ranks, checkpoint.parent, shown)
+            with run_cache.opened(spec, lambda: data, device, micro_batch) as trainer:
+                run_cache.finish(trainer, INTERRUPTS, bar, title, progress)
+    except Diverged as error:
+        problem, trainer = str(error), Trainer(spec, data, checkpoint, device)
     samples = trainer.restored_sample(count)
     summary = RunSummary(
         spec=spec.model_copy(update={"dataset": data.name}),  # a name, where there was a path
@@ -61,8 +63,9 @@ def execute(
     names = dict.fromkeys(name for entry in trainer.history for name in entry)
     history = {n: np.array([entry.get(n, np.nan) for entry in trainer.history]) for n in names}
     snapshots = {step: data.restore(outputs) for step, outputs in trainer.snapshots.items()}
-    shown = samples[:SHOWN_IMAGES].copy() if spec.on_images else samples
-    return Run(summary, shown, history, snapshots, data, problem)
+    kept = samples[:SHOWN_IMAGES].copy() if spec.on_images else samples
+    weights = (trainer.average or trainer.objective.generator).cpu().state_dict()
+    return Run(summary, kept, history, snapshots, data, problem, dict(weights))
 
 
 def trace(run: Run, measure: Measure) -> None:
@@ -82,20 +85,14 @@ def frozen_at(spec: RunSpec) -> int:
 
 
 def train_at_once(
-    runs: Sequence[tuple[RunSpec, int | None]],
-    jobs: int,
-    device: str,
-    ranks: int,
-    bar: Callable[..., tqdm],
+    runs: Sequence[tuple[RunSpec, dict[str, Any]]], jobs: int, bar: Callable[..., tqdm]
 ) -> None:
-    """Train runs, each with its micro-batch, in ``jobs`` processes. They are then in the cache."""
+    """Train runs into the cache, in ``jobs`` processes. Each has its keywords for ``execute``."""
     cache = os.environ.get("CTLIB_CACHE", "")  # joblib keeps its processes, and their environment
-    calls = (delayed(_train)(spec, device, ranks, micro_batch, cache) for spec, micro_batch in runs)
-    done = Parallel(jobs, return_as="generator_unordered")(calls)
+    done = Parallel(jobs, return_as="generator_unordered")(delayed(_train)(*r, cache) for r in runs)
     list(bar(done, total=len(runs), desc="runs"))
 
 
-def _train(spec: RunSpec, device: str, ranks: int, micro_batch: int | None, cache: str) -> None:
+def _train(spec: RunSpec, how: dict[str, Any], cache: str) -> None:
     os.environ["CTLIB_CACHE"] = cache
-    silent = partial(tqdm, disable=True)
-    execute(spec, spec.load_data(), lambda *_: {}, 1, device, silent, "", ranks, micro_batch)
+    execute(spec, spec.load_data(), lambda *_: {}, 1, bar=partial(tqdm, disable=True), **how)

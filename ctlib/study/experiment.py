@@ -23,11 +23,11 @@ from ctlib.display import page
 from ctlib.display.sliders import sliders
 from ctlib.errors import UserError
 from ctlib.files import cache_folder, digest
-from ctlib.records import provenance
+from ctlib.records import models, provenance
 from ctlib.records.recorded import results_root
 from ctlib.records.results import Group, Provenance, Results, ResultsFolder, Run
 from ctlib.records.table import table
-from ctlib.study import first_cell, showing
+from ctlib.study import first_cell, showing, watching
 from ctlib.study.claims import Claim, judge
 from ctlib.study.definition import Study
 from ctlib.study.execution import execute, trace, train_at_once
@@ -104,9 +104,11 @@ class Experiment:
             return
         showing.show_plan(self.plan)
         self._runs = None
-        with self.writing():  # a folder that cannot be had is named before the training
+        with self.writing() as folder:  # one that cannot be had is named before the training
+            frames, home = self.study.frames(self.parameters), folder.path.resolve()
+            watching.announce(home, ((watching.folder_of(home, s), s) for s in self.plan + frames))
             runs = self._execute_all("runs", self.plan)
-            if frames := self.study.frames(self.parameters):
+            if frames:
                 self._execute_all("frames", frames)
         self._runs = table(runs)
 
@@ -259,14 +261,22 @@ class Experiment:
             self._sets[key] = spec.load_data()
         return self._sets[key]
 
-    def _micro_batch(self, spec: RunSpec) -> int | None:
-        return self.parameters.micro_batch or self.study.micro_batch(spec)
+    def _how(self, spec: RunSpec, watched: bool) -> dict[str, Any]:
+        p = self.parameters
+        return {
+            "device": p.device,
+            "ranks": p.gpus or 1,
+            "micro_batch": p.micro_batch or self.study.micro_batch(spec),
+            "progress": watching.folder_of(self._folder.path.resolve(), spec) if watched else None,
+        }
 
     def _execute(self, spec: RunSpec, prefix: str = "") -> Run:
-        p, data = self.parameters, self._data(spec)
+        """A run of the plan has its number as a ``prefix``, and a slider's run has none."""
+        p, how = self.parameters, self._how(spec, watched=bool(prefix))
         measure = partial(_measure, self.study, p)
-        sharing = p.gpus or 1, self._micro_batch(spec)
-        run = execute(spec, data, measure, p.samples, p.device, self._bar, prefix, *sharing)
+        run = execute(
+            spec, self._data(spec), measure, p.samples, bar=self._bar, prefix=prefix, **how
+        )
         if self.study.traced and not run.problem:
             trace(run, measure)
         return run
@@ -279,8 +289,7 @@ class Experiment:
     def _execute_all(self, group: Group, specs: list[RunSpec]) -> list[Run]:
         p, folder, runs = self.parameters, self._folder, []
         if p.jobs > 1:
-            wanted = [(spec, self._micro_batch(spec)) for spec in specs]
-            train_at_once(wanted, p.jobs, p.device, p.gpus or 1, self._bar)
+            train_at_once([(s, self._how(s, watched=True)) for s in specs], p.jobs, self._bar)
         for number, spec in enumerate(specs, start=1):
             runs.append(run := self._execute(spec, f"{number}/{len(specs)}: "))
             if run.problem:
@@ -288,6 +297,8 @@ class Experiment:
                 setattr(folder.results, group, [own.summary for own in runs])
                 folder.save()
                 raise UserError(run.problem)
+        for index, run in enumerate(runs if group == "runs" else ()):
+            models.save(folder, index, run)
         folder.save_runs(group, [self._thinned(run) for run in runs])
         return runs
 

@@ -23,7 +23,6 @@ from ctlib.training.spec import RunSpec
 FROM_PRESET: Any = None
 """In a notebook's first cell: the preset, or else the method's recipe, supplies this value."""
 
-MAX_SEED = 2**32 - 1
 PATHS = ("dataset", "weights", "generators")
 VERBATIM = (
     *PATHS,
@@ -51,7 +50,7 @@ class Parameters(BaseModel):
 
     preset: Preset = "quick"
     """smoke, quick, cpu, gpu or paper"""
-    seed: int = Field(0, ge=0, le=MAX_SEED)
+    seed: int = Field(0, ge=0, lt=2**32)
     """the first random seed"""
     repeats: int = Field(1, ge=1, le=100)
     """how many seeds to run, counting up from seed"""

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
 from ctlib.files import atomic_write, cache_subfolder, digest
 from ctlib.records import provenance
+from ctlib.study.watching import watched
 from ctlib.training.loop import Trainer
 from ctlib.training.ranks import ALONE, Ranks
 from ctlib.training.spec import RunSpec
@@ -38,12 +39,32 @@ def opened(
         with ranks.writer_first():
             checkpoint = checkpoint_of(spec, data := load(), device)
             if ranks.writes:
-                held.enter_context(FileLock(checkpoint.with_name("lock")))
+                held.enter_context(_locked(checkpoint.with_name("lock"), spec))
             trainer = Trainer(spec, data, checkpoint, device, ranks, micro_batch)
         yield trainer
 
 
-def finish(trainer: Trainer, signals: Iterable[int], bar: Callable[..., tqdm], title: str) -> None:
+@contextmanager
+def _locked(file: Path, spec: RunSpec) -> Iterator[None]:
+    lock = FileLock(file)
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        print(f"Waiting for the process that trains {spec.title}, and holds {file}.", flush=True)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def finish(
+    trainer: Trainer,
+    signals: Iterable[int],
+    bar: Callable[..., tqdm],
+    title: str,
+    progress: Path | None = None,
+) -> None:
     """Train to the last step, or raise. Any of ``signals`` saves and stops."""
     origin, ranks = trainer.checkpoint.with_name("origin.json"), trainer.ranks
     with on_signals(signals, trainer.stop):
@@ -54,7 +75,8 @@ def finish(trainer: Trainer, signals: Iterable[int], bar: Callable[..., tqdm], t
                 file.write(
                     json.dumps({"commit": provenance.commit(), "hardware": hardware}).encode()
                 )
-        trainer.train(bar, title)
+        with watched(trainer, progress) as on_log:
+            trainer.train(bar, title, on_log)
     if trainer.step < trainer.spec.steps:
         raise Stopped(
             f"stopped and saved at step {trainer.step:,} of {trainer.spec.steps:,}: "

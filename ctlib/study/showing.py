@@ -23,7 +23,9 @@ NO_RECORD = "No such run is recorded here."
 def origin(*results: Results, first_seed: bool = False) -> str:
     """Where a figure came from, for its caption."""
     given = [own.parameters for own in results]
-    seeds = sorted({p["seed"] + n for p in given for n in range(1 if first_seed else p["repeats"])})
+    seeds = sorted({p.get("seed", 0) + n for p in given for n in range(p.get("repeats", 1))})
+    seeds = sorted({run.spec.seed for own in results for run in own.runs}) or seeds
+    seeds = seeds[:1] if first_seed else seeds
     which = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
     data = ", ".join(dict.fromkeys(n for own in results for n in own.data["name"].split(", ")))
     machines = "; ".join(dict.fromkeys(run.hardware for own in results for run in own.runs))

@@ -32,6 +32,7 @@ class Order(BaseModel):
     spec: RunSpec
     device: str
     micro_batch: int | None
+    progress: Path | None = None
 
 
 def train(order: Order, count: int, home: Path, bar: tqdm) -> None:
@@ -118,12 +119,14 @@ def _main(folder: Path) -> None:
 
     try:
         with (
-            joined(order.device, (folder / "meeting").as_uri()) as (ranks, device),
+            joined(order.device, folder / "meeting") as (ranks, device),
             run_cache.opened(
                 order.spec, order.spec.load_data, device, order.micro_batch, ranks
             ) as trainer,
         ):
-            run_cache.finish(trainer, INTERRUPTS, partial(Progress, disable=False), "")
+            run_cache.finish(
+                trainer, INTERRUPTS, partial(Progress, disable=False), "", order.progress
+            )
     except UserError as error:
         print(f"\n{error}", flush=True)
         # At once, since a later signal or a warning at exit would hide the cause.

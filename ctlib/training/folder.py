@@ -7,19 +7,15 @@ from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
-import torch
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, ValidationError
-from tqdm import tqdm
 
-from ctlib.data.dataset import Dataset
 from ctlib.data.pictures import tile
-from ctlib.errors import UserError, memory_advice
+from ctlib.errors import UserError
 from ctlib.files import atomic_write
 from ctlib.training.checkpoint import load_latest
-from ctlib.training.sampling import generate
 from ctlib.training.spec import RunSpec
 
 
@@ -94,43 +90,6 @@ class RunFolder:
     def save_grid(self, step: int, images: NDArray[np.uint8], columns: int) -> None:
         (self.path / "grids").mkdir(exist_ok=True)
         save_png(tile(images, columns), self.path / "grids" / f"step-{step:08d}.png")
-
-    def write_samples(
-        self, out: Path, count: int, seed: int, device: str, truncation: float = 1.0
-    ) -> int:
-        """Write PNGs from the averaged generator. Returns the step that it was saved at."""
-        settings = self.settings()
-        if not (state := load_latest(self.checkpoint)):
-            raise UserError(f"{self.path} holds no checkpoint: give the --out of ctlib train")
-        if not settings:
-            raise UserError(
-                f"{self.path} has lost its settings.json: give its ctlib train command again"
-            )
-        options = {} if truncation == 1 else {"truncation": truncation}
-        if options and settings.spec.backbone != "stylegan2":
-            raise UserError(
-                f"only StyleGAN2 has truncation, not {settings.spec.backbone}: leave it out"
-            )
-        shape = tuple(settings.data["shape"][1:])
-        generator = settings.spec.networks(shape).generator()
-        own = {k.removeprefix("generator."): v for k, v in state["networks"].items()}
-        try:
-            weights = state["average"] or {key: own[key] for key in generator.state_dict()}
-            generator.load_state_dict(weights)
-        except (RuntimeError, KeyError):
-            raise UserError(f"{self.checkpoint} is of another run: put its own back") from None
-        units = Dataset("", np.empty(0, np.uint8), centre=127.5, scale=127.5)
-        batches = generate(
-            generator.to(device), shape, count, seed, torch.device(device), **options
-        )
-        images = (image for batch in batches for image in units.restore(batch))
-        advice = memory_advice("sample on the CPU, with --device cpu")
-        with RunFolder(out).locked("sampling"), advice:
-            if any(not file.name.startswith(".") for file in out.iterdir()):
-                raise UserError(f"{out} is not empty, and old files would mix in: change --out")
-            for i, image in enumerate(tqdm(images, "sampling", count, delay=1, leave=False)):
-                save_png(image, out / f"{i:06d}.png", durable=False)
-        return state["step"]
 
 
 def save_png(image: NDArray[np.uint8], path: Path, durable: bool = True) -> None:

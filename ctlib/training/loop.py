@@ -65,7 +65,7 @@ class Trainer:
         self.average = copy.deepcopy(self.objective.generator) if spec.half_life else None
         self._division = Division(spec.batch_size, ranks, micro_batch)
         self._division.check(self.objective, self.phases)
-        self._batches = Batches(data, spec.seed, spec.batch_size, self.device, self._division.own)
+        self.batches = Batches(data, spec.seed, spec.batch_size, self.device, self._division.own)
         self.stopping = False  # once set, training saves and returns after the step that it is in
         self._rates = [group["lr"] for group in self._groups()]
         self.step = 0
@@ -159,7 +159,7 @@ class Trainer:
         factor = spec.rate_factor(self.step, epoch=number * spec.batch_size // count)
         for group, rate in zip(self._groups(), self._rates, strict=True):
             group["lr"] = rate * factor
-        real, repeated = self._batches[number], self.step % spec.steps_per_batch > 0
+        real, repeated = self.batches[number], self.step % spec.steps_per_batch > 0
         if self.step == spec.freeze_step:
             self.objective.freeze(True)
         start = RandomState(self.device) if spec.same_noise else None
@@ -169,7 +169,7 @@ class Trainer:
             if start:
                 start.rewind()
             for _ in range(phase.repeats - 1):
-                self._update(phase, self._batches.another(), log)
+                self._update(phase, self.batches.another(), log)
             self._update(phase, real, log, repeated)
         if self.average:
             update_average(self.average, self.objective.generator, self.step, spec.half_life)

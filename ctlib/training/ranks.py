@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from pathlib import Path
 
 import torch
 from torch import Tensor
@@ -63,8 +64,11 @@ ALONE = Ranks()
 
 
 @contextmanager
-def joined(device: str, meeting: str = "env://") -> Iterator[tuple[Ranks, str]]:
-    """The ranks that ``torchrun``'s variables describe, and this one's device."""
+def joined(device: str, meeting: Path | None = None) -> Iterator[tuple[Ranks, str]]:
+    """The ranks that ``torchrun``'s variables describe, and this one's device.
+
+    With ``meeting``, they find each other through that file.
+    """
     count, index = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("RANK", 0))
     if count == 1 or "LOCAL_RANK" not in os.environ:
         yield ALONE, device
@@ -74,7 +78,9 @@ def joined(device: str, meeting: str = "env://") -> Iterator[tuple[Ranks, str]]:
     if device == "cuda":
         device, backend = f"cuda:{os.environ['LOCAL_RANK']}", "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(device)
-    dist.init_process_group(backend, meeting, PATIENCE, count, index)
+    # As a URL, a path with a space would be escaped, and torch would wait for another file.
+    store = dist.FileStore(str(meeting), count) if meeting else None
+    dist.init_process_group(backend, None, PATIENCE, count, index, store)
     try:
         yield Ranks(index, count, dist.group.WORLD), device
     except RuntimeError as error:

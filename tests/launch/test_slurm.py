@@ -100,13 +100,24 @@ def test_a_job_requeues_at_its_time_limit_and_the_figures_follow(cache):
     assert f"saved at step {step} " in log and f": at step {step}\n" in log
     (done,) = json.loads(Path(f"runs/{NOTEBOOK}/results.json").read_text())["runs"]
     assert done["steps_done"] == STEPS and done["hardware"].startswith("2 ranks")
+    (entry,) = json.loads(run("ctlib", "status", "runs", "--json"))
+    assert (entry["state"], entry["step"]) == ("finished", STEPS)
+    assert Path(entry["folder"], f"grids/step-{STEPS:08d}.png").is_file()
+
+
+def test_a_pilot_is_one_job_for_each_kind_of_run_and_the_estimate_uses_it():
+    study = ["ctlib", "reproduce", "mnist", "--preset", "smoke", "-p", "rho", "0", "-p", "rho", "1"]
+    (job,) = re.findall(r"^\d+", run(*study, "--pilot", "--slurm"), re.MULTILINE)
+    assert wait_for(lambda: ended(job), 400) == "COMPLETED"
+    assert "2 of 2 training runs were timed, 2 by a pilot" in run(*study, "--dry-run")
 
 
 def test_a_cancelled_job_saves_is_not_requeued_and_draws_nothing(cache):
     training, figures = submit()
     assert interrupt(cache, training, "scancel") < STEPS
     assert wait_for(lambda: ended(figures)) == ended(training) == "CANCELLED"
-    assert not Path(f"runs/{NOTEBOOK}").exists()
+    assert not Path(f"runs/{NOTEBOOK}/results.json").exists()
+    assert json.loads(run("ctlib", "status", "runs", "--json"))[0]["state"] == "waiting"
 
 
 def test_a_refused_job_leaves_none_in_the_queue():

@@ -69,7 +69,12 @@ def test_smoke(path, reproduced):
         assert rhos == {0.3, *OWN_RHOS.get(path.stem, ())}
     assert all(entry["steps_done"] == entry["spec"]["steps"] for entry in results["runs"])
     files = {file.name for file in folder.iterdir()} - {".lock", ".writing"}
-    assert files == {"results.json", "papermill.log", *results["files"]}
+    assert files == {
+        "results.json",
+        "papermill.log",
+        *["progress"] * bool(specs),
+        *results["files"],
+    }
     pictures = {name.removesuffix(".png") for name in files if name.endswith(".png")}
     assert pictures and all(f"{name}.pdf" in files for name in pictures)
 

@@ -1,0 +1,111 @@
+"""``ctlib report``: any runs as one table, with their mean and spread over the seeds."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import seaborn
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from ctlib.display import plots
+from ctlib.files import atomic_write
+from ctlib.records.table import ABOUT, MEASURED_ON
+from ctlib.training.spec import RunSpec
+
+SETTINGS = [name for name in RunSpec.model_fields if name not in ("label", "seed")]
+FORMULA = re.compile(r"^(?=\s*[=+\-@])")  # what a spreadsheet would run
+TEX = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "\N{PLUS-MINUS SIGN}": r"$\pm$"}
+TEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"${c}$" for c in "<>|"} | {"[": "{[}", "*": "{*}"}
+
+
+def write(runs: pd.DataFrame, out: Path) -> list[str]:
+    """Returns the names of the files."""
+    metrics = [n for n in runs if n not in {*ABOUT, *MEASURED_ON, *RunSpec.model_fields}]
+    texts = runs[[name for name in [*SETTINGS, *MEASURED_ON] if name in runs]].astype(str)
+    # A run that several folders hold is one seed, and not several.
+    own = runs[~texts.assign(method=runs.method, seed=runs.seed).duplicated(keep="last")]
+    swept = _swept(own.method, texts.loc[own.index].fillna("None"))
+    own = own.assign(**{name: own[name].astype(object).fillna("unset") for name in swept})
+    groups = own.groupby(["method", *swept], sort=False)
+    summary = groups[metrics].agg(_mean_and_spread).assign(seeds=groups.size()).reset_index()
+    cells = [list(summary), *summary.astype(str).to_numpy().tolist()]
+    files: dict[str, Any] = {
+        "runs.csv": runs.map(_inert).rename(columns=_inert).to_csv(index=False),
+        "table.md": _markdown(cells),
+        "table.tex": _latex(cells),
+    }
+    out.mkdir(parents=True, exist_ok=True)
+    for name, text in files.items():
+        with atomic_write(out / name) as file:
+            file.write(text.encode())
+    with rc_context({"text.parse_math": False}):
+        for metric in metrics:
+            for suffix, figure in _figures(own.dropna(subset=metric), metric, swept):
+                name = re.sub(r"\W+", "_", f"{metric}{suffix}") + ".png"
+                with atomic_write(out / name) as file:
+                    figure.savefig(file, format="png", dpi=130)
+                files[name] = figure
+    return list(files)
+
+
+def _swept(methods: pd.Series, settings: pd.DataFrame) -> list[str]:
+    """The settings that tell a method's runs apart, less those that only follow another."""
+    found: list[str] = []
+    for name in sorted(settings, key=lambda name: name not in ("dataset", "rho", "batch_size")):
+        if settings[name].groupby([methods, *(settings[key] for key in found)]).nunique().max() > 1:
+            found.append(name)
+    return found
+
+
+def _mean_and_spread(values: pd.Series) -> str:
+    if values.count() < 2:
+        return f"{values.mean():.4g}" if values.count() else ""
+    return f"{values.mean():.4g} \N{PLUS-MINUS SIGN} {values.std():.2g}"
+
+
+def _inert(value: Any) -> Any:
+    return FORMULA.sub("'", value) if isinstance(value, str) else value
+
+
+def _markdown(cells: list[list[str]]) -> str:
+    def escaped(text: str) -> str:
+        return re.sub(r"[\\`*_\[\]<>|&$~{}]", r"\\\g<0>", " ".join(text.split()))
+
+    head, *rows = ("| " + " | ".join(map(escaped, row)) + " |\n" for row in cells)
+    return "".join([head, "|---" * len(cells[0]) + "|\n", *rows])
+
+
+def _latex(cells: list[list[str]]) -> str:
+    table = str.maketrans(TEX)
+    lines = (" & ".join(" ".join(text.split()).translate(table) for text in row) for row in cells)
+    head, *rows = (f"{line} \\\\\n" for line in lines)
+    begin = f"\\begin{{tabular}}{{{'l' * len(cells[0])}}}\n"
+    return "".join([begin, head, "\\hline\n", *rows, "\\end{tabular}\n"])
+
+
+def _figures(runs: pd.DataFrame, metric: str, swept: Sequence[str]) -> Iterator[tuple[str, Figure]]:
+    """A heat map for each method if two settings were swept, and else a plot against each."""
+    if runs.empty:
+        return
+    if len(swept) == 2:
+        methods = runs.groupby("method", sort=False)
+        figure = Figure((6, 3.4 * len(methods)), layout="constrained")
+        axes = figure.subplots(len(methods), squeeze=False)[:, 0]
+        for ax, (method, own) in zip(axes, methods, strict=True):
+            means = own.pivot_table(metric, *swept)
+            seaborn.heatmap(means, annot=True, fmt=".3g", cmap="viridis", cbar=False, ax=ax)
+            ax.set_title(f"{method}: mean {metric}", fontsize="medium")
+        yield "", figure
+        return
+    for name in swept or ["method"]:
+        figure = Figure((6, 3.6), layout="constrained")
+        ax = figure.subplots()
+        if name == "method" or not all(isinstance(v, int | float) for v in runs[name]):
+            seaborn.stripplot(runs.astype({name: str}), x=metric, y=name, hue="method", ax=ax)
+        else:
+            plots.over_seeds(ax, runs.astype({name: float}), name, metric)
+            plots.legend_above(figure, ax)
+        yield f"_by_{name}" * (len(swept) > 1), figure
