@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 from tqdm import trange
 
+from ctlib.metrics.copies import deal, held_out_together
 from ctlib.metrics.samples import row_blocks, squared_distances, subsample
 
 FOLDS = 5
@@ -28,7 +29,7 @@ def stacked_scores(real: NDArray[Any], fake: NDArray[Any], rng: np.random.Genera
     """
     sides = (real, fake)
     units = _Units(np.concatenate([subsample(side, TRAINED // 2, rng) for side in sides]))
-    folds = [rng.permutation(len(side)) % FOLDS for side in sides]
+    folds = [deal(own, rng.permutation(len(own)), FOLDS) for own in held_out_together(*sides)]
     opinions = [np.empty((len(side), units.experts)) for side in sides]
     for fold in trange(FOLDS, desc="classifier", delay=3, leave=False):
         others = (subsample(np.flatnonzero(own != fold), TRAINED, rng) for own in folds)
@@ -56,11 +57,10 @@ class _Units:
         standard = self(pool)
         # The features' own scales may carry the geometry or may be arbitrary, so both get a say.
         own = (self.scale * varies / max(float((self.scale * varies).max()), 1e-300)).float()
-        moments = standard.T @ standard
-        axes = _principal_axes(moments * own * own[:, None]) * own[:, None]
-        self.maps = [axes, _principal_axes(moments)]
+        axes, even = _principal_axes(standard, own)
+        self.maps = [axes * own[:, None], even]
         if len(own) > 2 * COARSE_WIDTH:  # the leading axes alone, free of the others' noise
-            self.maps.append(axes[:, :COARSE_WIDTH])
+            self.maps.append(self.maps[0][:, :COARSE_WIDTH])
         self.experts = len(SHRINKAGES) + 1 + len(self.maps) * (len(NEIGHBOURS) + 1)
 
     def __call__(self, samples: NDArray[Any]) -> Tensor:
@@ -68,8 +68,40 @@ class _Units:
         return values.sub_(self.centre).div_(self.scale).clamp_(-1e6, 1e6).float()
 
 
-def _principal_axes(moments: Tensor) -> Tensor:
-    return torch.linalg.eigh(moments.double()).eigenvectors.flip(1)[:, :NEAR_WIDTH].float()
+def _principal_axes(points: Tensor, scale: Tensor) -> list[Tensor]:
+    """The leading axes of ``points * scale`` and of ``points``, as columns."""
+
+    def leading(moments: Tensor) -> tuple[Tensor, Tensor]:
+        values, vectors = torch.linalg.eigh(moments.double())
+        return values.flip(0)[:NEAR_WIDTH], vectors.flip(1)[:, :NEAR_WIDTH]
+
+    if len(points) >= points.shape[1]:
+        moments = points.T @ points
+        return [leading(m)[1].float() for m in (moments * scale * scale[:, None], moments)]
+    found = []
+    for rows in ((points * scale).double(), points.double()):  # in the samples' smaller space
+        values, vectors = leading(rows @ rows.T)
+        lengths = values.where(values > 1e-12 * values[0], torch.inf).sqrt()
+        found.append((rows.T @ vectors / lengths).float())
+    return found
+
+
+def _discriminants(real: Tensor, fake: Tensor) -> Tensor:
+    """Fisher's direction for each shrinkage of the covariance within the sets, as columns."""
+    gap = (real.mean(dim=0) - fake.mean(dim=0)).double()[:, None]
+
+    def solve(matrix: Tensor, shrinkage: float, target: Tensor) -> Tensor:
+        factor = torch.linalg.cholesky(matrix + shrinkage * torch.eye(len(matrix)))
+        return torch.cholesky_solve(target, factor)
+
+    if len(real) + len(fake) >= len(gap):
+        within = torch.atleast_2d(real.T.cov() + fake.T.cov()).double() / 2
+        return torch.cat([solve(within, s, gap) for s in SHRINKAGES], dim=1).float()
+    # The covariance is root.T @ root, and Woodbury's identity inverts it in the samples' space.
+    root = torch.cat([(s - s.mean(dim=0)).double() / (2 * len(s) - 2) ** 0.5 for s in (real, fake)])
+    gram = root @ root.T
+    lines = [(gap - root.T @ solve(gram, s, root @ gap)) / s for s in SHRINKAGES]
+    return torch.cat(lines, dim=1).float()
 
 
 class _Experts:
@@ -78,10 +110,7 @@ class _Experts:
     def __init__(self, units: _Units, real: Tensor, fake: Tensor) -> None:
         self.means = [side.mean(dim=0) for side in (real, fake)]
         self.variances = [side.var(dim=0) + 1e-3 for side in (real, fake)]
-        within = torch.atleast_2d(real.T.cov() + fake.T.cov()).double() / 2
-        gap, eye = (self.means[0] - self.means[1]).double()[:, None], torch.eye(len(within))
-        factors = (torch.linalg.cholesky(within + shrinkage * eye) for shrinkage in SHRINKAGES)
-        self.lines = torch.cat([torch.cholesky_solve(gap, f) for f in factors], dim=1).float()
+        self.lines = _discriminants(real, fake)
         # Interleaved, so that a tie between neighbours favours neither side.
         order = torch.cat([torch.linspace(0, 1, len(side)) for side in (real, fake)]).argsort()
         self.is_real, pool = order < len(real), torch.cat([real, fake])[order]
@@ -148,8 +177,10 @@ def linear_scores(real: NDArray[Any], fake: NDArray[Any], rng: np.random.Generat
     Training has a fixed length. Stopping early on the held-out half would bias the curve down.
     """
     pairs = min(len(real), len(fake))
-    heads = rng.permutation(pairs) % 2 == 0  # a fair coin, but it leaves neither half empty
+    coin = rng.permutation(pairs)  # fair, but it leaves neither half empty
     x, y = (rng.permutation(len(side))[:pairs] for side in (real, fake))
+    real_groups, fake_groups = held_out_together(real, fake)
+    heads, tails = deal(real_groups[x], coin, 2) == 0, deal(fake_groups[y], coin, 2) == 1
     centre = subsample(real, TRAINED, rng).mean(axis=0, dtype=np.float64)
 
     def rows(side: NDArray[Any], indices: NDArray[np.int64]) -> Tensor:
@@ -167,7 +198,7 @@ def linear_scores(real: NDArray[Any], fake: NDArray[Any], rng: np.random.Generat
     with torch.enable_grad():
         for _ in trange(LINEAR_STEPS, desc="classifier", delay=3, leave=False):
             high = logits(rows(real, rng.choice(x[heads], shape)))
-            low = logits(rows(fake, rng.choice(y[~heads], shape)))
+            low = logits(rows(fake, rng.choice(y[tails], shape)))
             optimizer.zero_grad()
             (softplus(torch.cat([-high, low], dim=1)).mean(dim=1).sum()).backward()
             optimizer.step()
@@ -177,4 +208,4 @@ def linear_scores(real: NDArray[Any], fake: NDArray[Any], rng: np.random.Generat
         found = torch.cat([logits(rows(side, held[block])).detach() for block in blocks], dim=1)
         return np.median(found.double().numpy(), axis=0)
 
-    return score(real, x[~heads]), score(fake, y[heads])
+    return score(real, x[~heads]), score(fake, y[~tails])

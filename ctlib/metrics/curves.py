@@ -11,6 +11,7 @@ from ctlib.metrics.samples import Samples, as_array, as_pair, row_blocks, subsam
 
 ANGLES, MAX_ANGLES = 1001, 1_000_000
 MIN_SAMPLES = 6
+CLUSTERS = 20
 CLUSTERED = 10_000  # samples a side that k-means is fitted to
 
 
@@ -72,7 +73,7 @@ def pr_curve_kmeans(
     fake: Samples,
     num_angles: int = ANGLES,
     *,
-    clusters: int = 20,
+    clusters: int = CLUSTERS,
     runs: int = 10,
     seed: int = 0,
 ) -> PRCurve:
@@ -92,7 +93,7 @@ def pr_curve_kmeans(
 
     if clusters < 1 or runs < 1:
         raise UserError(f"clusters and runs are {clusters} and {runs}: give 1 or more of each")
-    sides = as_pair(real, fake, max(MIN_SAMPLES, (clusters + 1) // 2))
+    sides = as_pair(real, fake, fewest_to_cluster(clusters))
     rng, count = np.random.default_rng(seed), min(*map(len, sides), CLUSTERED)
     curves = []
     for _ in range(runs):
@@ -112,6 +113,11 @@ def pr_curve_kmeans(
     return mean_curve(curves)
 
 
+def fewest_to_cluster(clusters: int = CLUSTERS) -> int:
+    """Samples a side, so that both sides together have one for each cluster."""
+    return max(MIN_SAMPLES, (clusters + 1) // 2)
+
+
 def pr_curve_classifier(
     real: Samples,
     fake: Samples,
@@ -124,6 +130,7 @@ def pr_curve_classifier(
 
     Precision is the least ``lambda * fnr + fpr`` over the classifier's thresholds. Whatever the
     classifier fails to tell apart counts as shared, so too few samples flatter the generator.
+    Copies of a sample are held out together, so a few repeats are not held against a set.
 
     Args:
         real: Features of the data, shape ``(N, d)``.
