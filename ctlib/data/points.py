@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
-from ctlib.data.table import pick_columns, read_table
+from ctlib.data.table import check_count, pick_columns, read_table
 from ctlib.data.toy import MIXTURES, TOYS_2D, toy_mixture, toy_points
 from ctlib.errors import UserError
 
@@ -57,8 +57,6 @@ def _read(path: Path, columns: str | None) -> tuple[NDArray[np.float64], tuple[s
         points, axes = _read_npy(path, columns), ("x", "y")
     else:
         points, axes = read_table(path, columns, MAX_POINTS)
-    if len(points) > MAX_POINTS:
-        raise UserError(f"it has over {MAX_POINTS:,} points; use a sample of them")
     if len(points) < 2 or (points == points[0]).all():
         raise UserError("it has fewer than two different points; add more")
     return points, axes
@@ -74,6 +72,7 @@ def _read_npy(path: Path, columns: str | None) -> NDArray[np.float64]:
             f"it holds {array.dtype} of shape {array.shape}; "
             "save real numbers of shape (points, 2), or set columns to two column numbers"
         )
+    check_count(len(array), MAX_POINTS)
     chosen = pick_columns(columns, [""] * array.shape[1]) if columns else [0, 1]
     points = np.array(array[:, chosen], dtype=np.float64, order="C")
     bad = np.flatnonzero(~np.isfinite(points).all(axis=1))

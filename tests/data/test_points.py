@@ -1,12 +1,14 @@
 """Users' files of points."""
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ctlib.data import points as points_module
+from ctlib.data import table
 from ctlib.data.points import load_points
 from ctlib.errors import UserError
 
@@ -39,6 +41,13 @@ FORMS = {
     "row numbers": ",x,y\n0,1234.5,-2.25\n1,0.5,4\n2,-7,0.125\n",
     "pandas, unnamed": "0,1\n1234.5,-2.25\n0.5,4.0\n-7.0,0.125\n",
     "pandas, unnamed with index": ",0,1\n0,1234.5,-2.25\n1,0.5,4.0\n2,-7.0,0.125\n",
+    "pandas, shuffled index": ",x,y\n7,1234.5,-2.25\n2,0.5,4\n5,-7,0.125\n",
+    "pandas, saved twice": ",Unnamed: 0,x,y\n0,7,1234.5,-2.25\n1,2,0.5,4\n2,5,-7,0.125\n",
+    "a label with a hash": "#1 shop,1234.5,-2.25\nb,0.5,4\nc,-7,0.125\n",
+    "all labels with a hash": "#,x,y\n#1,1234.5,-2.25\n#2,0.5,4\n#ff0,-7,0.125\n",
+    "comments": "# made in May, 2024, 2025\n" + CLEAN.replace("0.5,4", "#9,9\n#\n0.5,4") + "# 8,8",
+    "a labelled row as a comment": "a,1234.5,-2.25\n# z,9,9\nb,0.5,4\n#to do\nc,-7,0.125\n",
+    "a cell of two lines": 'note,x,y\n"a,\nb",1234.5,-2.25\n5" tall,0.5,4\n,-7,0.125\n',
     "y first": "Y,X\n-2.25,1234.5\n4,0.5\n0.125,-7\n",
 }
 
@@ -51,6 +60,51 @@ def saved(folder, content, name="points.CSV"):
 @pytest.mark.parametrize("form", FORMS)
 def test_every_form_gives_the_same_points(tmp_path, form):
     assert load_points(saved(tmp_path, FORMS[form])).items.tolist() == POINTS
+
+
+@pytest.mark.parametrize(
+    ("header", "axes"),
+    [
+        ("# of cars,price", ("# of cars", "price")),
+        ("price,# sold", ("price", "# sold")),
+        ("# height,weight", ("height", "weight")),
+        ("# height weight", ("height", "weight")),
+    ],
+)
+def test_a_hash_stays_in_a_name_unless_it_starts_a_comment(tmp_path, header, axes):
+    path = saved(tmp_path, f"{header}\n" + CLEAN[4:].replace(",", "," if "," in header else " "))
+    data = load_points(path)
+    assert (data.items.tolist(), data.axes) == (POINTS, axes)
+    assert load_points(path, ",".join(axes[::-1])).items[:, ::-1].tolist() == POINTS
+
+
+@pytest.mark.parametrize("name", ["height", None])
+@pytest.mark.parametrize("index", [[0, 1, 2], [9, 4, 6]])
+def test_one_column_beside_pandas_index_is_no_plane(tmp_path, name, index):
+    pd.Series([1.5, 2.5, 0.5], index, name=name).to_csv(path := str(tmp_path / "p.csv"))
+    with pytest.raises(UserError, match=r"row numbers and just one column.*columns to 1,2"):
+        load_points(path)
+    assert load_points(path, "1,2").items.T.tolist() == [index, [1.5, 2.5, 0.5]]
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_a_wide_table_gives_its_chosen_columns_exactly(tmp_path, index):
+    values = np.random.default_rng(0).normal(size=(30, 1000))
+    pd.DataFrame(values).to_csv(path := str(tmp_path / "p.csv"), index=index)
+    assert np.array_equal(load_points(path, f"{1 + index},{1000 + index}").items, values[:, ::999])
+    with pytest.raises(UserError, match=r", \.\.\.; set columns"):
+        load_points(path)
+
+
+def test_a_table_past_the_limits_is_refused_unparsed(tmp_path, monkeypatch):
+    monkeypatch.setattr(table, "parse_numbers", None)
+    monkeypatch.setattr(table, "MAX_CELLS", 5000)
+    with pytest.raises(UserError, match="100 cells of line 301 it has over 5,000"):
+        load_points(saved(tmp_path, "1,2\n" * 300 + "," * 99))
+    monkeypatch.setattr(points_module, "MAX_POINTS", 10)
+    for rows in (11, 1000):
+        with pytest.raises(UserError, match="over 10 points"):
+            load_points(saved(tmp_path, "x,y\n" + "1,2\n" * rows))
 
 
 def test_columns_are_chosen_by_name_or_number(tmp_path):
@@ -77,6 +131,8 @@ def test_columns_are_chosen_by_name_or_number(tmp_path):
         (CLEAN.replace("-2.25", "oops"), "line 2 'oops'"),
         (CLEAN.replace("-2.25", "NA"), "line 2 'NA'"),
         (CLEAN + "3,4,5\n", "line 5 has an extra number"),
+        (CLEAN + '3,"4\n5,6\n', "line 5 opens a quote"),
+        ("#1 shop,1.5,\nb,1,2\nc,3,4\n", "line 1 a value is missing"),
         ("1,234;5\n6;7\n", "line 1 '1,234' could be 1234 or 1.234"),
         ("1.5;2.5\n3,5;4.5\n", "line 2 '3,5'"),
     ],
