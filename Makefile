@@ -27,7 +27,7 @@ sync: $(READY)
 $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: run make with PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --constraint requirements.lock --editable ".[book,test,dinov2,lmdb,tensorboard]"
+	$(BIN)/python -m pip install --constraint requirements.lock --editable ".[book,test,dinov2,lmdb,parquet,tensorboard]"
 	$(BIN)/python -m pip install --constraint requirements.lock --no-deps torch-fidelity
 	touch $@
 

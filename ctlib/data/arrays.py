@@ -1,5 +1,6 @@
-"""``.npy`` and ``.npz`` files, mapped from disk and never unpickled."""
+"""Files of arrays, mapped from disk and never unpickled."""
 
+import math
 import shutil
 import struct
 import tempfile
@@ -16,28 +17,56 @@ from tqdm import tqdm
 
 from ctlib.data.folders import ZIP_ERRORS
 from ctlib.data.source import ArraySource, damaged, file_stamp
+from ctlib.data.tensors import TENSOR_SUFFIXES, load_arrays
 from ctlib.errors import UserError
 from ctlib.files import cache_subfolder
 
-ARRAY_SUFFIXES = (".npy", ".npz")
+ARRAY_SUFFIXES = (".npy", ".npz", *TENSOR_SUFFIXES)
 LABEL_KEYS = ("labels", "label", "arr_1", "y", "targets", "y_train")
 MAIN_KEYS = ("arr_0", "images", "samples", "features", "x", "data", "x_train")
 IN_MEMORY_BYTES = 200_000_000
-SLACK = 0.1  # of the range: a generator with no final clamp overshoots a little
+CHANNELS = (1, 3, 4)
 
 
-class ArrayFile:
+class Arrays:
+    """Images or features, in one file or in several."""
+
+    path: Path
+    files: list[Path]
+    keys: list[str]
+
+    @cached_property
+    def main(self) -> NDArray[Any]:
+        """The images, or the features as ``(n, d)``."""
+        raise NotImplementedError
+
+    def labels(self) -> NDArray[Any] | None:
+        raise NotImplementedError
+
+    def stamp(self) -> str:
+        return file_stamp(self.files)
+
+    def images(self) -> ArraySource:
+        pixels = _channels_last(self.main, self.path)
+        return ArraySource(pixels, self.stamp(), self.labels(), path=self.path)
+
+
+class ArrayFile(Arrays):
     """The arrays of one file by name, each opened only when it is asked for."""
 
     def __init__(self, path: Path) -> None:
-        self.path, self._members = path, {}
-        if path.suffix.lower() == ".npz":
+        self.path, self.files, self._members, self._tensors = path, [path], {}, {}
+        if (suffix := path.suffix.lower()) in TENSOR_SUFFIXES:
+            self._tensors = load_arrays(path)
+        elif suffix == ".npz":
             with self._reading(), zipfile.ZipFile(path) as archive:
                 infos = (info for info in archive.infolist() if info.filename.endswith(".npy"))
                 self._members = {info.filename[:-4].lower(): info for info in infos}
-        self.keys = list(self._members) if path.suffix.lower() == ".npz" else ["arr_0"]
+        self.keys = ["arr_0"] if suffix == ".npy" else [*self._members, *self._tensors]
 
     def __getitem__(self, key: str) -> NDArray[Any]:
+        if key in self._tensors:
+            return self._tensors[key]
         with self._reading(), self.path.open("rb") as file:
             if info := self._members.get(key):
                 if info.compress_type != zipfile.ZIP_STORED:
@@ -46,24 +75,39 @@ class ArrayFile:
                 file.seek(sum(struct.unpack("<HH", file.read(4))), 1)
             return self._map(file)
 
-    @cached_property
-    def main(self) -> NDArray[Any]:
-        """The array of images or features."""
+    @property
+    def main_key(self) -> str:
         others = [key for key in self.keys if key not in LABEL_KEYS]
-        chosen = others if len(others) == 1 else [key for key in MAIN_KEYS if key in others]
-        if not chosen:
-            raise UserError(
-                f"{self.path} holds {', '.join(self.keys) or 'no arrays'}: "
-                "save the images or features under the name arr_0"
-            )
-        array = self[chosen[0]]
-        if array.dtype.kind not in "biuf":
+        if chosen := others if len(others) == 1 else [key for key in MAIN_KEYS if key in others]:
+            return chosen[0]
+        if "sigma" in self.keys:
+            raise UserError(f"{self.path} holds statistics, not images: give the images themselves")
+        raise UserError(
+            f"{self.path} holds {', '.join(self.keys[:8]) or 'no arrays'}: "
+            "save the images or features under the name arr_0"
+        )
+
+    @cached_property
+    def stored(self) -> NDArray[Any]:
+        """The main array in the shape that it was saved in."""
+        if (array := self[self.main_key]).dtype.kind not in "biuf":
             raise UserError(f"{self.path} holds {array.dtype} values: save real numbers")
         return array
 
-    def labels(self, count: int) -> NDArray[Any] | None:
+    @cached_property
+    def main(self) -> NDArray[Any]:
+        return arranged(self.stored, self.main_key)
+
+    def header(self) -> tuple[tuple[int, ...], np.dtype[Any]]:
+        """The shape and type of ``stored``, without unpacking it."""
+        if not (info := self._members.get(self.main_key)):
+            return self.stored.shape, self.stored.dtype
+        with self._reading(), zipfile.ZipFile(self.path) as archive, archive.open(info) as file:
+            return _header(file)[::2]
+
+    def labels(self) -> NDArray[Any] | None:
         for key in (key for key in LABEL_KEYS if key in self.keys):
-            labels = np.array(self[key])
+            labels, count = np.array(self[key]), math.prod(self.header()[0][:1])
             if labels.ndim == 2 and labels.shape[1] > 1:  # one-hot
                 labels = labels.argmax(axis=1)
             if labels.size == count and labels.dtype.kind in "iuf" and not (labels % 1).any():
@@ -90,10 +134,7 @@ class ArrayFile:
                 return self._map(file)
 
     def _map(self, file: IO[bytes]) -> NDArray[Any]:
-        npy = np.lib.format
-        first = npy.read_magic(file) == (1, 0)
-        header = npy.read_array_header_1_0 if first else npy.read_array_header_2_0
-        shape, fortran, dtype = header(file)
+        shape, fortran, dtype = _header(file)
         if dtype.hasobject:
             raise UserError(f"{self.path} holds pickled objects: save a plain array of numbers")
         if 0 in shape:
@@ -101,57 +142,36 @@ class ArrayFile:
         return np.memmap(file, dtype, "r", file.tell(), shape, "F" if fortran else "C")
 
 
-def open_array(file: ArrayFile, value_range: tuple[float, float] | None) -> ArraySource:
-    path = file.path
-    if value_range and not -np.inf < value_range[0] < value_range[1] < np.inf:
-        raise UserError(f"the value range is {value_range}: give black, then a larger white")
-    if "sigma" in file.keys:
-        raise UserError(f"{path} holds statistics, not images: give the images themselves")
-    pixels = _channels_last(file.main, path)
-    if pixels.dtype == np.uint8:  # a stated range is for the other sources of a command
-        value_range = (0, 255)
-    else:
-        value_range = _checked_range(pixels, value_range, path)
-    return ArraySource(pixels, file_stamp([path]), file.labels(len(pixels)), value_range)
+def _header(file: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    npy = np.lib.format
+    first = npy.read_magic(file) == (1, 0)
+    return (npy.read_array_header_1_0 if first else npy.read_array_header_2_0)(file)
 
 
-def _channels_last(array: NDArray[Any], path: Path) -> NDArray[Any]:
-    counts = (1, 3, 4)
-    if array.size and array.ndim == 3 and array.shape[2] not in counts:
-        return array[..., None]
-    if array.size and array.ndim == 4 and (array.shape[1] in counts) != (array.shape[3] in counts):
-        return array if array.shape[3] in counts else array.transpose(0, 2, 3, 1)
-    raise UserError(
-        f"{path} has shape {array.shape}: save images over 4 pixels wide as (n, height, width), "
-        "with any 1, 3 or 4 channels before or after the height and width"
+def as_rows(array: NDArray[Any]) -> NDArray[Any]:
+    """Features without the axes of length one that pooling leaves, as in ``(n, 2048, 1, 1)``."""
+    width = math.prod(array.shape[1:])
+    return (
+        array.reshape(len(array), width) if array.ndim > 2 and width in array.shape[1:] else array
     )
 
 
-def _checked_range(
-    pixels: NDArray[Any], stated: tuple[float, float] | None, path: Path
-) -> tuple[float, float]:
-    """The values of black and white."""
-    low, high, rows = np.inf, -np.inf, max(10**7 // pixels[0].size, 1)
-    for start in tqdm(range(0, len(pixels), rows), "reading values", delay=3, leave=False):
-        block = pixels[start : start + rows]
-        if not (finite := np.isfinite(block).all(axis=(1, 2, 3))).all():
-            raise UserError(
-                f"image {start + finite.argmin()} of {path} holds NaN or infinity: remove it"
-            )
-        low, high = min(low, float(block.min())), max(high, float(block.max()))
-    if stated:
-        return stated
-    # A range fits if it holds the values, and they reach where no narrower one does.
-    for black, white, reached in (
-        (0, 1, low <= 0.25 and high > 0.25),
-        (-1, 1, low <= -0.5),
-        (0, 255, high >= 16),
-        (0, 65535, pixels.dtype == np.uint16),
-    ):
-        slack = SLACK * (white - black) * (pixels.dtype.kind == "f")
-        if reached and black - slack <= low and high <= white + slack:
-            return black, white
+def arranged(array: NDArray[Any], key: str) -> NDArray[Any]:
+    """Features as rows, and the planar rows of CIFAR and downsampled ImageNet as images."""
+    if key == "data" and array.dtype == np.uint8 and array.ndim == 2:
+        side = math.isqrt(array.shape[1] // 3)
+        if side > max(CHANNELS) and 3 * side**2 == array.shape[1]:
+            return array.reshape(-1, 3, side, side)
+    return as_rows(array)
+
+
+def _channels_last(array: NDArray[Any], path: Path) -> NDArray[Any]:
+    shape = array.shape
+    if array.size and array.ndim == 3 and shape[2] not in CHANNELS:
+        return array[..., None]
+    if array.size and array.ndim == 4 and (shape[1] in CHANNELS) != (shape[3] in CHANNELS):
+        return array if shape[3] in CHANNELS else array.transpose(0, 2, 3, 1)
     raise UserError(
-        f"the values of {path} run from {low:.3g} to {high:.3g}, so their range is ambiguous: "
-        "state black and white, as in --value-range=-1,1 or value_range=(0, 1), or save as uint8"
+        f"{path} has shape {shape}: save images over 4 pixels wide as (n, height, width), "
+        "with any 1, 3 or 4 channels before or after the height and width"
     )

@@ -12,13 +12,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctlib.data.source import ArraySource, damaged, file_stamp
-from ctlib.errors import UserError
 
 TRAINING = r"data_batch_\d"
 BATCH = re.compile(rf"{TRAINING}|test_batch")
 TAR_SUFFIXES = (".tar", ".tar.gz", ".tgz")
 CLASSES = "airplane automobile bird cat deer dog frog horse ship truck"
 MAX_BATCH_BYTES = 200_000_000
+MAX_MEMBERS = 100  # before the first batch
 MALFORMED = (pickle.UnpicklingError, EOFError, AttributeError, LookupError, TypeError, ValueError)
 
 
@@ -57,22 +57,21 @@ def open_batches(paths: list[Path]) -> ArraySource:
     return _source([_batch(path.read_bytes(), path) for path in paths], paths)
 
 
-def open_tar(path: Path) -> ArraySource:
+def open_tar(path: Path) -> ArraySource | None:
+    """The training split, or None if the archive holds something else."""
     batches = {}
     try:
         with tarfile.open(path) as archive:
-            for member in archive:
+            for count, member in enumerate(archive):
                 name = PurePosixPath(member.name).name
                 if re.fullmatch(TRAINING, name) and member.isfile():
                     file = archive.extractfile(member) or io.BytesIO()
                     batches[name] = _batch(file.read(MAX_BATCH_BYTES), path)
-                elif not batches and member.offset > MAX_BATCH_BYTES:
+                elif not batches and (member.offset > MAX_BATCH_BYTES or count > MAX_MEMBERS):
                     break
     except (tarfile.TarError, EOFError, zlib.error, OSError) as error:
         raise damaged(path, " ".join(str(error).split())) from error
-    if not batches:
-        raise UserError(f"{path} holds no CIFAR-10 batches: unpack it, and give the folder")
-    return _source([batches[name] for name in sorted(batches)], [path])
+    return _source([batches[name] for name in sorted(batches)], [path]) if batches else None
 
 
 def _batch(content: bytes, path: Path) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
@@ -82,19 +81,12 @@ def _batch(content: bytes, path: Path) -> tuple[NDArray[np.uint8], NDArray[np.in
         raw = max((p for p in entries["data"].parts if isinstance(p, bytes | bytearray)), key=len)
         labels = np.array(entries["labels"], dtype=np.int64)
         return np.frombuffer(raw, np.uint8).reshape(len(labels), 3, 32, 32), labels
-    except (
-        pickle.UnpicklingError,
-        EOFError,
-        AttributeError,
-        LookupError,
-        TypeError,
-        ValueError,
-    ) as e:
+    except MALFORMED as e:
         raise damaged(path, f"no CIFAR-10 batch: {e}") from e
 
 
 def _source(batches: list[tuple[NDArray[Any], NDArray[Any]]], paths: list[Path]) -> ArraySource:
     pixels, labels = map(np.concatenate, zip(*batches, strict=True))
-    source = ArraySource(pixels.transpose(0, 2, 3, 1), file_stamp(paths), labels)
+    source = ArraySource(pixels.transpose(0, 2, 3, 1), file_stamp(paths), labels, path=paths[0])
     source.classes = tuple(CLASSES.split())
     return source

@@ -6,43 +6,50 @@ import re
 import threading
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Container
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image
 from tqdm import tqdm
 
-from ctlib.data.pictures import SUFFIXES, decode
-from ctlib.data.source import Source, damaged, file_stamp
+from ctlib.data.listing import MANIFEST, data_files
+from ctlib.data.source import Encoded, damaged, file_stamp
 from ctlib.errors import UserError, missing_extra
 
-MANIFEST = "dataset.json"  # StyleGAN's list of labels
 MAX_FILE_BYTES = 1_000_000_000
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
 _OPENING = threading.Lock()
 
 
-class Files(Source):
-    """The image files among ``names``, labelled by a manifest or else by their folders."""
+class Files(Encoded):
+    """Image files that have names below ``path``."""
 
-    def __init__(self, path: Path, names: Iterable[str], read: Callable[[str], bytes]) -> None:
-        self.path, listed = path, set(names)
-        self.names = sorted(filter(_is_image, listed), key=_name_order)
-        if not self.names:
-            raise UserError(f"{path} holds no images: give a folder or zip of PNG or JPEG files")
-        if MANIFEST in listed:
-            self._label_by_manifest(read(MANIFEST))
-        if self.labels is None:
-            self._label_by_folder()
+    def __init__(self, path: Path, names: list[str]) -> None:
+        self.path, self.names = path, names
 
     def __len__(self) -> int:
         return len(self.names)
 
+    def read(self, name: str) -> bytes:
+        raise NotImplementedError
+
+    def content(self, index: int) -> bytes:
+        return self.read(self.names[index])
+
     def name_of(self, index: int) -> str:
         return str(self.path / self.names[index])
+
+    def folders_of(self, name: str) -> list[str]:
+        return name.split("/")[:-1]
+
+    def label(self, listed: Container[str]) -> None:
+        """By a manifest among the ``listed`` files, or else by folders."""
+        if MANIFEST in listed:
+            self._label_by_manifest(self.read(MANIFEST))
+        if self.labels is None:
+            self._label_by_folder()
 
     def _label_by_manifest(self, content: bytes) -> None:
         try:
@@ -52,7 +59,7 @@ class Files(Source):
             return  # it lists no labels, or is another program's file
 
     def _label_by_folder(self) -> None:
-        folders = [name.split("/")[:-1] for name in self.names]
+        folders = list(map(self.folders_of, self.names))
         depth = len(os.path.commonprefix(folders))  # noqa: RUF071 (lists of parts, not text)
         if any(len(folder) == depth for folder in folders):
             return
@@ -65,19 +72,21 @@ class Files(Source):
 
 
 class Folder(Files):
-    def __init__(self, path: Path) -> None:
-        names = tqdm(_walk(path), desc="listing files", unit="", delay=3, leave=False)
-        super().__init__(path, names, lambda name: (path / name).read_bytes())
+    def __init__(self, path: Path, names: list[str], listed: list[str]) -> None:
+        super().__init__(path, names)
+        self.label(listed)
 
-    def picture(self, index: int) -> Image.Image:
+    def open(self, name: str) -> IO[bytes]:
+        return (self.path / name).open("rb")
+
+    def read(self, name: str) -> bytes:
+        file = self.path / name
         try:
-            content = (self.path / self.names[index]).read_bytes()
+            return file.read_bytes()
         except OSError as error:
-            name = self.name_of(index)
-            raise UserError(f"{name} cannot be read ({error.strerror}): remove it") from error
-        return decode(content, self.name_of(index))
+            raise UserError(f"{file} cannot be read ({error.strerror}): remove it") from error
 
-    def stamp(self) -> str:
+    def files_stamp(self) -> str:
         return file_stamp(self.path / name for name in self.names)
 
 
@@ -85,28 +94,29 @@ class Zip(Files):
     def __init__(self, path: Path) -> None:
         self._stamp = file_stamp([path])
         try:
-            names = _archive(path, self._stamp, os.getpid()).namelist()
+            listed = set(_archive(path, self._stamp, os.getpid()).namelist())
         except ZIP_ERRORS as error:
             raise damaged(path, error) from error
-        super().__init__(path, names, self._read)
+        super().__init__(path, data_files(path, listed))
+        self.label(listed)
 
-    def _read(self, name: str) -> bytes:
+    def open(self, name: str) -> IO[bytes]:
         archive = _archive(self.path, self._stamp, os.getpid())
-        if archive.getinfo(name).file_size > MAX_FILE_BYTES:
-            raise UserError(f"{self.path / name} is over {MAX_FILE_BYTES / 1e9:g} GB: remove it")
+        check_file_size(self.path / name, archive.getinfo(name).file_size)
+        return archive.open(name)
+
+    def read(self, name: str) -> bytes:
         try:
-            return archive.read(name)
+            with self.open(name) as file:
+                return file.read()
         except ZIP_ERRORS as error:
             raise damaged(self.path, f"at {name}: {error}") from error
 
-    def picture(self, index: int) -> Image.Image:
-        return decode(self._read(self.names[index]), self.name_of(index))
-
-    def stamp(self) -> str:
+    def files_stamp(self) -> str:
         return self._stamp
 
 
-class Lmdb(Source):
+class Lmdb(Encoded):
     """LSUN's form: each value is an image file. They come in the order of their keys."""
 
     def __init__(self, path: Path) -> None:
@@ -124,15 +134,20 @@ class Lmdb(Source):
         with _OPENING:  # a process may open a database only once
             return _database(self.path.resolve(), self._stamp).begin()
 
-    def picture(self, index: int) -> Image.Image:
+    def content(self, index: int) -> bytes:
         with self._begin() as reader:
-            return decode(reader.get(self.keys[index]), self.name_of(index))
+            return reader.get(self.keys[index])
 
-    def stamp(self) -> str:
+    def files_stamp(self) -> str:
         return self._stamp
 
     def name_of(self, index: int) -> str:
         return f"key {self.keys[index].decode(errors='replace')!r} of {self.path}"
+
+
+def check_file_size(file: Path, size: int) -> None:
+    if size > MAX_FILE_BYTES:
+        raise UserError(f"{file} is over {MAX_FILE_BYTES / 1e9:g} GB: remove it")
 
 
 @lru_cache(maxsize=16)
@@ -156,29 +171,3 @@ def _database(path: Path, stamp: str) -> Any:
     if (path / "data.mdb").stat().st_size < pages * page_size:
         raise damaged(path / "data.mdb", "it is cut short")
     return database
-
-
-def _walk(root: Path, under: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:
-    """Every file's path from ``root``. Links are followed, but not round in a circle."""
-    if (place := (root / under).resolve()) in above:
-        return
-    with os.scandir(place) as entries:
-        for entry in entries:
-            if not entry.is_dir():
-                yield under + entry.name
-            elif not _is_hidden(entry.name):
-                yield from _walk(root, f"{under}{entry.name}/", (*above, place))
-
-
-def _is_hidden(part: str) -> bool:
-    return (part.startswith(".") and part != ".") or part in ("__MACOSX", "@eaDir")
-
-
-def _is_image(name: str) -> bool:
-    return name.lower().endswith(SUFFIXES) and not any(map(_is_hidden, name.split("/")))
-
-
-def _name_order(name: str) -> tuple[str, str]:
-    """As a file manager sorts: without regard to case, and 2 before 10."""
-    padded = re.sub(r"[0-9]+", lambda digits: digits[0].zfill(20), name.casefold())
-    return padded.replace("/", "\0"), name

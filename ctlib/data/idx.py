@@ -51,4 +51,4 @@ def open_idx(path: Path) -> ArraySource:
             f"{path} has {len(images)} images, but {found} has {len(labels)} labels: "
             "get both files again"
         )
-    return ArraySource(images[..., None], file_stamp([path]), labels, pads=True)
+    return ArraySource(images[..., None], file_stamp([path]), labels, pads=True, path=path)

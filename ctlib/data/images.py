@@ -5,7 +5,6 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,17 +13,16 @@ from numpy.typing import NDArray
 from PIL import ImageOps
 from torch import Tensor
 
-from ctlib.data import cifar, idx, named
-from ctlib.data.arrays import ARRAY_SUFFIXES, ArrayFile, open_array
+from ctlib.data.arrays import Arrays
 from ctlib.data.dataset import FINGERPRINTED, Dataset
-from ctlib.data.folders import Folder, Lmdb, Zip
-from ctlib.data.pictures import SUFFIXES, fit
+from ctlib.data.finding import find_set
+from ctlib.data.pictures import fit
 from ctlib.data.source import Source
 from ctlib.errors import UserError
-from ctlib.files import digest, plain_name
+from ctlib.files import digest
 
 MAX_SIZE = 4096
-DECODING = 1  # raise this when the same files would give other pixels, so that caches are renewed
+DECODING = 2  # raise this when the same files would give other pixels, so that caches are renewed
 Indices = Sequence[int] | NDArray[np.integer]
 
 
@@ -116,13 +114,14 @@ def load_images(
     list of indices gives a batch.
 
     Args:
-        path: A folder, zip, LMDB folder, IDX file, CIFAR-10 archive, ``.npy`` or ``.npz`` file;
-            or ``mnist``, ``fashion_mnist``, ``cifar10``, ``mnist5k`` or ``photos``.
+        path: A folder, zip or tar of images; an LMDB folder, IDX file or CIFAR-10 archive; a
+            ``.npy``, ``.npz``, ``.pt`` or ``.parquet`` file, or a folder of such shards; or
+            ``mnist``, ``fashion_mnist``, ``cifar10``, ``mnist5k`` or ``photos``.
         size: The side of the result, in pixels.
         channels: 3 for colour, 1 for grey.
         crop: The side of the central square to keep, in the file's own pixels. By default it is
             the shorter side.
-        value_range: The values of black and white in an array that is not ``uint8``. It is needed
+        value_range: The stored values of black and white, for every image of the set. It is needed
             only if the values leave that ambiguous.
 
     Example:
@@ -136,61 +135,14 @@ def load_images(
 def open_source(
     path: str | os.PathLike[str], value_range: tuple[float, float] | None = None
 ) -> tuple[str, Source]:
-    """A source and its name, which holds no local path. A file comes before a built-in name."""
-    place, name = Path(path).expanduser(), named.known_name(str(path))
-    if place.exists() and str(path):
-        return plain_name(place), _open(place.absolute(), value_range)
-    if name in named.EMBEDDED:
-        return name, named.embedded_digits() if name == "mnist5k" else named.Photos()
-    if name:
-        return name, _open(named.download(name), value_range)
-    raise UserError(
-        f"there is no file or folder {str(path)!r}: "
-        f"give a path, or one of {', '.join([*named.EMBEDDED, *named.DOWNLOADS])}"
-    )
-
-
-def _open(place: Path, value_range: tuple[float, float] | None) -> Source:
-    return _open_folder(place) if place.is_dir() else _open_file(place, value_range)
-
-
-def _open_folder(folder: Path) -> Source:
-    if (folder / "data.mdb").is_file():
-        return Lmdb(folder)
-    if batches := cifar.find_batches(folder):
-        return cifar.open_batches(batches)
-    if (packed := folder / "cifar-10-python.tar.gz").is_file():
-        return cifar.open_tar(packed)
-    found = idx.find_idx(folder, "train-images", 3) or idx.find_idx(folder, "t10k-images", 3)
-    return idx.open_idx(found) if found else Folder(folder)
-
-
-def _open_file(path: Path, value_range: tuple[float, float] | None) -> Source:
-    name = path.name.lower()
-    if name.endswith(ARRAY_SUFFIXES):
-        return open_array(ArrayFile(path), value_range)
-    if name.endswith(".zip"):
-        return Zip(path)
-    if name.endswith(cifar.TAR_SUFFIXES):
-        return cifar.open_tar(path)
-    if name == "data.mdb":
-        return Lmdb(path.parent)
-    if cifar.BATCH.fullmatch(name):
-        return cifar.open_batches([path])
-    if idx.IMAGES.search(name):
-        return idx.open_idx(path)
-    if name.endswith(SUFFIXES):
-        raise UserError(f"{path} is a single image: give the folder that holds the whole set")
-    raise UserError(
-        f"{path} is of no known kind: give a folder or zip of images, a .npy or .npz array, "
-        "an LMDB folder, an IDX file or CIFAR-10's archive"
-    )
+    """A source and its name, which holds no local path."""
+    name, found = find_set(path)
+    return name, (found.images() if isinstance(found, Arrays) else found).with_range(value_range)
 
 
 def natural_shape(source: Source) -> tuple[int, int]:
     """The typical shorter side and the channels of some images from all over the source."""
-    probes = np.unique(np.linspace(0, len(source) - 1, 16).astype(int))
-    pictures = [source.picture(int(index)) for index in probes]
+    pictures = list(map(source.picture, source.probes()))
     side = sorted(min(picture.size) for picture in pictures)[len(pictures) // 2]
     colour = any(p.mode == "RGB" and np.ptp(np.asarray(p), axis=2).any() for p in pictures)
     return 32 if source.pads and side == 28 else side, 3 if colour else 1

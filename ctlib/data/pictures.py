@@ -1,53 +1,144 @@
 """One image file, decoded as a viewer shows it and fitted to a square."""
 
 import io
-from contextlib import suppress
+import re
+import struct
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
+from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
 
+from ctlib.data.ranges import BYTES, WORDS, Range, to_bytes
 from ctlib.errors import UserError
 
-# Pillow knows more, but some of its readers start other programs.
-FORMATS = ("PNG", "JPEG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
-READABLE = "png jpg jpeg jpe jfif webp bmp gif tif tiff ppm pgm pbm pnm avif"
-UNREADABLE = "heic heif jxl"  # pictures all the same, so leaving them out silently would mislead
-SUFFIXES = tuple(f".{suffix}" for suffix in f"{READABLE} {UNREADABLE}".split())
+# Pillow starts another program for these, or has no decoder of its own, or they are icons.
+LEFT_OUT = ("EPS", "IPTC", "BUFR", "GRIB", "HDF5", "MPEG", "WMF", "CUR", "ICNS", "ICO")
+MOSTLY_NO_PICTURES = (".bw", ".fit", ".msp", ".pcd", ".vst")
+UNREADABLE = (".heic", ".heif", ".jxl")  # pictures all the same, so skipping them would mislead
+DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16[BLN]")
+DAMAGE = (OSError, ValueError, SyntaxError, EOFError, LookupError, RuntimeError, struct.error)
 
 
-def decode(content: bytes, name: str) -> Image.Image:
-    """The upright picture in 8-bit sRGB or grey, with transparent parts on white."""
-    try:
-        image = Image.open(io.BytesIO(content), formats=FORMATS)
-        image.load()
-        return flatten(ImageOps.exif_transpose(image))
-    except Image.DecompressionBombError as error:
-        limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
-        raise UserError(f"{name} has over {limit:,} pixels: shrink or remove it") from error
-    except UnidentifiedImageError as error:
-        if name.lower().endswith(tuple(UNREADABLE.split())):
-            raise UserError(f"{name} has a format that cannot be read: save it as PNG") from error
-        cause = describe_stranger(content) or "no image"
-        raise UserError(f"{name} is {cause}: replace or remove it") from error
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
-        raise UserError(f"{name} is damaged ({error}): replace or remove it") from error
+@cache
+def _formats() -> dict[str, str]:
+    """Pillow's name of the format for each suffix."""
+    known = Image.registered_extensions().items()
+    return {suffix: name for suffix, name in known if name in Image.OPEN and name not in LEFT_OUT}
+
+
+@cache
+def picture_suffixes() -> tuple[str, ...]:
+    return (*_formats().keys() - MOSTLY_NO_PICTURES, ".mpo", ".avif", *UNREADABLE)
+
+
+@cache
+def _readers() -> tuple[str, ...]:
+    return tuple(dict.fromkeys(["PNG", "JPEG", "WEBP", *_formats().values()]))
+
+
+def open_picture(file: IO[bytes]) -> Any:
+    """Only the header is read."""
+    return Image.open(file, formats=_readers())
+
+
+class PictureFile:
+    """The bytes of an image file. Its ``dtype`` is known before its pixels are decoded."""
+
+    def __init__(self, content: bytes, name: str) -> None:
+        self._content, self.name = content, name
+        with self._reading():
+            self._image = image = open_picture(io.BytesIO(content))
+        self._deep_colour = bool(image.tile and DEEP_COLOUR.fullmatch(_layout(image.tile[0])))
+        deep = self._deep_colour or image.mode.startswith("I;16")
+        wider = {"F": "float32", "I": "int32"}.get(image.mode)
+        self.dtype = np.dtype(wider or ("uint16" if deep else "uint8"))
+
+    def values(self) -> NDArray[Any]:
+        """The upright picture's grey or colour as it is stored, without transparency."""
+        image = self._upright
+        if self._deep_colour:
+            return np.asarray(image, np.uint16)[..., :3] * 256 + self._low_bytes()
+        if self.dtype == np.uint8 and image.mode not in ("L", "RGB"):
+            return np.asarray(image.convert("RGBA"))[..., :3]
+        return np.asarray(image)
+
+    def shown(self, span: Range) -> Image.Image:
+        """The upright picture in 8-bit sRGB or grey, with transparent parts on white."""
+        image, shallow = self._upright, self.dtype == np.uint8
+        profile = image.info.get("icc_profile")
+        clear = None if shallow else image.info.get("transparency")
+        as_decoded = span == BYTES if shallow else self._deep_colour and span == WORDS
+        if clear is not None or not as_decoded:
+            values = self.values()
+            if not np.isfinite(values).all():
+                raise UserError(f"{self.name} holds NaN or infinity: remove it")
+            scaled = Image.fromarray(to_bytes(values, *span))
+            if clear is not None:
+                scaled.putalpha(Image.fromarray(np.atleast_3d(values != clear).any(axis=2)))
+            elif image.has_transparency_data:
+                scaled.putalpha(image.convert("RGBA").getchannel("A"))
+            image = scaled
+        with self._reading():
+            return flatten(image, profile)
+
+    @cached_property
+    def _upright(self) -> Image.Image:
+        with self._reading():
+            self._image.load()
+            return ImageOps.exif_transpose(self._image)
+
+    def _low_bytes(self) -> NDArray[np.uint8]:
+        """Pillow keeps the high byte of 16-bit colour. The other byte order gives the low one."""
+        image = open_picture(io.BytesIO(self._content))
+        old = _layout(image.tile[0])
+        new = "RGBA" if (grey := old == "LA;16B") else old[:-1] + ("L" if old[-1] == "B" else "B")
+        image.tile = [
+            part._replace(args=new if part.args == old else (new, *part.args[1:]))
+            for part in image.tile
+        ]
+        with self._reading():
+            low = np.asarray(ImageOps.exif_transpose(image))
+        return low[..., 1:2] if grey else low[..., :3]
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        name = self.name
+        try:
+            yield
+        except Image.DecompressionBombError as error:
+            limit = 2 * (Image.MAX_IMAGE_PIXELS or 0)
+            raise UserError(f"{name} has over {limit:,} pixels: shrink or remove it") from error
+        except UnidentifiedImageError as error:
+            if name.lower().endswith(UNREADABLE):
+                raise UserError(
+                    f"{name} has a format that cannot be read: save it as PNG"
+                ) from error
+            cause = describe_stranger(self._content) or "no image"
+            raise UserError(f"{name} is {cause}: replace or remove it") from error
+        except DAMAGE as error:
+            raise UserError(f"{name} is damaged ({error}): replace or remove it") from error
+
+
+def _layout(part: Any) -> str:
+    """Pillow's name for the order of the bytes in a part of a file."""
+    return str(part.args[0] if isinstance(part.args, tuple) and part.args else part.args)
 
 
 def describe_stranger(start: bytes) -> str:
-    """What a failed download left under the file's name, or nothing if it is neither."""
+    """What a failed download left under the file's name, or nothing if it is none of these."""
     if not start:
         return "empty"
+    if start.startswith(b"version https://git-lfs"):
+        return "a Git LFS pointer, which git lfs pull replaces"
     is_page = start.removeprefix(b"\xef\xbb\xbf").lstrip()[:1] == b"<"
     return "an HTML page, such as a quota or login notice" if is_page else ""
 
 
-def flatten(image: Image.Image) -> Image.Image:
-    profile = image.info.get("icc_profile")
-    if image.mode == "F" or image.mode.startswith("I"):  # `convert` would clip these to white
-        values = np.asarray(image, dtype=np.float32)
-        white = 65535 if image.mode != "F" else 1 if values.max() <= 1 else 255
-        image = Image.fromarray(to_bytes(values, 0, white))
+def flatten(image: Image.Image, profile: bytes | None = None) -> Image.Image:
     if image.has_transparency_data:
         page = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(page, image.convert("RGBA")).convert("RGB")
@@ -59,11 +150,6 @@ def flatten(image: Image.Image) -> Image.Image:
             shown = ImageCms.profileToProfile(image, io.BytesIO(profile), srgb, outputMode="RGB")
             image = shown or image
     return image.convert("RGB") if image.mode == "CMYK" else image
-
-
-def to_bytes(values: NDArray[np.number], black: float, white: float) -> NDArray[np.uint8]:
-    scaled = (values.astype(np.float64) - black) * (255 / (white - black))
-    return scaled.round().clip(0, 255).astype(np.uint8)
 
 
 def fit(image: Image.Image, size: int, channels: int, side: int) -> NDArray[np.uint8]:

@@ -7,19 +7,22 @@ from pathlib import Path
 from typing import Any
 
 from ctlib.data import idx, named
-from ctlib.data.arrays import ARRAY_SUFFIXES, ArrayFile, open_array
-from ctlib.data.images import Images, natural_shape, open_source
+from ctlib.data.arrays import MAIN_KEYS, ArrayFile, Arrays
+from ctlib.data.finding import find_set
+from ctlib.data.images import Images, natural_shape
 from ctlib.data.source import Source
 from ctlib.errors import UserError, warn
+from ctlib.metrics.copies import identities
 from ctlib.metrics.curves import MIN_SAMPLES, PRCurve
 from ctlib.metrics.distances import FEW_SAMPLES, warn_if_few
 from ctlib.metrics.features import KINDS, Extractor, checked_resolution
 from ctlib.metrics.samples import as_samples, check_widths
-from ctlib.metrics.scores import ESTIMATORS, Side, compare
+from ctlib.metrics.scores import ESTIMATORS, Side, compare, fewest_samples
 from ctlib.metrics.statistics import load_statistics, save_statistics
 
 USUAL_WIDTHS = {2048: "inception", 384: "dinov2"}
 MAX_INCEPTION_SIZE = 1024
+MANY_COPIES = 0.05  # of a set
 
 
 @dataclass(frozen=True)
@@ -64,7 +67,11 @@ class Evaluation:
             raise UserError(f"--save-statistics is {statistics}: name a new .npz file")
         self.names = _short_names(self.paths)
         self._saved: dict[str, dict[str, Any]] = {}
-        self._opened = list(map(self._open, self.paths, self.names))
+        self._beside: dict[str, Side] = {}  # the statistics that a reference batch holds
+        found = [find_set(path)[1] for path in self.paths]
+        # Beside features or statistics, a reference batch's own statistics spare us the network.
+        self._images_only = all(map(_has_images, found))
+        self._opened = list(map(self._open, found, self.paths, self.names))
         self._arrays = [item for item in self._opened if isinstance(item, Side)]
         for side in self._arrays:
             self._check_width(side)
@@ -90,6 +97,8 @@ class Evaluation:
         for index in range(1, len(self.paths)):
             fake = self._side(index)
             check_widths(self.real.width, fake.width, (self.real.name, fake.name))
+            for side in (self.real, fake) if index == 1 else (fake,):
+                _warn_of_copies(side)
             scores, curves = compare(
                 self.real, fake, options.estimator, options.repeats, options.seed
             )
@@ -106,24 +115,28 @@ class Evaluation:
             self.scores.append(named_by | scores | made_by)
             yield self.scores[-1]
 
-    def _open(self, text: str, name: str) -> Side | Source:
-        path = Path(text).expanduser()
-        if path.suffix.lower() in ARRAY_SUFFIXES and path.is_file():
-            file = ArrayFile(path)
-            if {"mu", "sigma"} <= {*file.keys}:
-                side, protocol = load_statistics(file, name)
-                self._saved |= {name: protocol} if "size" in protocol else {}
+    def _open(self, found: Source | Arrays, path: str, name: str) -> Side | Source:
+        if isinstance(found, ArrayFile) and _has_statistics(found):
+            side, protocol = load_statistics(found, name)
+            self._saved |= {name: protocol} if "size" in protocol else {}
+            if not self._images_only:
                 return side
-            if file.main.ndim <= 2:
-                return Side(name, as_samples(name, file.main, MIN_SAMPLES))
-            source: Source = open_array(file, self.options.value_range)
-        else:
-            source = open_source(text)[1]
-        if len(source) < MIN_SAMPLES:
+            self._beside[name] = side
+        if isinstance(found, Arrays):
+            if found.main.ndim <= 2:
+                features = as_samples(path, found.main, 0)
+                self._check_count(path, len(features))
+                return Side(name, features)
+            found = found.images()
+        self._check_count(path, len(found))
+        return found.with_range(self.options.value_range, shared=True)
+
+    def _check_count(self, path: str, count: int) -> None:
+        if count < (least := fewest_samples(self.options.estimator)):
             raise UserError(
-                f"{name} has too few images, {len(source)}: give at least {MIN_SAMPLES}"
+                f"{path} has too few samples, {count}: "
+                f"give at least {least} for the {self.options.estimator} estimator"
             )
-        return source
 
     def _choose_features(self, sources: list[Source]) -> None:
         stated = {key: value for key, value in vars(self.options).items() if value is not None}
@@ -146,6 +159,9 @@ class Evaluation:
         self.protocol = self.extractor.protocol | shape
 
     def _usual_features(self, side: int, channels: int) -> str:
+        for statistics in self._beside.values():
+            if statistics.width in USUAL_WIDTHS:
+                return USUAL_WIDTHS[statistics.width]
         if not self._arrays:
             return "digits" if channels == 1 and side in (28, 32) else "inception"
         if (first := self._arrays[0]).width not in USUAL_WIDTHS:
@@ -181,9 +197,40 @@ class Evaluation:
         # Generated images have the framing of the cropped data already.
         images = Images(name, item, p["size"], p["channels"], None if index else p["crop"])
         self._check_width(Side(name, self.extractor.of_pixels(images.read([0]))))
-        return Side(
+        side = Side(
             name, as_samples(f"the features of {name}", self.extractor(images), MIN_SAMPLES)
         )
+        if (beside := self._beside.get(name)) and USUAL_WIDTHS.get(beside.width) == p["features"]:
+            check_widths(beside.width, side.width, (f"sigma of {name}", "the network"))
+            side.statistics = beside.statistics
+            warn(
+                f"the Frechet distance uses the mu and sigma in {name}, "
+                f"and the other scores its {side.count:,} images"
+            )
+        return side
+
+
+def _has_statistics(file: Arrays) -> bool:
+    return {"mu", "sigma"} <= {*file.keys}
+
+
+def _has_images(found: Source | Arrays) -> bool:
+    if isinstance(found, Source):
+        return True
+    return (
+        not (_has_statistics(found) and {*MAIN_KEYS}.isdisjoint(found.keys)) and found.main.ndim > 2
+    )
+
+
+def _warn_of_copies(side: Side) -> None:
+    if side.features is not None:
+        count, different = len(side.features), identities(side.features)[0].max() + 1
+        # On a line, many samples lie as close together as copies do.
+        if side.width > 1 and count - different > MANY_COPIES * count:
+            warn(
+                f"{side.name} has only {different:,} different samples among {count:,}: "
+                "copies shrink the k-NN balls, and a few of each barely move the curve"
+            )
 
 
 def _short_names(paths: list[str]) -> list[str]:

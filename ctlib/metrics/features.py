@@ -10,6 +10,7 @@ import torch
 from numpy.typing import NDArray
 
 from ctlib.data.images import Images, Indices
+from ctlib.data.odd_sizes import point_out_odd_sizes
 from ctlib.devices import autocast
 from ctlib.errors import UserError, memory_advice
 from ctlib.files import cached_array, digest
@@ -84,6 +85,7 @@ class Extractor:
         """The features of all the images, or of those at ``indices``."""
         chosen = np.arange(len(images)) if indices is None else np.asarray(indices)
         which = None if indices is None else digest(chosen.tolist())
+        point_out_odd_sizes(images.source, chosen.tolist())
 
         def compute(rows: range) -> NDArray[np.float32]:
             return self.of_pixels(images.read(chosen[rows.start : rows.stop]))

@@ -8,6 +8,7 @@ import torch
 from numpy.typing import ArrayLike, NDArray
 from torch import Tensor
 
+from ctlib.data.arrays import as_rows
 from ctlib.errors import UserError
 
 Samples = ArrayLike | Tensor
@@ -26,7 +27,7 @@ def as_array(name: str, values: Samples) -> NDArray[Any]:
 
 
 def as_samples(name: str, values: Samples, least: int) -> NDArray[Any]:
-    array = as_array(name, values)
+    array = as_rows(as_array(name, values))
     if array.ndim != 2 or not 1 <= array.shape[1] <= MAX_WIDTH:
         raise UserError(
             f"{name} has shape {array.shape}: give (samples, features), "

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ctlib.metrics.curves import PRCurve, mean_curve, pr_curve_classifier, pr_curve_kmeans
+from ctlib.metrics.curves import (
+    MIN_SAMPLES,
+    PRCurve,
+    fewest_to_cluster,
+    mean_curve,
+    pr_curve_classifier,
+    pr_curve_kmeans,
+)
 from ctlib.metrics.distances import Moments, kid
 from ctlib.metrics.neighbours import knn_scores
 from ctlib.metrics.samples import subsample
@@ -23,7 +30,7 @@ KNN_SAMPLES = 10_000
 
 @dataclass(eq=False)
 class Side:
-    """A set's features, or only their saved mean and covariance."""
+    """A set's features, its saved mean and covariance, or both."""
 
     name: str
     features: NDArray[Any] | None
@@ -40,10 +47,15 @@ class Side:
 
     @cached_property
     def moments(self) -> Moments:
-        if self.features is not None:
-            return Moments.of(self.features)
-        assert self.statistics
-        return Moments.given(*self.statistics)
+        if self.statistics:
+            return Moments.given(*self.statistics)
+        assert self.features is not None
+        return Moments.of(self.features)
+
+
+def fewest_samples(estimator: str) -> int:
+    """That a set needs for :func:`compare`."""
+    return fewest_to_cluster() if estimator == "kmeans" else MIN_SAMPLES
 
 
 def compare(

@@ -20,7 +20,7 @@ from ctlib.data import load_images
 from ctlib.data.dataset import Dataset
 from ctlib.data.digits import load_digits
 from ctlib.data.prepared import stacked
-from ctlib.metrics import digit_classifier, frechet_distance, image_features, networks
+from ctlib.metrics import digit_classifier, evaluation, frechet_distance, image_features, networks
 from ctlib.metrics.known_pairs import KnownPair
 
 
@@ -86,6 +86,62 @@ def test_saved_statistics_carry_their_protocol():
     for option, words in (("--features dinov2", "features pixels"), ("--size 16", "size 4")):
         result = evaluate(f"a.npz b {option}")
         assert result.exit_code == 1 and f"a.npz was made with {words}" in result.output
+
+
+def test_features_in_every_layout_give_the_same_scores():
+    real, fake = KnownPair("dropped", 8).sample(60, 0)
+    np.save("real", real), np.save("plain", fake), np.save("pooled", fake[..., None, None])
+    np.savez("tf", fake[:, None, None]), torch.save(torch.tensor(fake[..., None]), "a.pt")
+    for name, parts in {"shards": np.split(fake, [25]), "each": fake}.items():
+        Path(name).mkdir()
+        for i, part in enumerate(parts):
+            np.save(f"{name}/{i}", part)
+    plain, *others = scores("real.npy plain.npy pooled.npy tf.npz a.pt shards each")
+    assert [own | {"fake": "plain.npy"} for own in others] == [plain] * 5
+
+
+def test_one_range_serves_several_sets_and_spares_ordinary_pictures():
+    folder("a", range(8))
+    pixels = load_images("a", 32)[:].numpy()
+    np.save("floats", pixels / 255), np.save("mask", np.uint8(pixels > 127))
+    np.savez("planar", data=(255 * np.uint8(pixels > 127)).reshape(8, -1), labels=range(8))
+    result = evaluate("a floats.npy --features pixels --value-range=0,1 --json")
+    assert json.loads(result.stdout)["frechet_distance"] < 1e-6
+    assert "/a is read as 0 to 255" in result.stderr
+    (masks,) = scores("planar.npz mask.npy --features pixels --value-range=0,1")
+    assert masks["frechet_distance"] < 1e-6 and masks["protocol"]["size"] == 32
+
+
+def test_a_reference_batch_gives_its_statistics_and_its_images(monkeypatch):
+    folder("a", range(20))
+    images = load_images("a", 32)[:].numpy()
+    features = np.array(image_features(load_images("a", 4), "pixels"))
+    np.savez("batch", images, mu=features.mean(0) + 1, sigma=np.cov(features.T))
+    np.save("features", features)
+    (other,) = scores("batch.npz a --features pixels --resolution 2")
+    monkeypatch.setitem(evaluation.USUAL_WIDTHS, 48, "pixels")
+    (own,), (bare,) = scores("batch.npz a --resolution 4"), scores("batch.npz features.npy")
+    distances = [found["frechet_distance"] for found in (other, own, bare)]
+    assert distances == pytest.approx([0, 48, 48], abs=1e-3)
+    assert own["knn"]["recall"] == 1 and bare["knn"] is None
+
+
+def test_a_contact_sheet_and_copies_are_pointed_out_and_our_plot_is_no_sample():
+    folder("a", range(20)), folder("b", [0, 1, 2, 3] * 5)
+    line = "a b --features pixels --resolution 4 --out b"
+    assert "contact sheet" not in evaluate(line).stderr
+    Image.new("RGB", (274, 138)).save("b/7 all.jpg")
+    said = evaluate(line).stderr
+    assert "32 x 32 pixels, but for 7 all.jpg (274 x 138): remove" in said
+    assert "b has only 5 different samples among 21" in said and "a has only" not in said
+
+
+def test_too_few_for_k_means_is_said_before_any_features(cache):
+    folder("my/few", range(9)), folder("enough", range(10))
+    result = evaluate("photos my/few --features pixels --estimator kmeans")
+    assert "my/few has too few samples, 9: give at least 10" in result.output
+    assert result.exit_code == 1 and not cache.exists()
+    assert scores("enough enough --features pixels --estimator kmeans")[0]["curve"]["f8"] > 0.99
 
 
 def test_format_1_statistics_and_those_of_other_programs():

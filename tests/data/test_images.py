@@ -2,14 +2,11 @@
 
 import gzip
 import hashlib
-import io
 import json
 import pickle
 import struct
-import tarfile
 import threading
 import tracemalloc
-import zipfile
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
@@ -18,38 +15,16 @@ import lmdb
 import numpy as np
 import pytest
 import torch
+from image_files import LABELS, PIXELS, PLANAR, encoded, tarred, write, zipped
 from PIL import Image, ImageCms
 
 from ctlib.data import load_images, named, prepared
-from ctlib.errors import UserError
+from ctlib.errors import Caution, UserError
 
-PIXELS = np.random.default_rng(0).integers(0, 256, (12, 32, 32, 3), dtype=np.uint8)
-PLANAR = PIXELS.transpose(0, 3, 1, 2)
-LABELS = [i % 3 for i in range(12)]
 QUOTA = b"<!DOCTYPE html><html><title>Quota exceeded</title></html>"
 # Four flat quarters, so that any turn or mirror shows and JPEG changes little.
 COLOURS = np.uint8([[[200, 30, 30], [30, 200, 30]], [[30, 30, 200], [128, 128, 128]]])
 CARD = Image.fromarray(COLOURS.repeat(32, 0).repeat(32, 1))
-
-
-def encoded(image, kind="PNG", **options):
-    file = io.BytesIO()
-    (Image.fromarray(image) if isinstance(image, np.ndarray) else image).save(file, kind, **options)
-    return file.getvalue()
-
-
-def write(root, files):
-    for name, content in files.items():
-        (root / name).parent.mkdir(parents=True, exist_ok=True)
-        (root / name).write_bytes(content)
-    return root
-
-
-def zipped(path, files):
-    with zipfile.ZipFile(path, "w") as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return path
 
 
 @pytest.fixture(params=[write, lambda root, files: zipped(root.with_suffix(".ZIP"), files)])
@@ -92,6 +67,10 @@ COLOUR_FILES = {
     "profile.png": encoded(np.asarray(CARD)[..., ::-1].copy(), icc_profile=SBGR),
     "bad profile.png": encoded(CARD, icc_profile=b"nonsense"),
     "a.bmp": encoded(CARD, "BMP"),
+    "a.JP2": encoded(CARD, "JPEG2000"),
+    "a.tga": encoded(CARD, "TGA"),
+    "a.qoi": encoded(CARD, "QOI"),
+    "a.pcx": encoded(CARD, "PCX"),
 }
 
 
@@ -127,15 +106,45 @@ def test_name_order_labels_and_clutter(collection):
     clutter = ["__MACOSX/train/._2.png", ".DS_Store", "train/ant/Thumbs.db", "notes.txt"]
     clutter += ["train/ant/._2.png", "train/.ipynb_checkpoints/x.png"]
     files = dict(zip(names, map(encoded, PIXELS), strict=True))
-    images = load_images(
-        collection(dict(reversed(files.items())) | dict.fromkeys(clutter, b"x")), 32
-    )
+    clutter += ["train/ant/2.txt", "train/a.eps", "train/b.eps"]
+    path = collection(dict(reversed(files.items())) | dict.fromkeys(clutter, b"x"))
+    with pytest.warns(Caution, match=r"skipped 3 .* \(2 \.eps, 1 \.txt\), such as notes.* read 12"):
+        images = load_images(path, 32)
     assert np.array_equal(images[:], PLANAR) and np.array_equal(images[-1], PLANAR[-1])
     assert images.labels.tolist() == [0] * 4 + [1] * 4 + [2] * 4
     assert np.array_equal(images[images.labels == 1], PLANAR[4:8])
     assert images.classes == ("ant", "Bee", "cat 2")
     with pytest.raises(IndexError):
         images[12]
+
+
+RUN = ["settings.json", "checkpoint.pt", "metrics.jsonl", "grids/step-00000001.png"]
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "ours",
+    [
+        RUN,
+        [f"run/{name}" for name in [*RUN, "samples/0.png"]],
+        [f"a/b/{name}" for name in RUN[1:]],
+        ["run/settings.json", "run/grids/step-00000001.png"],
+        ["out/results.json", "out/runs.npz", "out/samples.png"],
+        ["scores.json", "curves.npz", "curves.pdf", "curves.png"],
+    ],
+)
+def test_our_own_outputs_are_no_data(collection, ours):
+    names = [f"{'grids2' if i < 6 else 'running'}/{i}.png" for i in range(12)]
+    files = dict(zip(names, map(encoded, PIXELS), strict=True))
+    images = load_images(collection(files | dict.fromkeys(ours, encoded(CARD))), 32)
+    assert np.array_equal(images[:], PLANAR) and images.classes == ("grids2", "running")
+
+
+def test_a_class_may_be_called_grids_and_arrays_may_lie_beside_images(tmp_path):
+    files = {f"grids/{i}.png": encoded(pixels) for i, pixels in enumerate(PIXELS)}
+    write(tmp_path / "set", files | {f"latents/{i}.npy": b"" for i in range(20)})
+    with pytest.warns(Caution, match=r"20 \.npy"):
+        assert np.array_equal(load_images(tmp_path / "set", 32)[:], PLANAR)
 
 
 @pytest.mark.parametrize("labels", [None, LABELS])
@@ -183,10 +192,16 @@ def test_a_bad_file_is_named_and_leaves_no_cache(collection, cache, name, conten
 
 
 @pytest.mark.parametrize(
-    "name", ["a.zip", "a.tar.gz", "a.npz", "a.npy", "train-images-idx3-ubyte.gz", "data.mdb"]
+    "name",
+    [
+        *(f"a.{end}" for end in ["zip", "tar", "tar.gz", "npz", "npy", "pt", "parquet"]),
+        "train-images-idx3-ubyte.gz",
+        "data.mdb",
+    ],
 )
 @pytest.mark.parametrize(
-    ("content", "words"), [(QUOTA, "HTML page"), (b"\x1f\x8b junk", "damaged")]
+    ("content", "words"),
+    [(QUOTA, "HTML page"), (b"\x1f\x8b junk", "damaged"), (b"version https://git-lfs.", "LFS")],
 )
 def test_a_failed_download_is_named(tmp_path, name, content, words):
     with pytest.raises(UserError, match=words) as caught:
@@ -257,16 +272,6 @@ def test_an_array_larger_than_memory_streams(tmp_path):
 def batch(rows, protocol=2):
     entries = {b"data": PLANAR[rows].reshape(-1, 3072).copy(), b"labels": LABELS[rows]}
     return pickle.dumps(entries, protocol)
-
-
-def tarred(files):
-    content = io.BytesIO()
-    with tarfile.open(fileobj=content, mode="w:gz") as archive:
-        for name, data in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    return content.getvalue()
 
 
 def cifar_files(protocol=2):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy.stats import norm
 
 from ctlib.data import toy_mixture
-from ctlib.metrics import pr_curve_classifier, pr_curve_discrete, pr_curve_kmeans
+from ctlib.metrics import classifiers, pr_curve_classifier, pr_curve_discrete, pr_curve_kmeans
 from ctlib.metrics.curves import curve_of_scores, slopes
 from ctlib.metrics.known_pairs import KINDS, KnownPair, curve_errors
 
@@ -80,7 +80,7 @@ def test_only_the_linear_ensemble_needs_a_line():
 
 
 @each_estimator
-@pytest.mark.parametrize("width", [1, 30])
+@pytest.mark.parametrize("width", [1, 30, 700])
 def test_copies_and_constants_are_perfect_and_a_gap_is_not(estimate, width):
     points = np.random.default_rng(0).normal(size=(300, width))
     flat = np.full((40, width), 0.1)
@@ -95,6 +95,41 @@ def test_tied_values_beside_a_constant_feature(estimate):
     values = rng.choice(4, 3000), rng.choice(4, 1500, p=weights)
     curve = estimate(*(np.c_[side, np.full(len(side), 7)] for side in values))
     assert worst(curve, pr_curve_discrete([1] * 4, weights)) < 0.05
+
+
+@pytest.mark.parametrize(
+    ("classifier", "width", "rounding"),
+    [("stacked", 32, 0), ("stacked", 2, 1e-7), ("linear", 512, 0)],
+)
+def test_repeats_do_not_tell_one_distribution_apart(classifier, width, rounding):
+    rng = np.random.default_rng(0)
+    sides = rng.normal(size=(2, 600, width)).repeat(3, axis=1)
+    curve = pr_curve_classifier(
+        *sides + rounding * rng.normal(size=sides.shape), classifier=classifier
+    )
+    assert min(curve.f8, curve.f1_8, curve.precision[500]) > 0.9
+
+
+def test_a_collapse_and_missing_values_of_a_discrete_set_still_show():
+    rng = np.random.default_rng(0)
+    points = rng.normal(size=(1020, 32))
+    assert pr_curve_classifier(points[20:], points[:20].repeat(50, axis=0)).f8 < 0.05
+    real, fake = (points[rng.integers(values, size=3000)] for values in (200, 100))
+    assert worst(pr_curve_classifier(real, fake), pr_curve_discrete([1, 1], [1, 0])) < 0.05
+
+
+def test_few_wide_samples_give_the_axes_and_lines_of_the_features_space():
+    rng = np.random.default_rng(0)
+    points, scale = rng.normal(size=(30, 70)), rng.uniform(0.1, 1, 70)
+    real, fake = points[:18], points[18:]
+    within, gap = (np.cov(real.T) + np.cov(fake.T)) / 2, real.mean(0) - fake.mean(0)
+    lines = [np.linalg.solve(within + s * np.eye(70), gap) for s in classifiers.SHRINKAGES]
+    found = classifiers._discriminants(torch.tensor(real), torch.tensor(fake))
+    np.testing.assert_allclose(found.T, lines, rtol=1e-4, atol=1e-4)
+    axes = classifiers._principal_axes(torch.tensor(points), torch.tensor(scale))
+    for own, rows in zip(axes, (points * scale, points), strict=True):
+        exact = np.linalg.svd(rows, full_matrices=False).Vh
+        np.testing.assert_allclose(np.abs(exact @ own.numpy()), np.eye(30), atol=1e-5)
 
 
 def test_units_and_offsets_do_not_matter_to_the_classifier():

@@ -55,25 +55,43 @@ def test_the_inception_score_is_its_definition_whatever_the_order():
     assert inception_score(np.eye(10).repeat(500, axis=0) * 1000) > 9.8  # sorted by class
 
 
-@pytest.mark.parametrize("width", [2, 300])
-@pytest.mark.parametrize("k", [None, 2])
-def test_the_neighbour_scores_by_brute_force(width, k):
-    x, y = pair(150, 110, width)
-
+def brute_force(x, y, k=None):
     def radii(points, k):
         return np.sort(cdist(points, points), axis=1)[:, k]
 
     between, small, large = cdist(x, y), k or 3, k or 5
     inside = between < radii(x, large)[:, None]
-    exact = (
+    return (
         (between < radii(x, small)[:, None]).any(0).mean(),
         (between < radii(y, small)).any(1).mean(),
         inside.sum(0).mean() / large,
         inside.any(1).mean(),
     )
-    assert knn_scores(x + 1e4, y + 1e4, k) == pytest.approx(exact)
 
 
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("width", [2, 300])
+@pytest.mark.parametrize("k", [None, 2])
+def test_the_neighbour_scores_by_brute_force(width, k):
+    x, y = pair(150, 110, width)
+    assert knn_scores(x + 1e4, y + 1e4, k) == pytest.approx(brute_force(x, y, k))
+
+
+@pytest.mark.parametrize("spreads", [(0.01, 0.02), (0.02, 0.01), (0.01, 0.01), (0.3, 0.3)])
+def test_tight_clusters_in_float32(spreads):
+    rng = np.random.default_rng(0)
+    centres = 10 * rng.normal(size=(5, 512)).repeat(40, axis=0)
+    x, y = (np.float32(rng.normal(centres, sd)) for sd in spreads)
+    assert knn_scores(x, y) == pytest.approx(brute_force(x, y), abs=0.005)
+
+
+def test_uneven_counts_are_told_the_coverage_of_a_perfect_generator():
+    points = np.random.default_rng(0).normal(size=(3300, 4))
+    with pytest.warns(Caution, match="3,000 real and 300 generated .* scores 0.38"):
+        assert knn_scores(points[300:], points[:300]).coverage == pytest.approx(0.38, abs=0.04)
+
+
+@pytest.mark.filterwarnings("ignore:coverage depends")
 @pytest.mark.parametrize("width", [2, 300])
 def test_a_copy_scores_one_and_a_repeated_sample_has_no_recall(width):
     x, _ = pair(100, 2, width)
