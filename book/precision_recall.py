@@ -211,7 +211,9 @@ page.show(
 # Their classifier is the median of ten linear models, which suits deep features but cannot
 # separate modes on a ring. Our default stacks several: linear discriminants, a quadratic one, and
 # votes of nearest neighbours. Each fifth of the samples is scored by models fitted to at most 5,000
-# a side of the rest, and a logistic regression blends the scores.
+# a side of the rest, and a logistic regression blends the scores. Copies of a sample are held out
+# together, or the classifier would just recognise them. Only a value that fills much of its set, or
+# data that are discrete, are split like any others.
 #
 # ## How accurate are they?
 #

@@ -39,7 +39,7 @@ class Files(Encoded):
         return self.read(self.names[index])
 
     def name_of(self, index: int) -> str:
-        return str(self.path / self.names[index])
+        return f"{self.path}/{self.names[index]}"
 
     def folders_of(self, name: str) -> list[str]:
         return name.split("/")[:-1]

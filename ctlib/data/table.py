@@ -15,7 +15,7 @@ from ctlib.errors import UserError
 
 # In order of trust: commas and spaces also occur inside numbers.
 SEPARATORS = ("\t", ";", "|", ",", " ")
-PREVIEW_ROWS, PREVIEW_CELLS = 200, 100_000
+PREVIEW_ROWS, PREVIEW_COLUMNS, PREVIEW_CELLS = 200, 1000, 50_000
 MAX_CELLS = 50_000_000
 SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 # Perhaps a comment, but not a spreadsheet's #N/A or #DIV/0!, which stands for a value.
@@ -127,6 +127,8 @@ def _numeric(row: Cells) -> tuple[int, ...]:
 
 def _score(lines: list[str], separator: str) -> tuple[float, bool]:
     """How many rows hold a point, up to half of them; then whether numbers are left whole."""
+    if not any('"' in line for line in lines):
+        lines = [separator.join(line.split(separator)[:PREVIEW_COLUMNS]) for line in lines]
     try:
         rows = _read(lines, separator, preview=True).cells
     except UserError:

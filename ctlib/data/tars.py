@@ -1,5 +1,6 @@
 """Uncompressed tar archives of image files, such as WebDataset's shards."""
 
+import json
 import tarfile
 from collections.abc import Iterator
 from contextlib import suppress
@@ -11,26 +12,28 @@ from tqdm import tqdm
 from ctlib.data.folders import Files, check_file_size
 from ctlib.data.listing import data_files, stem
 from ctlib.data.source import damaged, file_stamp
+from ctlib.files import atomic_write, cache_subfolder
+
+# A file's name, the start and length of its bytes, and the class number that it holds, if any.
+Member = tuple[str, int, int, int | None]
 
 
 class Tars(Files):
-    """The archives are listed once, and then each image is read from its place."""
+    """Each image is read from its place in an archive."""
 
     def __init__(self, path: Path, archives: list[Path]) -> None:
         self._stamp = file_stamp(archives)
         self._places: dict[str, tuple[Path, int, int]] = {}
-        classes: dict[str, int] = {}
-        with tqdm(desc="listing files", unit="", delay=3, leave=False) as bar:
-            for archive in archives:
-                home = "" if archive == path else f"{archive.relative_to(path).as_posix()}/"
-                for name, start, size in _members(archive):
-                    self._places[home + name] = archive, start, size
-                    bar.update()
+        classes = {}
+        for archive in tqdm(archives, "opening shards", delay=3, leave=False):
+            home = "" if archive == path else f"{archive.relative_to(path).as_posix()}/"
+            for name, start, size, number in _index(archive):
+                self._places[home + name] = archive, start, size
+                if number is not None:
+                    classes[stem(home + name)] = number
         super().__init__(path, data_files(path, self._places))
-        with suppress(KeyError, ValueError):  # unless every image has a class number beside it
-            classes = {name: int(self.read(f"{stem(name)}.cls")) for name in self.names}
-        if classes:
-            self.labels = np.array(list(classes.values()), dtype=np.int64)
+        if all(stem(name) in classes for name in self.names):
+            self.labels = np.array([classes[stem(name)] for name in self.names], dtype=np.int64)
         else:
             self.label(self._places)
         self._places = {name: self._places[name] for name in self.names}
@@ -49,17 +52,33 @@ class Tars(Files):
         return self._stamp
 
 
-def _members(path: Path) -> Iterator[tuple[str, int, int]]:
-    """Each file's name, and the start and length of its bytes."""
+def _index(path: Path) -> list[Member]:
+    """A tar has no index of its own, so one is kept in the cache."""
+    file = cache_subfolder("images") / f"{file_stamp([path])}.json"
+    with suppress(OSError, ValueError):  # it is missing or damaged
+        return json.loads(file.read_bytes())
+    members = list(tqdm(_members(path), "listing files", unit="", delay=3, leave=False))
+    with atomic_write(file, durable=False) as out:
+        out.write(json.dumps(members).encode())
+    return members
+
+
+def _members(path: Path) -> Iterator[Member]:
     try:
         with tarfile.open(path, "r:") as archive:
             for member in archive:
                 if not member.isdir():
                     stored = archive.getmember(member.linkname) if member.islnk() else member
-                    yield member.name.removeprefix("./"), stored.offset_data, stored.size
+                    number = _class_in(archive, stored) if member.name.endswith(".cls") else None
+                    yield member.name.removeprefix("./"), stored.offset_data, stored.size, number
             # tarfile takes a cut between two files, or a broken header, for the end.
             archive.fileobj.seek(archive.offset)
             if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
                 raise damaged(path, "it is cut short")
     except (tarfile.TarError, KeyError) as error:
         raise damaged(path, error) from error
+
+
+def _class_in(archive: tarfile.TarFile, member: tarfile.TarInfo) -> int | None:
+    text = file.read(16).strip() if (file := archive.extractfile(member)) else b""
+    return int(text) if text.isdigit() else None

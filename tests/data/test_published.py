@@ -97,7 +97,7 @@ def test_web_dataset(root, classes):
     write(root.parent, {"all.tar": web_dataset(slice(12), classes)})
     for name, part in PARTS.items():
         write(root, {f"{name}.tar": web_dataset(part, classes), f"{name}.parquet": b"captions"})
-    for path in (root, root.parent / "all.tar"):
+    for path in (root, root.parent / "all.tar", root):  # the last from the cache
         check(path, LABELS if classes else None)
 
 
