@@ -13,7 +13,14 @@ MANIFEST = "dataset.json"  # StyleGAN's list of labels
 CLUTTER = ("thumbs.db", "desktop.ini", MANIFEST)
 # Two names of either set mark the output folder of a training run or of a notebook.
 RUN_MARKS = ({"settings.json", "checkpoint.pt", "grids"}, {"results.json", "runs.npz"})
-RUN_FILES = ("settings.json", "checkpoint.", "grids/", "metrics.jsonl", "tensorboard/")
+RUN_FILES = (
+    "settings.json",
+    "checkpoint.pt",
+    "checkpoint-previous.pt",
+    "grids/",
+    "metrics.jsonl",
+    "tensorboard/",
+)
 EVALUATION_FILES = ("scores.json", "curves.npz", "curves.png", "curves.pdf")
 MARKS = set(EVALUATION_FILES).union(*RUN_MARKS)
 PREVIEWS = 5  # images that may lie beside a set's shards

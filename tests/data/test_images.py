@@ -118,7 +118,13 @@ def test_name_order_labels_and_clutter(collection):
         images[12]
 
 
-RUN = ["settings.json", "checkpoint.pt", "metrics.jsonl", "grids/step-00000001.png"]
+RUN = [
+    "settings.json",
+    "checkpoint.pt",
+    "checkpoint-previous.pt",
+    "metrics.jsonl",
+    "grids/step-00000001.png",
+]
 
 
 @pytest.mark.filterwarnings("error")
