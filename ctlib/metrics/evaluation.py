@@ -17,7 +17,7 @@ from ctlib.metrics.curves import MIN_SAMPLES, PRCurve
 from ctlib.metrics.distances import FEW_SAMPLES, warn_if_few
 from ctlib.metrics.features import KINDS, Extractor, checked_resolution
 from ctlib.metrics.samples import as_samples, check_widths
-from ctlib.metrics.scores import ESTIMATORS, Side, compare, fewest_samples
+from ctlib.metrics.scores import ESTIMATORS, FeatureSet, compare, fewest_samples
 from ctlib.metrics.statistics import load_statistics, save_statistics
 
 USUAL_WIDTHS = {2048: "inception", 384: "dinov2"}
@@ -67,12 +67,12 @@ class Evaluation:
             raise UserError(f"--save-statistics is {statistics}: name a new .npz file")
         self.names = _short_names(self.paths)
         self._saved: dict[str, dict[str, Any]] = {}
-        self._beside: dict[str, Side] = {}  # the statistics that a reference batch holds
+        self._beside: dict[str, FeatureSet] = {}  # the statistics that a reference batch holds
         found = [find_set(path)[1] for path in self.paths]
         # Beside features or statistics, a reference batch's own statistics spare us the network.
         self._images_only = all(map(_has_images, found))
         self._opened = list(map(self._open, found, self.paths, self.names))
-        self._arrays = [item for item in self._opened if isinstance(item, Side)]
+        self._arrays = [item for item in self._opened if isinstance(item, FeatureSet)]
         for side in self._arrays:
             self._check_width(side)
         self.extractor: Extractor | None = None
@@ -115,7 +115,7 @@ class Evaluation:
             self.scores.append(named_by | scores | made_by)
             yield self.scores[-1]
 
-    def _open(self, found: Source | Arrays, path: str, name: str) -> Side | Source:
+    def _open(self, found: Source | Arrays, path: str, name: str) -> FeatureSet | Source:
         if isinstance(found, ArrayFile) and _has_statistics(found):
             side, protocol = load_statistics(found, name)
             self._saved |= {name: protocol} if "size" in protocol else {}
@@ -126,7 +126,7 @@ class Evaluation:
             if found.main.ndim <= 2:
                 features = as_samples(path, found.main, 0)
                 self._check_count(path, len(features))
-                return Side(name, features)
+                return FeatureSet(name, features)
             found = found.images()
         self._check_count(path, len(found))
         return found.with_range(self.options.value_range, shared=True)
@@ -177,7 +177,7 @@ class Evaluation:
             return str(path) if all(idx.find_idx(path, *part) for part in parts) else None
         return "mnist" if named.known_name(self.paths[0]) == "mnist" else None
 
-    def _check_width(self, side: Side) -> None:
+    def _check_width(self, side: FeatureSet) -> None:
         for other in self._arrays[:1]:
             check_widths(other.width, side.width, (other.name, side.name))
 
@@ -189,15 +189,15 @@ class Evaluation:
                     "use its settings, or save the statistics again"
                 )
 
-    def _side(self, index: int) -> Side:
+    def _side(self, index: int) -> FeatureSet:
         item, name, p = self._opened[index], self.names[index], self.protocol
-        if isinstance(item, Side):
+        if isinstance(item, FeatureSet):
             return item
         assert self.extractor
         # Generated images have the framing of the cropped data already.
         images = Images(name, item, p["size"], p["channels"], None if index else p["crop"])
-        self._check_width(Side(name, self.extractor.of_pixels(images.read([0]))))
-        side = Side(
+        self._check_width(FeatureSet(name, self.extractor.of_pixels(images.read([0]))))
+        side = FeatureSet(
             name, as_samples(f"the features of {name}", self.extractor(images), MIN_SAMPLES)
         )
         if (beside := self._beside.get(name)) and USUAL_WIDTHS.get(beside.width) == p["features"]:
@@ -222,7 +222,7 @@ def _has_images(found: Source | Arrays) -> bool:
     )
 
 
-def _warn_of_copies(side: Side) -> None:
+def _warn_of_copies(side: FeatureSet) -> None:
     if side.features is not None:
         count, different = len(side.features), identities(side.features)[0].max() + 1
         # On a line, many samples lie as close together as copies do.

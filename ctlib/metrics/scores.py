@@ -29,7 +29,7 @@ KNN_SAMPLES = 10_000
 
 
 @dataclass(eq=False)
-class Side:
+class FeatureSet:
     """A set's features, its saved mean and covariance, or both."""
 
     name: str
@@ -59,7 +59,11 @@ def fewest_samples(estimator: str) -> int:
 
 
 def compare(
-    real: Side, fake: Side, estimator: str = "classifier", repeats: int = 1, seed: int = 0
+    real: FeatureSet,
+    fake: FeatureSet,
+    estimator: str = "classifier",
+    repeats: int = 1,
+    seed: int = 0,
 ) -> tuple[dict[str, Any], list[PRCurve]]:
     """The scores, with None for those that statistics cannot give, and a curve for each repeat."""
     scores: dict[str, Any] = {"kid": None, "curve": None, "knn": None}
