@@ -3,7 +3,7 @@ channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.11
   - pytorch-cpu>=2.6  # pytorch-gpu on a machine with a CUDA card
-  - beautifulsoup4>=4.13
+  - charset-normalizer>=3.3
   - filelock>=3.13
   - ipykernel>=6.29
   - ipywidgets>=8.1

@@ -54,7 +54,7 @@ from matplotlib.figure import Figure
 from ctlib.display import page, plots
 from ctlib.display.curves import draw_curve, draw_curves, frame, ramp
 from ctlib.metrics.curves import mean_curve
-from ctlib.metrics.scores import Side, compare
+from ctlib.metrics.scores import FeatureSet, compare
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import curves_by_method, measured_by, open_extractor, stored_curve
 from ctlib.study.showing import show_lead, show_pool
@@ -277,9 +277,9 @@ for pool in (pool for pool in experiment.recorded() if len(pool.runs)):
 if (p := experiment.parameters).generators:
     real, extractor = experiment.images, open_extractor(p)
 
-    def features(images: Images) -> Side:
+    def features(images: Images) -> FeatureSet:
         some = np.sort(np.random.default_rng(0).permutation(len(images))[: p.samples])
-        return Side(images.name, extractor(images, some))
+        return FeatureSet(images.name, extractor(images, some))
 
     data, scores, curves = features(real), {}, {}
     for number, path in enumerate(p.sources, 1):

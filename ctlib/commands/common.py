@@ -18,7 +18,8 @@ Crop = Annotated[
     int | None, typer.Option(help="Keep a central square of this many pixels of each real image.")
 ]
 ValueRange = Annotated[
-    str | None, typer.Option(metavar="BLACK,WHITE", help="For an array of floats, such as -1,1.")
+    str | None,
+    typer.Option(metavar="BLACK,WHITE", help="The values of black and white, such as -1,1."),
 ]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from joblib import cpu_count
 from numpy.typing import NDArray
 from PIL import ImageOps
 from torch import Tensor
@@ -66,14 +67,15 @@ class Images:
         return torch.from_numpy(self._pixels(index))
 
     def read(self, indices: Indices) -> NDArray[np.uint8]:
-        """Several images, decoded on as many threads as torch may use."""
+        """Several images, decoded on this rank's share of the cores."""
         batch = np.empty((len(indices), self.channels, self.size, self.size), np.uint8)
 
         def fill(rows: NDArray[np.int64]) -> None:
             for row in rows:
                 batch[row] = self._pixels(indices[row])
 
-        threads = min(torch.get_num_threads(), 16)
+        # torchrun leaves torch one thread, however many cores there are.
+        threads = min(max(cpu_count() // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1), 16)
         with ThreadPoolExecutor(threads) as pool:
             list(pool.map(fill, np.array_split(np.arange(len(indices)), threads)))
         return batch

@@ -7,12 +7,13 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from bs4.dammit import UnicodeDammit
+from charset_normalizer import from_bytes
 from numpy.typing import NDArray
 
 from ctlib.data.numerals import is_number, parse_numbers
 from ctlib.errors import UserError
 
+ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # nearly any bytes are valid in the last
 # In order of trust: commas and spaces also occur inside numbers.
 SEPARATORS = ("\t", ";", "|", ",", " ")
 PREVIEW_ROWS, PREVIEW_COLUMNS, PREVIEW_CELLS = 200, 1000, 50_000
@@ -50,7 +51,8 @@ def read_table(
     Titles, empty rows, notes below the table, text columns and row numbers are passed over.
     Anything that could be a point and cannot be read as one is an error.
     """
-    text = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "cp1252"]).unicode_markup or ""
+    readings = from_bytes(path.read_bytes(), cp_isolation=ENCODINGS, threshold=100)
+    text = str(min(readings, key=lambda reading: reading.encoding == "cp1252", default=""))
     lines = [line.rstrip("\n") for line in io.StringIO(text, newline=None)]
     filled = np.flatnonzero([bool(line.strip(' \t;|,"')) for line in lines])
     check_count(len(filled) - PREVIEW_ROWS, max_rows)

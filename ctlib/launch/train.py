@@ -29,8 +29,8 @@ ON_STYLEGAN2 = {"ct": "stylegan2_ct", "dcgan": "stylegan2"}
 COLLAPSED = 0.2  # of the data's spread
 # These may differ each time. The others belong to the run.
 FREE = ["dataset", "steps", "device", "grid_every", "evaluate_every", "micro_batch"]
-FREE += ["extractor", "resolution", "weights", "samples"]
-FIXED = ["preset", "objective", "seed", "batch_size", "size", "channels", "crop", "value_range"]
+FREE += ["extractor", "resolution", "weights", "samples", "value_range"]
+FIXED = ["preset", "objective", "seed", "batch_size", "size", "channels", "crop"]
 FIXED += ["backbone", "width", "features", "decay_steps", "half_life", *Recipe.model_fields]
 _OWN = {"objective": "ct", "grid_every": 500, "evaluate_every": 2000}
 _OWN |= {"extractor": "pixels", "resolution": 16}
@@ -135,7 +135,8 @@ def _plan(
             f"{folder.path} was trained with {differences}: "
             "leave that out to go on, or train into another folder"
         )
-    return p, stored.spec.but(dataset=p.dataset, steps=p.steps or stored.spec.steps)
+    steps = p.steps or stored.spec.steps
+    return p, stored.spec.but(dataset=p.dataset, value_range=p.value_range, steps=steps)
 
 
 def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:

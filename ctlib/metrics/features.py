@@ -99,7 +99,11 @@ class Extractor:
     def of_pixels(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """The features of ``(n, channels, size, size)`` images, uncached."""
         batches = torch.tensor(pixels).split(KINDS[self.name].batch)
-        with memory_advice("lower the size or resolution"), autocast(self.device, self.precision):
+        with (
+            memory_advice("lower the size or resolution"),
+            autocast(self.device, self.precision),
+            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),  # scores hold on any card
+        ):
             return torch.cat(
                 [self.network(b.to(self.device)).float().cpu() for b in batches]
             ).numpy()

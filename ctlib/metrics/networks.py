@@ -10,7 +10,7 @@ from torch.nn.functional import interpolate, pad
 
 from ctlib.data.digits import load_digits
 from ctlib.errors import UserError, missing_extra
-from ctlib.files import load_tensors, not_fetched, offline
+from ctlib.files import cache_folder, load_tensors, not_fetched, offline
 from ctlib.metrics.digit_classifier import DIGIT_FEATURES, digit_classifier, digit_network
 
 DINOV2 = "facebook/dinov2-small"
@@ -109,14 +109,18 @@ class Inception(Network):
                 "pip install torch-fidelity, or choose the features dinov2 or pixels"
             ) from None
         url, checked = inception.URL_INCEPTION_V3, io.BytesIO()
-        kept = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
+        homes = [cache_folder() / "weights", Path(torch.hub.get_dir(), "checkpoints")]
+        places = [home / url.rpartition("/")[2] for home in homes]
+        kept = next((place for place in places if place.exists()), places[0])
         if offline() and not weights and not kept.exists():
             raise not_fetched("Inception")
         try:
             state = (
                 load_tensors(Path(weights))
                 if weights
-                else torch.hub.load_state_dict_from_url(url, check_hash=True, weights_only=True)
+                else torch.hub.load_state_dict_from_url(
+                    url, str(kept.parent), check_hash=True, weights_only=True
+                )
             )
         except (OSError, RuntimeError) as error:
             raise UserError(

@@ -54,7 +54,7 @@ def status(directory: Path) -> list[dict[str, Any]]:
 
 
 def _entry(folder: Path) -> dict[str, Any]:
-    known = {"state": "waiting"} | _read(folder / "state.json")
+    known: dict[str, Any] = {"state": "waiting"} | _read(folder / "state.json")
     if known["state"] == "running" and not _alive(known):
         known |= {"state": "failed", "error": "its process has ended: give its command again"}
     if known["state"] == "running" and known.get("seconds_per_step"):

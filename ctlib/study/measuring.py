@@ -14,7 +14,7 @@ from ctlib.data.images import Images
 from ctlib.data.source import ArraySource
 from ctlib.metrics.curves import MIN_SAMPLES, PRCurve, pr_curve_classifier
 from ctlib.metrics.features import Extractor, checked_resolution
-from ctlib.metrics.scores import Side, compare
+from ctlib.metrics.scores import FeatureSet, compare
 from ctlib.study.parameters import Parameters
 
 KEPT_ANGLES = slice(None, None, 20)
@@ -71,7 +71,7 @@ def measured_by(p: Parameters, metrics: Mapping[str, Any]) -> str:
 
 def flat_scores(real: NDArray[Any], fake: NDArray[Any]) -> dict[str, Any]:
     """A run's metrics, with a thinned copy of its curve."""
-    scores, (curve,) = compare(Side("real", real), Side("fake", fake))
+    scores, (curve,) = compare(FeatureSet("real", real), FeatureSet("fake", fake))
     return {
         **{key: scores[key] for key in ("frechet_distance", "kid", "n_real", "n_fake")},
         **{

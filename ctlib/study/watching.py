@@ -92,7 +92,8 @@ def look(trainer: Trainer, files: RunFolder) -> dict[str, float]:
     count = SCORED if not images or data.items.shape[-1] <= 64 else 64
     real, fake = data.sample(count), trainer.restored_sample(count)
     if not images:
-        return {"sliced_wasserstein": sliced_wasserstein(*map(data.standardise, (real, fake)))}
+        distance = sliced_wasserstein(data.standardise(real), data.standardise(fake))
+        return {"sliced_wasserstein": distance}
     columns = 8 if fake.shape[-1] <= 128 else 2
     files.save_grid(trainer.step, fake[: columns**2], columns)
     features = Extractor("pixels", None, PIXELS, "cpu").of_pixels

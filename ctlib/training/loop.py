@@ -54,6 +54,8 @@ class Trainer:
     ) -> None:
         self.spec, self.data, self.checkpoint, self.ranks = spec, data, checkpoint, ranks
         self.device = torch.device(device)
+        if self.device.type == "cuda":  # every step has the same shapes
+            torch.backends.cudnn.benchmark = True
         backbone = spec.networks(data.items.shape[1:])
         with seeded(self.device, spec.seed, Stream.WEIGHTS):
             self.objective = OBJECTIVES[spec.objective](backbone, spec)
@@ -219,7 +221,8 @@ class Trainer:
     def _resume(self, state: dict[str, Any]) -> None:
         then = state["settings"] | {"data": state["data"]}
         now = self.spec.settings() | {"data": self.data.fingerprint}
-        changed = [key for key in then | now if key != "steps" and then.get(key) != now.get(key)]
+        free = ("steps", "value_range")  # the data's fingerprint tells if the range mattered
+        changed = [key for key in then | now if key not in free and then.get(key) != now.get(key)]
         if changed:
             raise UserError(
                 f"{self.checkpoint} was trained with other {', '.join(changed)}: "
