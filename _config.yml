@@ -30,7 +30,7 @@ sphinx:
     nb_ipywidgets_js: {}
     mathjax_path: mathjax/tex-svg-full.js
     html_static_path: [book/_static]
-    html_css_files: [book.css]
+    html_css_files: [book.css, diagram.css]
     html_js_files: [[sliders.js, {defer: defer}]]
     html_context: {default_mode: auto}
     html_theme_options:
@@ -38,6 +38,7 @@ sphinx:
       use_download_button: true
       home_page_in_toc: true
     myst_heading_anchors: 3
+    numfig: false  # a figure's number always means the paper's
     autodoc_member_order: bysource
     autodoc_typehints: none
     bibtex_reference_style: author_year

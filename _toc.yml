@@ -6,6 +6,7 @@ parts:
       - file: book/comparing
       - file: book/navigators
       - file: book/minibatch
+      - file: book/from_nothing
       - file: book/playground
       - file: book/relatives
       - file: book/exercises

@@ -34,8 +34,12 @@
 # $$
 #
 # So there is one $N \times M$ table of distances, normalised once along its rows and once along
-# its columns. In code the data are `real`, the generated points are `fake`, and the navigator gets each
-# pair's squared differences, coordinate by coordinate. That is all of CT:
+# its columns. Here are the two results, for eight data points on a ring and five generated points
+# that favour one side. Each line is a pair, drawn as heavily as its probability.
+#
+# Lower $\phi$, and each point gives up its far partners for its nearest, or for two that nearly tie.
+# On the left, the long lines start at data that the generator has missed. On the right the lines to
+# those points vanish: the backward cost cannot see them.
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -43,54 +47,23 @@ import torch
 from ctlib.suite.experiments.normal_normal import BATCH_SIZES, minibatch_costs
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
-from torch import Tensor, nn
 
 import ctlib
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
 
-_ = torch.set_grad_enabled(False)
-
-
-# %%
-def plans(real: Tensor, fake: Tensor, navigator: nn.Module) -> tuple[Tensor, Tensor]:
-    distance = navigator((real[:, None] - fake[None]) ** 2)[..., 0]
-    return torch.softmax(-distance, dim=1), torch.softmax(-distance, dim=0)
-
-
-def ct(real: Tensor, fake: Tensor, navigator: nn.Module, rho: float = 0.5) -> Tensor:
-    cost = torch.cdist(real, fake) ** 2
-    forward, backward = plans(real, fake, navigator)
-    covering = (cost * forward).sum(dim=1).mean()
-    seeking = (cost * backward).sum(dim=0).mean()
-    return rho * covering + (1 - rho) * seeking
-
-
-# %% [markdown]
-# `ctlib.ct_loss` computes the same thing, with checks on its input, care for precision and
-# [far less memory](performance.py); `ctlib.ct_plans` returns the two tables. Here are both losses,
-# for eight data points on a ring and five generated points that favour one side.
-
-# %%
 real = torch.tensor(ctlib.data.toy_mixture("8gaussians").means).float()
 fake = torch.tensor([[1.2, 0.3], [0.8, 1.2], [0.2, 1.1], [1.1, -0.7], [0.1, -0.1]])
-navigator = ctlib.GaussianNavigator(log_variance=-1.0)
-
-ct(real, fake, navigator).item(), ctlib.ct_loss(real, fake, navigator).item()
-
-# %% [markdown]
-# Each line below is a pair, drawn as heavily as its probability. Lower $\phi$ until every point
-# has one partner. On the left, the long lines start at data that the generator has missed. On the
-# right the lines to those points vanish: the backward cost cannot see them.
 
 
-# %% tags=["hide-input"]
+@torch.no_grad()
 def draw(phi: float) -> Figure:
     figure, axes = plots.panels(2, height=4.0, sharey=True)
     navigator = ctlib.GaussianNavigator(phi)
     pairs = [(x, y) for x in real.numpy() for y in fake.numpy()]
     costs = ctlib.ct_costs(real, fake, navigator)._asdict().items()
-    sides = zip(costs, plans(real, fake, navigator), (plots.FORWARD, plots.BACKWARD), strict=True)
+    plans = ctlib.ct_plans(real, fake, navigator)
+    sides = zip(costs, plans, (plots.FORWARD, plots.BACKWARD), strict=True)
     for ax, ((name, cost), plan, colour) in zip(axes, sides, strict=True):
         ax.add_collection(LineCollection(pairs, linewidths=4 * plan.flatten(), color=colour))
         ax.scatter(*real.T, color=plots.REAL, s=60, zorder=3, label="data")
@@ -128,12 +101,22 @@ sliders(
 # $\mathcal N(0, e^\theta)$, the true costs have a closed form, which
 # [the first toy study](../toy_experiments/normal_normal.py) derives.
 
-# %%
-theta, phi, draws = 1.0, -1.0, 200
-exact = ctlib.analytic.normal_costs(theta, phi)
-sampled = minibatch_costs(theta, phi, draws, seed=0)  # (batch sizes, draws, 2)
-
 # %% tags=["hide-input"]
+BATCH_SIZES = (1, 4, 16, 64, 256, 1024)
+theta, phi, draws = 1.0, -1.0, 20 if page.is_smoke_build() else 200
+exact = ctlib.analytic.normal_costs(theta, phi)
+
+
+@torch.no_grad()
+def batch_costs(size: int) -> list[float]:
+    real, noise = torch.randn(2, size, 1)
+    costs = ctlib.ct_costs(real, noise * np.exp(theta / 2), ctlib.GaussianNavigator(phi))
+    return [cost.item() for cost in costs]
+
+
+torch.manual_seed(0)
+sampled = np.array([[batch_costs(size) for _ in range(draws)] for size in BATCH_SIZES])
+
 figure, (left, right) = plots.panels(2, height=3.3)
 for k, (name, colour) in enumerate([("forward", plots.FORWARD), ("backward", plots.BACKWARD)]):
     values, marker = sampled[:, :, k], "os"[k]
@@ -161,5 +144,4 @@ page.say(
 # distance between two random points. The batch size is therefore part of the loss, and not only
 # of its noise. That is why the experiments have a slider for it.
 #
-# You now have the whole method. In [the next chapter](playground.md) it trains a generator while you
-# push it.
+# [The next chapter](from_nothing.py) turns these equations into code, and trains generators with it.

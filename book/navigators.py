@@ -45,7 +45,7 @@
 #
 # Keep $c$ and $d$ apart: $d$ chooses the partner, and $c$ prices the trip. Only $d$ has parameters,
 # $\phi$, and both navigators share them, so we also call $d$ itself "the navigator". It can be a small
-# neural network, the *MLP navigator*. The simplest is the *Gaussian navigator*,
+# neural network, the [*MLP navigator*](from_nothing.py). The simplest is the *Gaussian navigator*,
 #
 # $$
 # d(x, y) = \frac{\lVert x - y \rVert^2}{2 e^\phi},
@@ -53,7 +53,11 @@
 #
 # whose likelihood is a bell curve of log variance $\phi$. The denominator is its *temperature*. With a
 # low $\phi$ the navigator is *sharp*, and picks the nearest partner. With a high one it is *blunt*,
-# and picks almost at random. On a line, it is three operations:
+# and picks almost at random.
+#
+# Below, the generator has missed the left mode. Put the starting point at $-5$, inside that mode.
+# The forward navigator has to carry it to the right, toward where the generator has mass. Raise
+# $\phi$ and both navigators forget the starting point, until they equal their priors.
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -74,19 +78,12 @@ mixture = ctlib.data.toy_mixture("mixture_1d")
 data = sum(w * bell(mean) for w, mean in zip(mixture.weights, mixture.means[:, 0], strict=True))
 
 
-# %%
 def navigator(start: float, prior: np.ndarray, phi: float) -> np.ndarray:
     likelihood = np.exp(-((line - start) ** 2) / (2 * np.exp(phi)))
     posterior = likelihood * prior
     return posterior / (posterior.sum() * dx)
 
 
-# %% [markdown]
-# Below, the generator has missed the left mode. Put the starting point at $-5$, inside that mode.
-# The forward navigator has to carry it to the right, toward where the generator has mass. Raise
-# $\phi$ and both navigators forget the starting point, until they equal their priors.
-
-# %% tags=["hide-input"]
 dropped = bell(2)
 
 
@@ -131,10 +128,10 @@ sliders(
 #
 # The forward cost makes *every data point* travel, so a missed mode is expensive: lowering it
 # covers modes. The backward cost makes *every generated point* travel, so a sample far from the
-# data is expensive: lowering it seeks modes. We can check that by integrating on the line.
+# data is expensive: lowering it seeks modes. Integrating on the line bears that out.
 
 
-# %%
+# %% tags=["hide-input"]
 def cost(source: np.ndarray, target: np.ndarray, phi: float = 0.0) -> float:
     trips = [np.sum(navigator(x, target, phi) * (line - x) ** 2) * dx for x in line]
     return np.sum(source * trips) * dx
@@ -145,8 +142,6 @@ generators = {
     "drops a mode": dropped,
     "invents a mode": (data + bell(-1.5)) / 2,
 }
-
-# %% tags=["hide-input"]
 page.table(
     [
         {"generator": name, "forward cost": cost(data, p), "backward cost": cost(p, data)}

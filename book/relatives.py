@@ -145,8 +145,8 @@ page.say(
 # the gap between its mean scores estimates a Wasserstein distance. Either way training is a game:
 # the generator's gradient is only as good as the critic is up to date.
 #
-# The families mix. On images, distances between pixels say little, so the MMD, SWD and CT are
-# usually measured on the *features* that a critic computes. CT's own critic is called the *encoder*.
+# The families mix: [CT's encoder](from_nothing.py) is a critic, and on images the MMD and SWD are
+# measured on a critic's features too.
 #
 # ## Which should you use?
 #
