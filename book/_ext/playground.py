@@ -10,7 +10,8 @@ from sphinx.util.docutils import SphinxDirective
 MARKUP = Path(__file__).resolve().parents[1] / "_static/playground/playground.html"
 # Browsers refuse modules from file://, so these are plain scripts, each after those that it uses.
 MATHS = ("loss", "network", "data", "metrics")
-SCRIPTS = (*MATHS, "settings", "trainer", "canvas", "scene", "charts", "pointer", "view", "app")
+PAGE = ("canvas", "scene", "charts", "pointer", "address", "view", "app")
+SCRIPTS = (*MATHS, "settings", "trainer", *PAGE)
 
 
 class Playground(SphinxDirective):

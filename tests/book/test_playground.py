@@ -2,6 +2,7 @@
 
 import re
 from contextlib import ExitStack
+from urllib.parse import parse_qs, urlsplit
 
 import numpy as np
 import pytest
@@ -79,7 +80,22 @@ class Playground:
         return {"x": across * width, "y": down * width}
 
     def link(self):
-        return self.root.get_by_role("link").evaluate("link => link.href")
+        """The page's address, which the release of any key brings up to date."""
+        self.page.keyboard.press("Shift")
+        return self.page.evaluate("location.href")
+
+    def dots(self):
+        return re.findall("....", parse_qs(urlsplit(self.link()).query).get("drawing", [""])[0])
+
+    def message(self, name):
+        return self.root.locator(f"[data-message={name}]")
+
+    def drag(self, *places):
+        self.scene.hover(position=self.spot(*places[0]))
+        self.page.mouse.down()
+        for place in places[1:]:
+            self.scene.hover(position=self.spot(*place))
+        self.page.mouse.up()
 
 
 @pytest.fixture(scope="module")
@@ -329,7 +345,7 @@ def test_pointing_shows_each_navigator_and_the_arrows_can_be_hidden(visit):
     for _ in range(12):
         playground.scene.press("ArrowLeft")
     expect(playground.reading).to_contain_text("Forward")
-    playground["pick"].select_option("fake")
+    playground["pick"].select_option("generated")
     playground.scene.press("ArrowLeft")
     expect(playground.reading).to_contain_text("Backward")
     playground.scene.press("Escape")
@@ -348,7 +364,7 @@ def test_a_finger_draws_data_on_a_phone_and_a_link_carries_everything(visit):
     playground["step"].tap()
     assert playground.read("step") == 0  # there is nothing to learn yet
     panel = playground.root.bounding_box()
-    for part in playground.root.locator("button, input, select, canvas, a").all():
+    for part in playground.root.locator("button, input, select, canvas").all():
         box = part.bounding_box()
         assert box["x"] >= 0 and box["x"] + box["width"] <= panel["x"] + panel["width"] <= 360
 
@@ -359,9 +375,12 @@ def test_a_finger_draws_data_on_a_phone_and_a_link_carries_everything(visit):
         touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [finger]})
     touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
     playground.frames()
-    dots = re.findall("....", re.search(r"drawing=(\d+)", playground.link())[1])
+    dots = playground.dots()
     cells = np.array([divmod(int(dot), 100) for dot in dots])
     assert np.abs(cells[[0, -1]] - [(20, 80), (80, 20)]).max() <= 1
+    playground.scene.tap(position=playground.spot(0.7, 0.6))
+    expect(playground.reading).to_contain_text("navigator")
+    assert playground.dots() == dots  # a tap only points
 
     for name, value in {"rho": "0.6", "batch": "5", "phi": "-5", "seed": "3"}.items():
         playground[name].fill(value)
@@ -375,7 +394,7 @@ def test_a_finger_draws_data_on_a_phone_and_a_link_carries_everything(visit):
         assert copy.read(name) == playground.read(name)
 
     copy.press("Clear")
-    assert "drawing=#" in copy.link()
+    assert copy.dots() == []
     copy.scene.press("Shift+ArrowUp")
     copy.press("Step")
     assert copy.read("step") == 20
@@ -384,14 +403,125 @@ def test_a_finger_draws_data_on_a_phone_and_a_link_carries_everything(visit):
 def test_a_bad_link_falls_back_to_the_defaults_and_says_so(visit):
     bad = "?data=constructor&rho=2&batch=1e9&phi=NaN&learn=maybe&drawing=<b>12</b>&seed=5"
     playground = visit(bad)
-    alert = playground.root.get_by_role("alert")
+    alert = playground.root.get_by_role("alert").first
     expect(alert).to_contain_text("no valid data, rho, batch, phi, learn, drawing:")
-    assert "?data=8gaussians&batch=100&phi=-1.5&learn=false&rho=0.5&seed=5#" in playground.link()
-    playground["seed"].fill("-4")
-    playground["seed"].blur()
-    expect(playground["seed"]).to_have_value("5")
     playground.press("Step")
     assert playground.read("forward") > 0
+    playground["arrows"].uncheck()
+    assert "?data=8gaussians&batch=100&phi=-1.5&learn=false&rho=0.5&seed=5&" in playground.link()
+
+
+@pytest.mark.parametrize("drawing", ["", "20305060"])
+def test_a_link_without_the_newer_settings_still_opens(visit, drawing):
+    query = f"?data=drawing&batch=16&phi=-3&learn=true&rho=0.25&seed=9&drawing={drawing}"
+    playground = visit(query + "#ct-playground")
+    expect(playground.root.locator(".ctp-problem")).to_be_hidden()
+    assert [playground.read(name) for name in ("batch", "phi", "rho")] == [16, -3, 0.25]
+    assert playground["seed"].input_value() == "9" and playground["arrows"].is_checked()
+    playground.press("Step")
+    assert playground.read("step") == (20 if drawing else 0)
+
+
+def test_a_bad_seed_is_explained_and_leaves_the_run_alone(visit):
+    playground = visit("?seed=5")
+    playground.press("Step")
+    for text in ("-4", "1.5", "1000000", "seven", ""):
+        playground["seed"].fill(text)
+        playground["seed"].press("Enter")
+        expect(playground.message("seed")).to_contain_text("The run keeps seed 5.")
+        expect(playground["seed"]).to_have_attribute("aria-invalid", "true")
+        assert playground.read("step") == 20
+        playground["seed"].fill(" 5 ")
+        playground["seed"].press("Enter")
+        expect(playground.message("seed")).to_be_empty()
+
+
+def test_the_readout_counts_the_modes_in_the_picture_between_two_records(bare):
+    script = """() => {
+        const { Trainer, fromQuery, showRun } = ctPlayground;
+        const root = document.getElementById("ct-playground");
+        const pen = root.querySelector(".ctp-scene").getContext("2d");
+        const { settings } = fromQuery("batch=32");
+        const trainer = new Trainer(settings);
+        let drawn;
+        pen.fillText = (text) => { if (/modes/.test(text)) drawn = text };
+        return Array.from({ length: 40 }, () => {
+            for (let k = 0; k < 7; k++) trainer.step();
+            showRun(root, { settings, trainer });
+            return [drawn, root.querySelector("[data-value=modes]").textContent + " modes"];
+        });
+    }"""
+    drawn, read = zip(*bare.evaluate(script), strict=True)
+    assert drawn == read and len(set(drawn)) > 2
+
+
+def test_the_address_follows_every_control_and_a_reload_keeps_them(visit):
+    playground = visit()
+    page = playground.page
+    entries = page.evaluate("history.length")
+    playground["data"].select_option("drawing")
+    playground.drag((0.2, 0.2), (0.6, 0.4))
+    dots = playground.dots()
+    values = {"data": "half_moons", "pick": "data"}
+    for name, value in values.items():
+        playground[name].select_option(value)
+    playground["learn"].check()
+    playground["arrows"].uncheck()
+    for name, value in (typed := {"seed": "3", "rho": "0.6", "batch": "5", "phi": "-5"}).items():
+        playground[name].fill(value)
+    page.wait_for_function("location.search.includes('phi=-5&')")  # with no key or click after it
+
+    page.reload()
+    assert {name: playground[name].input_value() for name in values | typed} == values | typed
+    assert playground["learn"].is_checked() and not playground["arrows"].is_checked()
+    assert playground.dots() == dots != [] and page.evaluate("history.length") == entries
+
+
+def test_the_button_copies_the_link_and_the_run_goes_on(visit):
+    playground = visit(permissions=["clipboard-read", "clipboard-write"])
+    playground["rho"].fill("0.2")
+    playground.train(40)
+    playground.press("Copy link")
+    expect(playground.message("link")).to_have_text("Link copied.")
+    link = playground.page.evaluate("navigator.clipboard.readText()")
+    assert link == playground.link() + "#ct-playground" and "rho=0.2&" in link
+    assert playground.read("step") == 40
+
+    playground.page.evaluate("() => { navigator.clipboard.writeText = () => Promise.reject() }")
+    playground.press("Copy link")
+    expect(playground.message("link")).to_contain_text(link)
+
+
+def test_a_full_drawing_says_so_and_undo_takes_back_each_stroke(visit):
+    playground = visit("?data=drawing")
+    expect(playground["undo"]).to_be_disabled()
+    playground.drag((0.1, 0.05), (0.5, 0.05), (0.9, 0.05))
+    first = playground.dots()
+    playground.drag(*[(0.05 + 0.9 * (k % 2), 0.1 + 0.08 * k) for k in range(10)])
+    full = playground.dots()
+    expect(playground.reading).to_contain_text("navigator")  # the pointer is still on the picture
+    expect(playground.message("drawing")).to_contain_text("full")
+    expect(playground.message("drawing")).to_be_in_viewport()
+    playground.drag((0.1, 0.95), (0.9, 0.95))  # adds nothing, so there is nothing to undo
+
+    playground.press("Clear")
+    for before in (full, first, []):
+        playground.press("Undo")
+        assert playground.dots() == before
+    expect(playground.message("drawing")).to_be_empty()
+    expect(playground["undo"]).to_be_disabled()
+
+
+def test_the_caption_is_announced_when_the_pointer_moves_and_not_as_it_trains(visit):
+    playground = visit()
+    status = playground.root.get_by_role("status").filter(has_text="navigator")
+    playground.scene.press("ArrowLeft")
+    expect(status).to_have_count(1)
+    said = status.text_content()
+    assert said == playground.reading.text_content()
+    playground.train(100)
+    playground.frames()
+    assert status.text_content() == said != playground.reading.text_content()
 
 
 def test_a_paused_picture_follows_the_theme(visit):

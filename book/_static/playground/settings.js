@@ -14,7 +14,8 @@
   const DRAWING = new RegExp(`^(\\d{4}){0,${MAX_DOTS}}$`);
 
   const RING = { data: "8gaussians", batch: 100, phi: DATA_SETS["8gaussians"].phi, learn: false };
-  const DEFAULTS = { ...RING, rho: 0.5, seed: 0, drawing: "" };
+  const DEFAULTS = { ...RING, rho: 0.5, seed: 0, arrows: true, pick: "nearest", drawing: "" };
+  const PICKS = { nearest: ["real", "fake"], data: ["real"], generated: ["fake"] };
   const EXPERIMENTS = {
     collapse: { ...RING, rho: 0 },
     cover: { ...RING, rho: 0.7 },
@@ -33,14 +34,18 @@
     return value >= min && value <= max ? snap(name, value) : undefined;
   }
 
+  const flag = (text) => [true, false].find((value) => String(value) === text);
+
   /** Each turns text into its setting, or into undefined if the text is not a valid one. */
   const PARSERS = {
     data: (text) => Object.keys(DATA_SETS).find((name) => name === text),
     rho: (text) => number("rho", text),
     batch: (text) => BATCH_SIZES.find((size) => String(size) === text),
     phi: (text) => number("phi", text),
-    learn: (text) => [true, false].find((flag) => String(flag) === text),
+    learn: flag,
     seed: (text) => number("seed", text),
+    arrows: flag,
+    pick: (text) => Object.keys(PICKS).find((name) => name === text),
     drawing: (text) => (DRAWING.test(text) ? text : undefined),
   };
 
@@ -59,8 +64,9 @@
     return { settings: { ...DEFAULTS, phi, ...valid }, rejected };
   }
 
+  /** A drawing goes along even while other data are shown, so that a reload does not lose it. */
   function toQuery({ drawing, ...others }) {
-    return String(new URLSearchParams(others.data === "drawing" ? { ...others, drawing } : others));
+    return String(new URLSearchParams(drawing ? { ...others, drawing } : others));
   }
 
   const CELL = (2 * DATA_SETS.drawing.reach) / 100;
@@ -91,6 +97,7 @@
     RANGES,
     EXPERIMENTS,
     PARSERS,
+    PICKS,
     snap,
     fromQuery,
     toQuery,

@@ -76,14 +76,16 @@
       return result;
     }
 
-    log() {
-      const fake = this.samples();
-      this.history.push({
-        step: this.steps,
-        ...this.sums,
+    /** How well `fake` matches the data. */
+    measure(fake) {
+      return {
         ...precisionRecall(this.real, fake, this.reach * RADIUS_PER_REACH),
         ...(this.mixture && modeMetrics(fake, this.mixture)),
-      });
+      };
+    }
+
+    log() {
+      this.history.push({ step: this.steps, ...this.sums, ...this.measure(this.samples()) });
       if (this.history.length > KEPT_ENTRIES) this.history.shift();
       this.sums = { forward: 0, backward: 0 };
     }

@@ -1,8 +1,8 @@
 // Shows the playground's state: the controls' positions, the numbers and the canvases.
 "use strict";
 {
-  const { BATCH_SIZES, EXPERIMENTS, isFull, toQuery } = globalThis.ctPlayground;
-  const { coloursOf, drawChart, drawScene, modeMetrics, planFrom } = globalThis.ctPlayground;
+  const { BATCH_SIZES, EXPERIMENTS, isFull } = globalThis.ctPlayground;
+  const { coloursOf, drawChart, drawScene, planFrom } = globalThis.ctPlayground;
 
   const percent = (share) => `${Math.round(100 * share)}%`;
   const cost = (value) => value.toFixed(value < 0.01 ? 4 : 3);
@@ -28,18 +28,26 @@
     write(valueOf(root, name), text);
   }
 
+  /** These places are always in the page, since a screen reader may miss one that appears. */
+  function showMessage(root, name, text) {
+    write(root.querySelector(`[data-message="${name}"]`), text);
+  }
+
   /** For when the reader has changed something. */
-  function showControls(root, { settings, trainer, playing }) {
+  function showControls(root, { settings, trainer, playing, earlier }) {
     showSlider(root, "rho", settings.rho, settings.rho.toFixed(2));
     showSlider(root, "batch", BATCH_SIZES.indexOf(settings.batch), String(settings.batch));
     showSlider(root, "phi", trainer.phi, trainer.phi.toFixed(1));
     controlOf(root, "data").value = settings.data;
-    controlOf(root, "seed").value = settings.seed;
     controlOf(root, "learn").checked = settings.learn;
-    controlOf(root, "clear").hidden = settings.data !== "drawing";
+    controlOf(root, "arrows").checked = settings.arrows;
+    controlOf(root, "pick").value = settings.pick;
+    root.querySelector(".ctp-drawing").hidden = settings.data !== "drawing";
+    controlOf(root, "undo").disabled = !earlier.length;
+    const full = settings.data === "drawing" && isFull(settings.drawing);
+    showMessage(root, "drawing", full ? "The drawing is full. Undo or Clear makes room." : "");
     write(controlOf(root, "play"), playing ? "Pause" : "Play");
     root.querySelector(".ctp-scene").classList.toggle("ctp-drawable", settings.data === "drawing");
-    root.querySelector(".ctp-link").href = `?${toQuery(settings)}#${root.id}`;
 
     const isSet = (name) => Object.entries(EXPERIMENTS[name]).every(([k, v]) => settings[k] === v);
     const current = Object.keys(EXPERIMENTS).find(isSet) ?? "none";
@@ -51,15 +59,16 @@
     }
   }
 
-  /** For every frame. */
+  /** For every frame. Returns the picture's caption. */
   function showRun(root, { settings, trainer, picked, cursor }) {
     const { real, mixture, reach, hasData } = trainer;
     const colours = coloursOf(root);
     const fake = hasData ? trainer.samples() : new Float64Array();
-    const modes = mixture && modeMetrics(fake, mixture);
-    const pulls = hasData && controlOf(root, "arrows").checked && trainer.pulls(fake);
+    // The record lags by up to 19 steps, so the picture and its numbers share a fresh measure.
+    const measures = hasData ? trainer.measure(fake) : {};
+    const pulls = hasData && settings.arrows && trainer.pulls(fake);
     const trip = hasData && picked && tripOf(picked, real, fake, trainer.phi);
-    const view = { real, fake, mixture, modes, reach, pulls, trip, cursor };
+    const view = { real, fake, mixture, modes: measures, reach, pulls, trip, cursor };
     drawScene(root.querySelector(".ctp-scene"), colours, view);
     for (const chart of root.querySelectorAll("[data-chart]")) {
       drawChart(chart.querySelector("canvas"), colours, chart.dataset.chart, trainer);
@@ -67,11 +76,13 @@
 
     write(valueOf(root, "step"), String(trainer.steps));
     for (const [name, format] of Object.entries(FORMATS)) {
-      const value = trainer.history.at(-1)?.[name];
+      const value = measures[name] ?? trainer.history.at(-1)?.[name];
       write(valueOf(root, name), value === undefined ? "–" : format(value, mixture));
     }
     if (settings.learn) showSlider(root, "phi", trainer.phi, trainer.phi.toFixed(1));
-    write(root.querySelector("#ctp-reading"), trip ? describe(trip) : hint(settings));
+    const caption = trip ? describe(trip) : hint(settings);
+    write(root.querySelector("#ctp-reading"), caption);
+    return caption;
   }
 
   function tripOf({ side, index }, real, fake, phi) {
@@ -89,11 +100,10 @@
     return `${name} navigator: sends this ${own} point to ${partners}, at cost ${cost(trip.cost)}.`;
   }
 
-  function hint({ data, drawing }) {
+  function hint({ data }) {
     if (data !== "drawing") return "Point at or tap any dot to see where its navigator sends it.";
-    if (isFull(drawing)) return "The drawing is full. Press Clear to start another.";
     return "Drag in the square to draw. By keyboard, hold Shift and use the arrow keys.";
   }
 
-  Object.assign(globalThis.ctPlayground, { controlOf, showControls, showRun });
+  Object.assign(globalThis.ctPlayground, { controlOf, showControls, showMessage, showRun });
 }
