@@ -39,7 +39,7 @@
 #
 # Lower $\phi$, and each point gives up its far partners for its nearest, or for two that nearly tie.
 # On the left, the long lines start at data that the generator has missed. On the right the lines to
-# those points vanish: the backward cost cannot see them.
+# those points fade away: the backward cost cannot see them.
 
 # %% tags=["hide-input"]
 import numpy as np

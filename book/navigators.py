@@ -55,9 +55,9 @@
 # low $\phi$ the navigator is *sharp*, and picks the nearest partner. With a high one it is *blunt*,
 # and picks almost at random.
 #
-# Below, the generator has missed the left mode. Put the starting point at $-5$, inside that mode.
+# Below, the generator has missed the left mode. The starting point is at $-5$, inside that mode.
 # The forward navigator has to carry it to the right, toward where the generator has mass. Raise
-# $\phi$ and both navigators forget the starting point, until they equal their priors.
+# $\phi$ and both navigators all but forget the starting point: each comes close to its prior.
 
 # %% tags=["hide-input"]
 import numpy as np
