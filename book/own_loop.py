@@ -11,12 +11,20 @@
 #
 # You have a training loop, and want to try CT in it. For points in a few dimensions, the one line of
 # [Fitting points in the plane](../toy_experiments/fit_2d.py) is enough. Anything wider needs an
-# encoder. Here are two complete recipes, one for images
-# and one for tables. Both ran to make this page, and they use only torch and `ctlib`'s
+# [encoder](from_nothing.py#the-min-max-loop). Here are two complete recipes, one for images and one
+# for tables. Both ran to make this page, and they use only torch, scikit-learn and `ctlib`'s
 # [public names](api.md).
 
 # %%
+from collections.abc import Callable
+
+import numpy as np
 import torch
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import QuantileTransformer, StandardScaler
+from sklearn.utils import check_array
 from torch import Tensor, nn
 from torch.nn.utils.parametrizations import spectral_norm
 
@@ -24,15 +32,15 @@ import ctlib
 
 # %% tags=["hide-input"]
 # isort: split
-from sklearn.datasets import load_digits as digit_table
+from sklearn.datasets import load_breast_cancer
+from sklearn.model_selection import train_test_split
 
 from ctlib.data.digits import load_digits
 from ctlib.display import page, plots
 from ctlib.metrics.digits import NEIGHBOURS, digit_metrics, nearest_images
-from ctlib.records import provenance
 
 steps = 10 if page.is_smoke_build() else 1000
-origin = f"({steps:,} steps, seed 0, {provenance.hardware('cpu')}.)"
+origin = f"({steps:,} steps, seed 0.)"
 
 # %% [markdown]
 # ## From a DCGAN to CT
@@ -126,7 +134,7 @@ page.show(
 # float16, scale the loss with one `torch.amp.GradScaler` and step both optimisers through it. The
 # paper's navigator is `ctlib.MLPNavigator(256, 512)`, which [costs much more](performance.py).
 #
-# ## A table of 64 columns
+# ## A table of your own
 #
 # With no convolutions to keep, it is tempting to apply CT to the rows themselves. But
 # [in many dimensions](../toy_experiments/limits.py) a batch holds no close partner, and two
@@ -143,11 +151,11 @@ page.say(f"A perfect sample costs {costs[0]:.0f}, and a single point at the mean
 # %% [markdown]
 # The cure is the encoder of the first recipe. It makes a collapsed batch expensive, by sending it
 # far from the data. Nothing bounds a table's values as the last layer bounds pixels, so here the encoder
-# has to keep up, and steps every time. Embeddings are fitted in the same way.
+# has to keep up, and steps every time.
 
 
 # %%
-def fit_table(rows: Tensor, steps: int, use_encoder: bool = True) -> nn.Module:
+def fit_rows(rows: Tensor, steps: int, use_encoder: bool = True) -> nn.Module:
     """``rows`` should have mean 0, and variance 1 in an average column."""
     width = rows.shape[1]
     generator = nn.Sequential(
@@ -177,42 +185,117 @@ def fit_table(rows: Tensor, steps: int, use_encoder: bool = True) -> nn.Module:
 
 
 # %% [markdown]
-# We fit two tables, with the encoder and without. One is scikit-learn's copy of Alpaydin and
-# Kaynak's digits, 64 measurements each. The other is 64 independent normal columns, the hardest
-# case, since no direction matters less than another. A quarter of the rows is held out to compare
-# with.
+# That is enough for embeddings, whose columns share a unit. A table's columns do not, and a squared
+# distance hears only the widest of them. So give each column its own scale, and undo it on the
+# samples. Mapping a column's quantiles to a normal's also takes out its skew, and keeps every sample
+# within the range of the data.
 
+
+# %%
+def fit_table(table: np.ndarray, steps: int) -> Callable[[int], np.ndarray]:
+    """Returns a function that draws rows, in the table's own units."""
+    table = check_array(table)  # refuses text and missing values
+    quantiles = min(100, len(table))
+    to_normal = QuantileTransformer(n_quantiles=quantiles, output_distribution="normal")
+    scaler = make_pipeline(to_normal, StandardScaler())
+    generator = fit_rows(torch.tensor(scaler.fit_transform(table)).float(), steps)
+
+    def draw(count: int) -> np.ndarray:
+        rows = generator(torch.randn(count, table.shape[1]))
+        return scaler.inverse_transform(rows.detach().double().numpy())
+
+    return draw
+
+
+# %% [markdown]
+# Nobody can judge a table by eye, so let a classifier try to tell the samples from real rows that
+# were held out of training. Its score is the area under the ROC curve (AUC): 0.5 if it can only
+# guess, and 1 if it is never fooled. A forest suits this, since it does not care about units.
+
+
+# %%
+def classifier_auc(held_out: np.ndarray, samples: np.ndarray) -> float:
+    rows = np.vstack([held_out, samples])
+    is_sample = np.arange(len(rows)) >= len(held_out)
+    forest = RandomForestClassifier(random_state=0)
+    return cross_val_score(forest, rows, is_sample, cv=3, scoring="roc_auc").mean()
+
+
+# %% [markdown]
+# We try it on scikit-learn's copy of Wolberg, Street and Mangasarian's measurements of breast
+# tumours, with a third of the rows held out. Beside the recipe stand three ways to do less, and a
+# rival that needs no training: one Gaussian, fitted after the same scaling.
 
 # %% tags=["hide-input"]
-def describe(rows: Tensor, held_out: Tensor) -> dict[str, float]:
-    variances = torch.linalg.eigvalsh(rows.T.cov())
-    return {
-        "variance": variances.mean().item(),
-        "directions used": (variances.sum() ** 2 / variances.square().sum()).item(),
-        "sliced Wasserstein": ctlib.metrics.sliced_wasserstein(held_out, rows, directions=200),
-    }
+tumours = load_breast_cancer()
+table, held_out = train_test_split(tumours.data, test_size=1 / 3, random_state=0)
+count, sds = len(held_out), table.std(axis=0)
 
 
+def samples_of(scaled: np.ndarray, use_encoder: bool = True) -> np.ndarray:
+    torch.manual_seed(0)
+    generator = fit_rows(torch.tensor(scaled).float(), steps, use_encoder)
+    return generator(torch.randn(count, scaled.shape[1])).detach().double().numpy()
+
+
+def scaled_by(scale: float | np.ndarray) -> np.ndarray:
+    return table.mean(axis=0) + scale * samples_of((table - table.mean(axis=0)) / scale)
+
+
+to_normal = QuantileTransformer(n_quantiles=100, output_distribution="normal")
+scaler = make_pipeline(to_normal, StandardScaler())
+normal = scaler.fit_transform(table)
+gaussian = np.random.default_rng(0).multivariate_normal(
+    normal.mean(axis=0), np.cov(normal.T), count
+)
 torch.manual_seed(0)
-tables = {"digits": torch.tensor(digit_table().data).float(), "normal": torch.randn(4000, 64)}
-report = []
-for name, table in tables.items():
-    table = (table - table.mean(dim=0)) / table.var(dim=0).mean().sqrt()
-    held_out, rows = table[torch.randperm(len(table))].tensor_split([len(table) // 4])
-    sources = {"training rows": rows}
-    for label, use_encoder in (("CT with the encoder", True), ("CT on the rows", False)):
-        sources[label] = fit_table(rows, steps, use_encoder)(torch.randn(rows.shape)).detach()
-    report += [{"table": name, "rows": k, **describe(v, held_out)} for k, v in sources.items()]
+sources = {
+    "training rows": table[:count],
+    "the recipe": fit_table(table, steps)(count),
+    "each column over its deviation": scaled_by(sds),
+    "one scale for all columns": scaled_by(np.sqrt(np.mean(sds**2))),
+    "the recipe with no encoder": scaler.inverse_transform(samples_of(normal, use_encoder=False)),
+    "one Gaussian": scaler.inverse_transform(gaussian),
+}
+page.say(
+    f"The table has {len(tumours.data)} rows and {len(sds)} columns, whose standard deviations run "
+    f"from {sds.min():.2g} to {sds.max():.0f}."
+)
 page.table(
-    report,
-    "Variance is that of an average column. Directions used is the participation ratio of the "
-    f"covariance's eigenvalues: 1 for a line, 64 for a round cloud. {origin}",
+    [
+        {
+            "rows": name,
+            "AUC": f"{classifier_auc(held_out, rows):.2f}",
+            "spread": f"{np.median(rows.std(axis=0) / sds):.2f}",
+        }
+        for name, rows in sources.items()
+    ],
+    "Spread is a column's standard deviation over that of the data, in the median column. The "
+    f"training rows show the best that can be hoped for. {origin}",
+)
+
+names = ["mean area", "mean concavity"]
+columns = [list(tumours.feature_names).index(name) for name in names]
+figure, axes = plots.panels(2, height=3.3)
+for ax, name in zip(axes, ["one scale for all columns", "the recipe"], strict=True):
+    ax.scatter(*held_out[:, columns].T, s=12, color=plots.REAL, label="held-out data")
+    ax.scatter(*sources[name][:, columns].T, s=8, color=plots.FAKE, marker="s", label="generated")
+    ax.set_title(name, fontsize="medium")
+    ax.set(xlabel=names[0], ylabel=names[1])
+plots.legend_above(figure, axes[0])
+page.show(
+    figure,
+    caption=f"A wide column against a narrow one. The vertical axes differ. {origin}",
+    alt="With one scale, the samples scatter so far up and down that the data look like a flat "
+    "line. With the recipe, samples and data form one cloud.",
 )
 
 # %% [markdown]
-# Without the encoder the samples shrink toward the mean. With it they keep their spread, and can
-# overshoot it. The generator starts as a round cloud, so the normal table shows only that training
-# does not collapse it, and the digits show that it learns a shape.
+# With one scale, the narrow columns are noise. Without the encoder, the samples shrink toward the
+# middle. The recipe is not perfect, and on a table this small one Gaussian is a close rival, so run
+# the check on yours. It has a blind spot: a generator that copied its training rows would pass, so
+# it says nothing about privacy. The recipe treats every column as a quantity, and may put a
+# category between two of its codes.
 #
 # ## Weights, costs and plans
 #

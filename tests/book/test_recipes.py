@@ -2,10 +2,11 @@
 
 import runpy
 
+import numpy as np
 import pytest
 import torch
 from places import ROOT
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_breast_cancer, load_digits
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +46,26 @@ def test_the_table_recipe_learns_the_covariance_where_raw_ct_collapses(recipes):
     rows = (rows - rows.mean(dim=0)) / rows.var(dim=0).mean().sqrt()
 
     def covariance(steps, **options):
-        return recipes["fit_table"](rows, steps, **options)(torch.randn(2000, 64)).detach().T.cov()
+        return recipes["fit_rows"](rows, steps, **options)(torch.randn(2000, 64)).detach().T.cov()
 
     true = rows.T.cov()
     assert (covariance(500) - true).norm() < 0.5 * (covariance(1) - true).norm()
     assert covariance(300, use_encoder=False).trace() < 0.5 * true.trace()
+
+
+def test_the_table_recipe_fools_a_classifier_on_columns_of_different_units(recipes):
+    table = np.random.default_rng(1).permutation(load_breast_cancer().data)
+    held_out, table = table[:190], table[190:]
+    samples = recipes["fit_table"](table, 500)(190)
+    assert recipes["classifier_auc"](held_out, samples) < 0.8
+    assert recipes["classifier_auc"](held_out, recipes["fit_table"](table, 1)(190)) > 0.9
+    assert (table.min(axis=0) <= samples).all() and (samples <= table.max(axis=0)).all()
+
+
+def test_the_table_recipe_keeps_a_constant_column_and_refuses_a_gap(recipes):
+    table = np.column_stack([np.arange(30.0), np.full(30, 7.0)])
+    samples = recipes["fit_table"](table, 5)(50)
+    assert (samples[:, 1] == 7).all() and samples[:, 0].std() > 0
+    table[3, 0] = np.nan
+    with pytest.raises(ValueError, match="NaN"):
+        recipes["fit_table"](table, 5)
