@@ -17,6 +17,7 @@ sphinx:
   local_extensions:
     ctbook: book/_ext
     playground: book/_ext
+    search: book/_ext
   config:
     # The .ipynb twins stay out, and so does .venv.
     include_patterns: [book/*.md, book/*.py, "*_experiments/*.py"]
@@ -30,8 +31,8 @@ sphinx:
     nb_ipywidgets_js: {}
     mathjax_path: mathjax/tex-svg-full.js
     html_static_path: [book/_static]
-    html_css_files: [book.css, diagram.css]
-    html_js_files: [[sliders.js, {defer: defer}]]
+    html_css_files: [book.css, diagram.css, enlarge.css]
+    html_js_files: [[sliders.js, {defer: defer}], [enlarge.js, {defer: defer}]]
     html_context: {default_mode: auto}
     html_theme_options:
       navbar_persistent: []

@@ -47,6 +47,7 @@ parts:
       - file: book/extending
   - caption: Reference
     chapters:
+      - file: book/terms
       - file: book/notation
       - file: book/scoreboard
       - file: book/differences

@@ -73,7 +73,11 @@ class Book:
 
     def notebook(self, page: str) -> NotebookNode:
         source = jupytext.read(self.root / f"{page}.py")
+        cells = []
         for cell in source.cells:
+            cells.append(cell)
+            if caption := cell.metadata.get("mystnb", {}).get("figure", {}).get("caption"):
+                cells.append(new_markdown_cell(f"*{caption}*"))
             if cell.cell_type == "markdown":
                 cell.source = self.plain_markdown(cell.source, page)
             elif "hide-cell" in cell.metadata.get("tags", ()):
@@ -83,7 +87,7 @@ class Book:
         opening = [new_markdown_cell(install.format(url=self.repository_url)), *self.inputs(code)]
         # Without jupytext's metadata, or JupyterLab would save a .py twin beside the download.
         metadata = {"kernelspec": source.metadata.kernelspec}
-        return nbformat.v4.new_notebook(cells=[*opening, *source.cells], metadata=metadata)
+        return nbformat.v4.new_notebook(cells=[*opening, *cells], metadata=metadata)
 
     def inputs(self, code: str) -> list[NotebookNode]:
         """Cells for the files that ``code`` reads. Benchmarks are small enough to travel along."""
@@ -135,9 +139,12 @@ def offer(app: Sphinx, page: str, template: str, context: dict[str, Any], _: Any
     path.parent.mkdir(parents=True, exist_ok=True)
     nbformat.write(notebook, path)
     url = context["pathto"](f"_sources/{name}", 1)
+    carried = nbformat.writes(notebook).replace("<", "\\u003c")  # no text can end the script
     context["body"] += (
-        f'<p class="ct-download"><a href="{url}" download>Download this page as a notebook</a></p>'
+        f'<p class="ct-download"><a href="{url}" download>Download this page as a notebook</a>'
+        f'<script type="application/json">{carried}</script></p>'
     )
+    app.add_js_file("download.js", loading_method="defer")
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
