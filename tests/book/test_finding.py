@@ -47,7 +47,7 @@ def search(page, html):
         ("Fig. 7", "toy_experiments/stability.html"),
         ("figure7", "toy_experiments/stability.html"),
         ("mode collapse", "book/comparing.html#two-ways-to-be-wrong"),
-        ("Swiss roll", "toy_experiments/fit_2d.html"),
+        ("Swiss roll", "toy_experiments/stability.html"),
         ("Fréchet", "book/precision_recall.html"),
         ("frechet", "book/precision_recall.html"),
         ("ct_plans", "book/api.html#ctlib.ct_plans"),

@@ -45,7 +45,8 @@
     root.querySelector(".ctp-drawing").hidden = settings.data !== "drawing";
     controlOf(root, "undo").disabled = !earlier.length;
     const full = settings.data === "drawing" && isFull(settings.drawing);
-    showMessage(root, "drawing", full ? "The drawing is full. Undo or Clear makes room." : "");
+    const remedy = earlier.length ? "Undo or Clear" : "Clear";
+    showMessage(root, "drawing", full ? `The drawing is full. ${remedy} makes room.` : "");
     write(controlOf(root, "play"), playing ? "Pause" : "Play");
     root.querySelector(".ctp-scene").classList.toggle("ctp-drawable", settings.data === "drawing");
 

@@ -8,7 +8,7 @@
     Object.entries({ figure: "fig", figures: "fig", equation: "eq", ρ: "rho", φ: "phi" }),
   );
   const SHORTEST_PREFIX = 4;
-  const WEIGHTS = { heading: 3, title: 1, phrase: 4, prefix: 0.4, term: 100, partOfTerm: 8 };
+  const WEIGHTS = { heading: 3, title: 1, phrase: 4, term: 100, partOfTerm: 8 };
   const USUAL_LENGTH = 150; // words in a section
 
   const stemmer = new Stemmer();
@@ -29,20 +29,21 @@
       .map(({ 0: word, index }) => ({ stem: stemOf(word), from: index, to: index + word.length }));
   }
 
-  function likeness({ stem }, wanted) {
-    if (stem === wanted) return 1;
-    return wanted.length >= SHORTEST_PREFIX && stem.startsWith(wanted) ? WEIGHTS.prefix : 0;
+  /** A word that the book lacks may be the start of one. "Mode" is not the start of "model". */
+  function queryOf(text, known) {
+    const mayGoOn = (stem) => stem.length >= SHORTEST_PREFIX && !known.has(stem);
+    return wordsOf(text).map(({ stem }) => ({ stem, open: mayGoOn(stem) }));
   }
 
-  const count = (words, wanted) => words.reduce((sum, word) => sum + likeness(word, wanted), 0);
+  const fits = (word, { stem, open }) => (open ? word?.stem.startsWith(stem) : word?.stem === stem);
+  const count = (words, wanted) => words.filter((word) => fits(word, wanted)).length;
 
   function phraseAt(words, query) {
-    const fits = (word, wanted) => word && likeness(word, wanted);
     return words.findIndex((_, k) => query.every((wanted, j) => fits(words[k + j], wanted)));
   }
 
   /** Zero unless the section has every word. Repeats count for less and less, as in BM25. */
-  function scoreOf({ words, headingWords, titleWords }, query) {
+  function scoreOf([words, headingWords, titleWords], query) {
     let score = 0;
     for (const wanted of query) {
       const repeats = count(words, wanted);
@@ -62,8 +63,8 @@
   function termScore({ names }, query) {
     const scores = names.map(wordsOf).map((name) => {
       if (phraseAt(name, query) < 0) return 0;
-      const whole = name.length === query.length && name.every((w, k) => w.stem === query[k]);
-      return whole ? WEIGHTS.term : (WEIGHTS.partOfTerm * query.length) / name.length;
+      const share = query.length / name.length;
+      return share === 1 ? WEIGHTS.term : WEIGHTS.partOfTerm * share;
     });
     return Math.max(...scores);
   }
@@ -71,23 +72,20 @@
   /** The words of `text` that match, and the place of the best of them. */
   function matchesIn(text, query) {
     const words = wordsOf(text);
-    const marks = words.filter((word) => query.some((wanted) => likeness(word, wanted)));
+    const marks = words.filter((word) => query.some((wanted) => fits(word, wanted)));
     return { text, marks, centre: (words[phraseAt(words, query)] ?? marks[0])?.from ?? 0 };
   }
 
   /** One result for each page: its best section, with a bonus if the index points there. */
   function rank({ sections, terms }, text) {
-    const query = wordsOf(text).map(({ stem }) => stem);
+    const read = sections.map((part) => [part.text, part.heading, part.title].map(wordsOf));
+    const query = queryOf(text, new Set(read.flat(2).map(({ stem }) => stem)));
     if (!query.length) return [];
     const best = new Map();
     const offer = (result) => {
       if (result.score > (best.get(result.page)?.score ?? 0)) best.set(result.page, result);
     };
-    const scored = sections.map((section) => {
-      const parts = [section.text, section.heading, section.title].map(wordsOf);
-      const [words, headingWords, titleWords] = parts;
-      return { ...section, score: scoreOf({ words, headingWords, titleWords }, query) };
-    });
+    const scored = sections.map((section, k) => ({ ...section, score: scoreOf(read[k], query) }));
     scored.forEach(offer);
 
     for (const term of terms) {
