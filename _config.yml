@@ -9,6 +9,9 @@ execute:
   timeout: 1800
   stderr_output: error
 
+latex:
+  use_jupyterbook_latex: false  # it would turn numfig back on
+
 parse:
   myst_enable_extensions: [colon_fence, dollarmath]
 

@@ -49,8 +49,8 @@ plt.rcParams.update(
 # %% [markdown]
 # ## 1. The loss
 #
-# Take three data points and two generated ones, on a line. The **cost matrix** has a row for each
-# data point and a column for each generated point.
+# Take three data points, `real`, and two generated ones, `fake`, on a line. The **cost matrix** has a
+# row for each data point and a column for each generated point.
 
 
 # %%
@@ -159,11 +159,13 @@ def sample(generator: nn.Module, count: int = 1000) -> Tensor:
 
 def draw_ring(ax: Axes, generator: nn.Module) -> None:
     fake = sample(generator)
-    near = (torch.cdist(fake, modes).amin(dim=1) < 0.15).float().mean()
+    gaps, nearest = torch.cdist(fake, modes).min(dim=1)
+    near, fullest = (gaps < 0.15).float().mean(), nearest.bincount().max() / len(fake)
+    ax.set_title(f"{near:.0%} within 0.15 of a mode\nthe fullest mode has {fullest:.0%}")
     ax.scatter(*ring().T, s=90, color=ORANGE, alpha=0.25, linewidths=0, label="data")
     ax.scatter(*fake.T, s=4, color=BLUE, linewidths=0, label="generated")
     ax.set(xlabel="first coordinate", ylabel="second coordinate", aspect=1)
-    ax.set(title=f"{near:.0%} within 0.15 of a mode", xlim=(-1.3, 1.3), ylim=(-1.3, 1.3))
+    ax.set(xlim=(-1.3, 1.3), ylim=(-1.3, 1.3))
     ax.figure.legend(loc="outside lower right", ncols=2, frameon=False, handletextpad=0)
 
 
@@ -223,9 +225,10 @@ draw_ring(axes[1, 1], generator)
 # %% [markdown]
 # Untrained, the network likes every partner about equally. Short trips lower the loss, so it learns
 # to prefer near partners, and arrives at a narrow bell without being told of one. Learning acts as
-# a cooling schedule: blunt at first and sharp at the end. It has a price, since the network runs on
-# all $N \times M$ pairs, and a navigator that gets too sharp
-# [stops seeing the modes' weights](../toy_experiments/limits.py). We return to the Gaussian one.
+# a cooling schedule: blunt at first and sharp at the end. It has a price. The network runs on all
+# $N \times M$ pairs, and once it is this sharp it
+# [no longer sees the modes' weights](../toy_experiments/limits.py): each mode is due an eighth, and
+# here one keeps far more. We return to the Gaussian navigator.
 #
 # ## 4. An encoder that ascends
 #

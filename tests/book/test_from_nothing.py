@@ -31,11 +31,17 @@ def test_ctlib_waits_for_the_last_cell():
     assert [bool(re.search(r"\bctlib\b", source)) for source in CODE].index(True) == len(CODE) - 1
 
 
-def test_the_learned_navigator_sharpens_and_the_ring_is_covered(chapter):
-    generator, navigator = chapter["mlp"](chapter["NOISE"], 64, 64, 64, 2), chapter["Learned"](2)
-    chapter["fit"](generator, navigator, chapter["ring"])
+def test_the_loop_covers_the_ring(chapter, monkeypatch):
+    monkeypatch.setitem(chapter, "STEPS", 1000)
+    generator = chapter["mlp"](chapter["NOISE"], 64, 64, 64, 2)
+    chapter["fit"](generator, chapter["Gaussian"](), chapter["ring"])
     near = torch.cdist(samples(chapter, generator), chapter["modes"]) < 0.15
     assert near.sum(dim=0).min() > 10
+
+
+def test_the_learned_navigator_comes_to_prefer_near_partners(chapter):
+    generator, navigator = chapter["mlp"](chapter["NOISE"], 64, 2), chapter["Learned"](2)
+    chapter["fit"](generator, navigator, chapter["ring"])
     itself, neighbour = navigator(chapter["modes"][:1], chapter["modes"][:2])[0]
     assert neighbour - itself > 2
 
