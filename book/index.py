@@ -31,6 +31,7 @@
 # | You want to | Go to |
 # |---|---|
 # | Understand CT | [](comparing.py), and read on. Every slider works here, with no installation and no network. |
+# | Write it yourself, in plain torch | [](from_nothing.py) |
 # | Teach it | [](teaching.md), a 90-minute route for a class |
 # | Compare it with optimal transport, MMD and GANs | [](relatives.py) |
 # | Test your understanding | [](exercises.py) |
@@ -40,6 +41,7 @@
 # | Know which of the paper's claims hold | [](scoreboard.py) |
 # | Retrain with your own settings or points | [](install.md), then [](running.md) |
 # | Reproduce the paper on a GPU cluster | [](cluster.py) |
+# | Find a figure of the papers, or a term | [](terms.md) |
 # | Use the loss in your own code | [](own_loop.py), then [](api.md) |
 #
 # We assume that you know some probability and can read PyTorch. Throughout, data are orange and

@@ -44,7 +44,6 @@
 # %% tags=["hide-input"]
 import numpy as np
 import torch
-from ctlib.suite.experiments.normal_normal import BATCH_SIZES, minibatch_costs
 from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 

@@ -181,7 +181,7 @@ NEARLY_ALL, MAX_KL, COLLAPSED, MIN_SURE = 990, 0.3, 900, 0.5
 
 
 def evidence(runs: DataFrame) -> str:
-    return f"{span(runs.modes, '.0f')} modes, KL {span(runs.kl)}, sure of {span(runs.sure_share, '.0%')} of the digits"
+    return f"modes: {span(runs.modes, '.0f')}, KL {span(runs.kl)}, sure of {span(runs.sure_share, '.0%')} of the digits"
 
 
 def covers(runs: DataFrame) -> Outcome:

@@ -57,9 +57,7 @@ sweep: bool = False  # also train and store every slider position, for the book
 from matplotlib.figure import Figure
 
 from ctlib.display import page, plots
-from ctlib.records.recorded import results_root
 from ctlib.study.experiment import Experiment
-from ctlib.study.pools import pools
 from ctlib.study.showing import show_lead, show_pool
 from ctlib.study.tables import mean_metrics
 
@@ -250,7 +248,7 @@ experiment.finish(mean_metrics(experiment.runs), CLAIMS)
 # used to tune them.
 
 # %% tags=["hide-input"]
-for pool in pools(experiment.study, results_root()):
+for pool in experiment.recorded(every=True):
     show_pool(pool, CLAIMS, {"fit": "The first seed's final samples and costs."}, by_seed(pool.runs))
 
 # %% [markdown]

@@ -57,7 +57,7 @@ for _name, _text in {files!r}.items():
         _path.write_text(_text)"""
 
 FOLDED = {"source_hidden": True, "outputs_hidden": True}
-LINK = re.compile(r"\[([^\[\]]*)\]\(([\w./-]+)\.(?:md|py)(#[\w-]+)?\)")
+LINK = re.compile(r"\[([^\[\]]*)\]\(([\w./-]+)\.(?:md|py|ipynb)(#[\w-]+)?\)")
 CITATION = re.compile(r"\{cite:([tp])\}`(\w+)`")
 DIRECTIVE = re.compile(r"^(`{3,}|:{3,})\{([\w-]+)\} *([^\n]*)\n(.*?)^\1$", re.MULTILINE | re.DOTALL)
 
@@ -96,7 +96,7 @@ class Book:
             files = {name: json.dumps(json.loads((self.root / name).read_text())) for name in names}
             writes = WRITES_BENCHMARKS.format(files=files)
             cells.append(new_code_cell(writes, metadata={"jupyter": FOLDED}))
-        if re.search(r"results_root\(\)(?!\.parent)|slider_record\(", code):
+        if re.search(r"results_root\(\)(?!\.parent)", code):
             cells.append(new_code_cell(NEEDS_RESULTS))
         return cells
 

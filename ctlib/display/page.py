@@ -19,6 +19,7 @@ from tqdm import tqdm
 BOOK_PRESET = "CTLIB_BOOK_PRESET"  # set while the book builds
 DPI = 110
 AS_TEXT = "tex2jax_ignore mathjax_ignore"  # dollar signs in users' text are not maths
+SYMBOLS = {"f8": "F_8", "f1_8": "F_1/8"}  # as a table's headings
 
 
 def audience() -> Literal["book", "live", "batch"]:
@@ -98,7 +99,7 @@ def table(rows: pd.DataFrame | Sequence[Mapping[str, Any]], caption: str = "") -
     frame = pd.DataFrame(rows, dtype=object)
     cells = [[_cells(value) for value in row] for row in frame.itertuples(index=False)]
     texts = [[" ".join(part.text for part in cell) for cell in row] for row in cells]
-    names = [str(name).replace("_", " ") for name in frame.columns]
+    names = [SYMBOLS.get(name) or str(name).replace("_", " ") for name in frame.columns]
 
     def line(row: list[list[Cell]]) -> str:
         pairs = zip(map(escape, names), ("<br>".join(map(_html, c)) for c in row), strict=True)

@@ -145,11 +145,11 @@ class Experiment:
         if page.audience() != "book":
             page.say(f"Figures, arrays and results.json are in {folder.path}.")
 
-    def recorded(self) -> list[Pool]:
+    def recorded(self, every: bool = False) -> list[Pool]:
         """The recorded runs at the published settings, and those of the largest other preset."""
-        if not (found := leading(pools(self.study, results_root()))):
+        if not (found := pools(self.study, results_root())):
             page.say(showing.NO_RECORD)
-        return found
+        return found if every else leading(found)
 
     def sliders(self, draw: Callable[[Any], Figure], caption: str, alt: str) -> None:
         """Sliders that retrain in JupyterLab, and are recorded in the book. ``draw`` gets a run."""

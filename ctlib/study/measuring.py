@@ -61,9 +61,10 @@ def photo_metrics(samples: NDArray[Any], data: Dataset, p: Parameters) -> dict[s
 
 def measured_by(p: Parameters, metrics: Mapping[str, Any]) -> str:
     """For a caption: a distance means nothing without its features and counts."""
+    features = "raw values" if p.extractor == "pixels" else f"{p.extractor} features"
     resolution = checked_resolution(str(p.extractor), p.resolution)
     return (
-        f"Measured on {p.extractor} features at {resolution} "
+        f"Measured on {features} at {resolution} "
         f"pixels in {_precision(p)}, {metrics['n_fake']:,.0f} samples against "
         f"{metrics['n_real']:,.0f} real images."
     )

@@ -78,7 +78,7 @@ def test_a_page_with_code_offers_its_notebook(html, name):
     install, *prose = sources(notebook, "markdown")
     assert "%pip install" in install and "Colab" in install
     assert not re.search(r"pip install ctlib(?![-\w])", install)
-    assert not re.findall(r"\{cite|```\{|\]\([\w./-]+\.(?:md|py)\b", "\n".join(prose))
+    assert not re.findall(r"\{cite|```\{|\]\([\w./-]+\.(?:md|py|ipynb)\b", "\n".join(prose))
 
 
 def test_a_published_notebook_names_the_repository_and_links_to_the_book():
