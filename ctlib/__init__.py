@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from ctlib.records.models import load
     from ctlib.records.table import load_results
     from ctlib.transport.costs import CTCosts, CTPlans, ct_costs, ct_loss, ct_plans
+    from ctlib.transport.debiased import debiased_ct_loss
     from ctlib.transport.head import FeatureHead
     from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
 
@@ -22,6 +23,7 @@ __all__ = [
     "ct_loss",
     "ct_plans",
     "data",
+    "debiased_ct_loss",
     "load",
     "load_results",
     "metrics",
@@ -32,6 +34,7 @@ _HOMES = {
     "records.models": ["load"],
     "records.table": ["load_results"],
     "transport.costs": ["CTCosts", "CTPlans", "ct_costs", "ct_loss", "ct_plans"],
+    "transport.debiased": ["debiased_ct_loss"],
     "transport.head": ["FeatureHead"],
     "transport.navigators": ["GaussianNavigator", "MLPNavigator"],
 }
