@@ -5,7 +5,6 @@ import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss, normalize
 
-from ctlib.devices import send
 from ctlib.errors import UserError
 from ctlib.objectives.base import Loss, Objective
 
@@ -26,7 +25,7 @@ class SlicedWasserstein(Objective):
 
 def slices(real: Tensor, fake: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Both batches projected on the same fresh unit directions: shape ``(count, points)``."""
-    directions = send(normalize(torch.randn(count, real.shape[1])), real.device).to(real)
+    directions = normalize(torch.randn(count, real.shape[1], device=real.device)).to(real)
     return directions @ real.T, directions @ fake.T
 
 
