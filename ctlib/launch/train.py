@@ -19,7 +19,7 @@ from ctlib.study.measuring import image_metrics, open_extractor, spread
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.study.parameters import Form, Parameters, between, unknown_name
 from ctlib.training.folder import RunFolder, Settings
-from ctlib.training.loop import LOWER, Trainer
+from ctlib.training.loop import MEMORY_ADVICE, Trainer
 from ctlib.training.ranks import Ranks, joined
 from ctlib.training.spec import RunSpec
 from ctlib.training.stopping import INTERRUPTS, on_signals
@@ -57,7 +57,7 @@ def train(given: dict[str, Any], out: Path, say: Callable[[str], None]) -> int:
     for name in given.keys() - set(FORM.names):
         raise unknown_name("setting", name, sorted(FORM.names))
     device = available(str(given.get("device", "auto")).strip().lower())
-    with joined(device) as (ranks, device), ExitStack() as held, memory_advice(LOWER):
+    with joined(device) as (ranks, device), ExitStack() as held, memory_advice(MEMORY_ADVICE):
         say = say if ranks.writes else lambda line: None
         folder = RunFolder(out)
         with ranks.writer_first():

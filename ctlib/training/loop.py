@@ -22,15 +22,15 @@ from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch, Phase
 from ctlib.training.batches import Batches
 from ctlib.training.checkpoint import load_latest, save_checkpoint
-from ctlib.training.division import Division, backward
 from ctlib.training.randomness import RandomState, Stream, seeded
 from ctlib.training.ranks import ALONE, Ranks
 from ctlib.training.sampling import generate, update_average
 from ctlib.training.spec import RunSpec
+from ctlib.training.split_batch import SplitBatch, backward
 
 CHECKPOINT_SECONDS = 30.0
 SAVING_SHARE = 0.02  # of the time, at most: a large checkpoint is written less often
-LOWER = "set a micro_batch, or lower batch_size, width or size"
+MEMORY_ADVICE = "set a micro_batch, or lower batch_size, width or size"
 
 
 class Diverged(UserError):
@@ -65,9 +65,9 @@ class Trainer:
         if spec.generator_first:
             self.phases.sort(key=lambda phase: phase.name != "generator")
         self.average = copy.deepcopy(self.objective.generator) if spec.half_life else None
-        self._division = Division(spec.batch_size, ranks, micro_batch)
-        self._division.check(self.objective, self.phases)
-        self.batches = Batches(data, spec.seed, spec.batch_size, self.device, self._division.own)
+        self._split = SplitBatch(spec.batch_size, ranks, micro_batch)
+        self._split.check(self.objective, self.phases)
+        self.batches = Batches(data, spec.seed, spec.batch_size, self.device, self._split.own)
         self.stopping = False  # once set, training saves and returns after the step that it is in
         self._rates = [group["lr"] for group in self._groups()]
         self.step = 0
@@ -92,7 +92,7 @@ class Trainer:
         bar = bar if writes else partial(tqdm, disable=True)
         progress = bar(total=self.spec.steps, initial=self.step, desc=title, leave=False)
         try:
-            with progress, memory_advice(LOWER):
+            with progress, memory_advice(MEMORY_ADVICE):
                 while self.step < self.spec.steps and not stopped:
                     stopped = self._train_to_next_log(progress)
                     good = self._state()
@@ -180,12 +180,12 @@ class Trainer:
     def _update(
         self, phase: Phase, real: Tensor, log: dict[str, list[Tensor]], repeated: bool = False
     ) -> None:
-        division, each = self._division.of(phase), phase.noise_rows
-        noise = torch.randn(each * division.count, self.objective.generator.latent_dim)
-        noise = send(noise[each * division.own.start : each * division.own.stop], self.device)
+        split, each = self._split.of(phase), phase.noise_rows
+        noise = torch.randn(each * split.count, self.objective.generator.latent_dim)
+        noise = send(noise[each * split.own.start : each * split.own.stop], self.device)
         batch = Batch(real[:0] if phase.half_batch else real, noise, repeated)
         phase.optimizer.zero_grad()
-        loss, scalars = backward(self.objective, phase, batch, division)
+        loss, scalars = backward(self.objective, phase, batch, split)
         phase.optimizer.step()
         for name, value in {f"{phase.name}_loss": loss, **scalars}.items():
             log[name].append(value.detach())

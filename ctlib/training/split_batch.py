@@ -21,17 +21,19 @@ from ctlib.transport.shared import join, shares
 
 
 @dataclass(frozen=True)
-class Division:
+class SplitBatch:
     """``count`` rows, of which a rank computes at most ``micro`` at one time."""
 
     count: int
     ranks: Ranks
     micro: int | None = None
 
-    def of(self, phase: Phase) -> "Division":
+    def of(self, phase: Phase) -> "SplitBatch":
         if not phase.half_batch:
             return self
-        return Division(max(self.count // 2, 1), self.ranks, self.micro and max(self.micro // 2, 1))
+        return SplitBatch(
+            max(self.count // 2, 1), self.ranks, self.micro and max(self.micro // 2, 1)
+        )
 
     @property
     def own(self) -> slice:
@@ -42,7 +44,7 @@ class Division:
         return [slice(start, min(start + starts.step, share.stop)) for start in starts]
 
     def check(self, objective: Objective, phases: list[Phase]) -> None:
-        """Refuse a division that the networks cannot work with."""
+        """Refuse a split that the networks cannot work with."""
         ranks, together = self.ranks.count, objective.rows_together
         needed = ranks * (2 if any(phase.half_batch for phase in phases) else 1)
         if ranks > 1 and self.count < needed:
@@ -59,22 +61,22 @@ class Division:
             )
 
 
-def backward(objective: Objective, phase: Phase, batch: Batch, division: Division) -> Loss:
+def backward(objective: Objective, phase: Phase, batch: Batch, split: SplitBatch) -> Loss:
     """Leave the whole batch's gradient on the phase's parameters. ``batch`` is this rank's part."""
-    own, ranks, device = division.own, division.ranks, batch.noise.device
+    own, ranks, device = split.own, split.ranks, batch.noise.device
     parameters = phase.parameters
 
     def features_of(part: slice) -> list[Tensor]:
         start, stop, each = part.start - own.start, part.stop - own.start, phase.noise_rows
         real, noise = batch.real[start:stop], batch.noise[each * start : each * stop]
-        with rows.part(part, division.count), autocast(device, objective.recipe.precision):
+        with rows.part(part, split.count), autocast(device, objective.recipe.precision):
             return [
                 f.float() for f in phase.features(Batch(real, noise, batch.repeated, part.start))
             ]
 
     def descend(features: list[Tensor], inputs: list[Tensor]) -> Loss:
         if ranks.count > 1:
-            features = [_joined(part, objective, division) for part in features]
+            features = [_joined(part, objective, split) for part in features]
         token = SHARED_AMONG.set(ranks.group)
         try:
             loss, scalars = phase.loss(*features)
@@ -83,7 +85,7 @@ def backward(objective: Objective, phase: Phase, batch: Batch, division: Divisio
         loss.backward(inputs=inputs)
         return loss, scalars
 
-    parts = division.parts(own)
+    parts = split.parts(own)
     if len(parts) == 1:
         result = descend(features_of(own), parameters)
     else:
@@ -94,12 +96,12 @@ def backward(objective: Objective, phase: Phase, batch: Batch, division: Divisio
     return result
 
 
-def _joined(part: Tensor, objective: Objective, division: Division) -> Tensor:
+def _joined(part: Tensor, objective: Objective, split: SplitBatch) -> Tensor:
     """A feature has a row for each row of data or of noise, or for each pack."""
-    own, together = division.own, objective.rows_together
+    own, together = split.own, objective.rows_together
     each = len(part) // ((own.stop - own.start) // together)
-    start, count = (each * (row // together) for row in (own.start, division.count))
-    return join(part, start, count, division.ranks.group)
+    start, count = (each * (row // together) for row in (own.start, split.count))
+    return join(part, start, count, split.ranks.group)
 
 
 def _in_two_passes(
