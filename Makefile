@@ -17,7 +17,7 @@ test: $(READY) $(ESLINT)
 	$(BIN)/pytest
 
 lab: $(READY)
-	$(BIN)/jupyter-lab toy_experiments/fit_2d.ipynb --notebook-dir=.
+	$(BIN)/jupyter-lab toy_experiments/fit_2d.ipynb --notebook-dir=. --config=jupyter_lab_config.py
 
 # Brings each notebook and its .py twin into line, from whichever is newer.
 sync: $(READY)

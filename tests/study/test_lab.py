@@ -2,9 +2,11 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import nbformat
 import pytest
@@ -28,6 +30,7 @@ def lab(tmp_path):
 
     homes = ("JUPYTER_RUNTIME_DIR", "JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR")
     options = [
+        f"--config={ROOT / 'jupyter_lab_config.py'}",
         "--ServerApp.ip=127.0.0.1",
         "--ServerApp.allow_root=True",
         f"--IdentityProvider.token={TOKEN}",
@@ -52,6 +55,25 @@ def lab(tmp_path):
             server.terminate()
 
 
+IDLE = "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
+
+
+def test_running_and_saving_a_notebook_changes_neither_twin(browser, lab, tmp_path):
+    twins = [
+        Path(shutil.copy(ROOT / f"toy_experiments/fit_2d.{kind}", tmp_path))
+        for kind in ("py", "ipynb")
+    ]
+    before = [twin.read_text() for twin in twins]
+    page = browser.new_page()
+    page.goto(lab.replace("fit.ipynb", "fit_2d.ipynb"))
+    page.wait_for_function(IDLE, timeout=120_000)
+    page.evaluate("jupyterapp.shell.currentWidget.content.activeCellIndex = 1")
+    page.evaluate("jupyterapp.commands.execute('notebook:run-cell').then(() => {})")
+    written = twins[1].stat().st_mtime_ns
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    assert twins[1].stat().st_mtime_ns > written and [twin.read_text() for twin in twins] == before
+
+
 def test_sliders_retrain_on_release_and_remember(browser, lab, cache):
     def trainings():
         return len(list(cache.glob("runs/*")))
@@ -60,9 +82,7 @@ def test_sliders_retrain_on_release_and_remember(browser, lab, cache):
     page.set_default_timeout(120_000)
     expect.set_options(timeout=120_000)
     page.goto(lab)
-    page.wait_for_function(
-        "window.jupyterapp?.shell.currentWidget?.sessionContext?.session?.kernel?.status == 'idle'"
-    )
+    page.wait_for_function(IDLE)
     page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
     picture = page.locator("img.widget-image")
     picture.scroll_into_view_if_needed()
