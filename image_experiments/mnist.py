@@ -70,7 +70,7 @@ from ctlib.study.tables import mean_metrics
 show_lead("mnist", "samples", "Training images, and the first samples after a longer run than this page's.")
 
 # %% [markdown]
-# It can: most of these are digits that a person might have written.
+# It can: most of these can be read, though some are no digit at all.
 #
 # ## An encoder that looks for differences
 #

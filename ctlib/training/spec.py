@@ -50,7 +50,7 @@ class RunSpec(Recipe):
     objective: str = "ct"
     """what is descended"""
     backbone: BackboneName = "mlp"
-    """the networks"""
+    """the networks: mlp or deep_mlp; for images dcgan, resnet, stylegan2 or small_dcgan"""
     features: int = Field(10, ge=2, le=4096)
     """length of the output of CT's encoder"""
     width: float = Field(1.0, gt=0, le=MAX_WIDTH)
