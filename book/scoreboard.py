@@ -43,7 +43,7 @@ page.table(
         {
             "page": page.Cell(study.name, link=f"../{study.notebook}.html"),
             "reproduces": ", ".join(study.reproduces) or "our own study",
-            "at the published settings": outcome(found, True),
+            "at the published settings": outcome(found, True) if study.reproduces else None,
             "with our short recipes": outcome(found, False),
         }
         for study, found in judged.items()
@@ -76,5 +76,5 @@ show_all(published=True)
 # %% [markdown]
 # ## With our short recipes
 
-# %% tags=["remove-input", "hide-output"]
+# %% mystnb={"code_prompt_hide": "Hide every claim", "code_prompt_show": "Show every claim"} tags=["remove-input", "hide-output"]
 show_all(published=False)

@@ -103,7 +103,15 @@ from typing import Literal
 
 from pandas import DataFrame
 
-from ctlib.study import Claim, Outcome, Parameters, Study, image_run, side_by_side, span
+from ctlib.study import (
+    Claim,
+    Outcome,
+    Parameters,
+    Study,
+    image_run,
+    side_by_side,
+    span,
+)
 from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
 from ctlib.study.measuring import photo_metrics
 from ctlib.training.spec import RunSpec
@@ -111,7 +119,12 @@ from ctlib.training.spec import RunSpec
 SPACES = "gan_ct,swg_ct,mmd_ct,ct"
 METHODS = ["swg", *SPACES.split(","), "grid"]
 # By the critic's loss, and then the generator's.
-CELLS = {("mmd", "mmd"): "mmd", ("mmd", "ct"): "mmd_ct", ("ct", "mmd"): "ct_mmd", ("ct", "ct"): "ct"}
+CELLS = {
+    ("mmd", "mmd"): "mmd",
+    ("mmd", "ct"): "mmd_ct",
+    ("ct", "mmd"): "ct_mmd",
+    ("ct", "ct"): "ct",
+}
 KERNELS = ("rational_quadratic", "distance")
 
 
@@ -123,23 +136,44 @@ def plan(p: Parameters) -> list[RunSpec]:
     wanted = (p.critic_loss, p.generator_loss, p.kernel)
     chosen = ["grid"] if any(wanted) else p.chosen(METHODS)
     specs = [image_run(p, name) for name in chosen if name != "grid"]
-    for (critic, generator), kernel in product(CELLS, KERNELS) if "grid" in chosen else ():
+    for (critic, generator), kernel in (
+        product(CELLS, KERNELS) if "grid" in chosen else ()
+    ):
         cell = (critic, generator, kernel)
-        if all(one in (None, own) for one, own in zip(wanted, cell, strict=True)):
+        if all(
+            one in (None, own) for one, own in zip(wanted, cell, strict=True)
+        ):
             # The usual floor is for the squared cost, and would be out of a kernel's scale.
-            cost = {"kernel": kernel, "cost": "kernel", "loss_floor": p.loss_floor or 0}
-            specs.append(image_run(p, CELLS[critic, generator], **cost, label=cell_label(*cell)))
+            cost = {
+                "kernel": kernel,
+                "cost": "kernel",
+                "loss_floor": p.loss_floor or 0,
+            }
+            specs.append(
+                image_run(
+                    p,
+                    CELLS[critic, generator],
+                    **cost,
+                    label=cell_label(*cell),
+                )
+            )
     return specs
 
 
 study = Study(
     "image_experiments/encoders",
-    presets=photo_presets(quick={"methods": SPACES, "steps": 60}, cpu={"methods": SPACES}),
+    presets=photo_presets(
+        quick={"methods": SPACES, "steps": 60}, cpu={"methods": SPACES}
+    ),
     plan=plan,
     measure=photo_metrics,
     methods=METHODS,
     aliases=ALIASES,
-    accepts=ACCEPTS | {"critic_loss": Literal["mmd", "ct"], "generator_loss": Literal["mmd", "ct"]},
+    accepts=ACCEPTS
+    | {
+        "critic_loss": Literal["mmd", "ct"],
+        "generator_loss": Literal["mmd", "ct"],
+    },
     choosing=["critic_loss", "generator_loss", "kernel"],
     reproduces={
         "Fig. 12": "CT in four spaces, on images",
@@ -155,7 +189,7 @@ study = Study(
 experiment = Experiment(study, globals())
 experiment.train()
 
-# %% tags=["hide-cell"]
+# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
 images = image_figures.show_samples(experiment)
 
 # %% [markdown]
@@ -166,24 +200,52 @@ images = image_figures.show_samples(experiment)
 # %% tags=["study"]
 def lowest(runs: DataFrame, winner: str, rivals: list[str]) -> Outcome:
     found = side_by_side(runs, "frechet_distance", "method", [winner, *rivals])
-    return found[winner] < found[rivals].min(axis=1), "; ".join(f"{name}: {span(found[name], '.4g')}" for name in found)
+    return found[winner] < found[rivals].min(axis=1), "; ".join(
+        f"{name}: {span(found[name], '.4g')}" for name in found
+    )
 
 
-def wins(name: str, statement: str, source: str, winner: str, *rivals: str) -> Claim:
+def wins(
+    name: str, statement: str, source: str, winner: str, *rivals: str
+) -> Claim:
     test = partial(lowest, winner=winner, rivals=list(rivals))
-    return Claim(name, statement, "the lowest Frechet distance", source, test, ours=True)
+    return Claim(
+        name, statement, "the lowest Frechet distance", source, test, ours=True
+    )
 
 
 CLAIMS = [
-    wins("own-space", "CT does best in a space that CT trains", "Table 1, Fig. 12", "CT", "CT in GAN", "CT on slices", "CT in MMD"),
-    wins("ct-improves-slices", "CT improves on SWG in its slices", "Table 1", "CT on slices", "SWG"),
+    wins(
+        "own-space",
+        "CT does best in a space that CT trains",
+        "Table 1, Fig. 12",
+        "CT",
+        "CT in GAN",
+        "CT on slices",
+        "CT in MMD",
+    ),
+    wins(
+        "ct-improves-slices",
+        "CT improves on SWG in its slices",
+        "Table 1",
+        "CT on slices",
+        "SWG",
+    ),
 ]
 for name in KERNELS:
     *others, both = (cell_label(*losses, name) for losses in CELLS)
     statement = f"With the {name.replace('_', ' ')} kernel, CT is the best loss for both networks"
-    CLAIMS += [wins(f"ct-twice-{name.replace('_', '-')}", statement, "Table 2", both, *others)]
+    CLAIMS += [
+        wins(
+            f"ct-twice-{name.replace('_', '-')}",
+            statement,
+            "Table 2",
+            both,
+            *others,
+        )
+    ]
 
-# %% tags=["hide-cell"]
+# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
 image_figures.show_curves(experiment)
 image_figures.show_scores(experiment)
 experiment.finish(means(experiment.runs), CLAIMS)

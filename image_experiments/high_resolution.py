@@ -118,7 +118,15 @@ from functools import partial
 from pandas import DataFrame
 
 from ctlib.files import plain_name
-from ctlib.study import Claim, Outcome, Parameters, Study, image_run, side_by_side, span
+from ctlib.study import (
+    Claim,
+    Outcome,
+    Parameters,
+    Study,
+    image_run,
+    side_by_side,
+    span,
+)
 from ctlib.study.definition import usual_micro_batch
 from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
 from ctlib.study.measuring import image_metrics
@@ -139,11 +147,19 @@ START = "after one step"
 def plan(p: Parameters) -> list[RunSpec]:
     specs = []
     for name in p.chosen(METHODS):
-        method, dataset, size = CASES.get(name, ("stylegan2" if name == "start" else name, "ffhq", 256))
-        spec = image_run(p, method, dataset=p.dataset or dataset, size=p.size or size)
+        method, dataset, size = CASES.get(
+            name, ("stylegan2" if name == "start" else name, "ffhq", 256)
+        )
+        spec = image_run(
+            p, method, dataset=p.dataset or dataset, size=p.size or size
+        )
         if name in CASES:  # named by the data that it is really given
-            spec = spec.but(label=f"{spec.label}, {plain_name(spec.dataset)} at {spec.size}")
-        specs.append(spec.but(steps=1, label=START) if name == "start" else spec)
+            spec = spec.but(
+                label=f"{spec.label}, {plain_name(spec.dataset)} at {spec.size}"
+            )
+        specs.append(
+            spec.but(steps=1, label=START) if name == "start" else spec
+        )
     return specs
 
 
@@ -153,21 +169,38 @@ study = Study(
         all={"methods": "stylegan2,stylegan2_ct"},
         smoke={"batch_size": 8},
         quick={"steps": 40, "width": 1 / 32, "batch_size": 16, "samples": 100},
-        cpu={"methods": "stylegan2,stylegan2_ct,start", "steps": 8000, "width": 1 / 16},
+        cpu={
+            "methods": "stylegan2,stylegan2_ct,start",
+            "steps": 8000,
+            "width": 1 / 16,
+        },
         gpu={"dataset": "ffhq", "size": 256, "steps": 10_000, "samples": 2000},
         # The paper gives pictures and no score, and 50,000 of the largest would fill 157 GB.
-        paper={"methods": ",".join(CASES), "dataset": None, "size": None, "samples": 2000, "precision": "auto"},
+        paper={
+            "methods": ",".join(CASES),
+            "dataset": None,
+            "size": None,
+            "samples": 2000,
+            "precision": "auto",
+        },
     ),
     plan=plan,
     measure=image_metrics,
     methods=METHODS,
     aliases=ALIASES,
     accepts=ACCEPTS,
-    reproduces={"Fig. 6": "High-resolution samples", "Fig. 17": "More high-resolution samples"},
+    reproduces={
+        "Fig. 6": "High-resolution samples",
+        "Fig. 17": "More high-resolution samples",
+    },
     minutes={"quick": 0.3, "cpu": 40, "gpu": 200_000, "paper": 50_000_000},
     kept=lambda spec: min(32, 32 * 64**2 // spec.size**2),
     keeps_every_seed=True,
-    micro_batch=lambda spec: 2**20 // spec.size**2 if spec.backbone == "resnet" else usual_micro_batch(spec),
+    micro_batch=lambda spec: (
+        2**20 // spec.size**2
+        if spec.backbone == "resnet"
+        else usual_micro_batch(spec)
+    ),
 )
 
 # %%
@@ -182,16 +215,28 @@ experiment.train()
 # %% tags=["study"]
 def learns(runs: DataFrame, method: str) -> Outcome:
     found = side_by_side(runs, "frechet_distance", "method", [method, START])
-    return found[method] < found[START] / 2, f"{span(found[method], '.4g')}, from {span(found[START], '.4g')}"
+    return found[method] < found[
+        START
+    ] / 2, f"{span(found[method], '.4g')}, from {span(found[START], '.4g')}"
 
 
 threshold = "under half the Frechet distance that StyleGAN2 has after one step"
 CLAIMS = [
-    Claim(f"{name}-learns", f"A narrow {method} learns", threshold, "Narrow StyleGAN2", partial(learns, method=method), ours=True)
-    for name, method in (("stylegan2", "StyleGAN2"), ("stylegan2-ct", "CT-StyleGAN2"))
+    Claim(
+        f"{name}-learns",
+        f"A narrow {method} learns",
+        threshold,
+        "Narrow StyleGAN2",
+        partial(learns, method=method),
+        ours=True,
+    )
+    for name, method in (
+        ("stylegan2", "StyleGAN2"),
+        ("stylegan2-ct", "CT-StyleGAN2"),
+    )
 ]
 
-# %% tags=["hide-cell"]
+# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
 images = image_figures.show_samples(experiment)
 image_figures.show_scores(experiment)
 experiment.finish(means(experiment.runs), CLAIMS)

@@ -67,7 +67,11 @@ from ctlib.study.experiment import Experiment
 from ctlib.study.showing import show_lead, show_pool
 from ctlib.study.tables import mean_metrics
 
-show_lead("mnist", "samples", "Training images, and the first samples after a longer run than this page's.")
+show_lead(
+    "mnist",
+    "samples",
+    "Training images, and the first samples after a longer run than this page's.",
+)
 
 # %% [markdown]
 # It can: most of these can be read, though some are no digit at all.
@@ -109,10 +113,23 @@ from ctlib.training.spec import RunSpec
 
 SHORT, PUBLISHED = SETTINGS["digits"]["short"], SETTINGS["digits"]["published"]
 PRESETS = {
-    "all": {"dataset": "mnist", "rho": 0.5, "samples": 1000, "navigator_batch_norm": False, "slope": 0.1},
+    "all": {
+        "dataset": "mnist",
+        "rho": 0.5,
+        "samples": 1000,
+        "navigator_batch_norm": False,
+        "slope": 0.1,
+    },
     "smoke": SHORT | {"dataset": "mnist5k", "steps": 40},
     "quick": SHORT | {"dataset": "mnist5k"},
-    "cpu": SHORT | {"steps": 20_000, "decay_steps": 20_000, "learning_rate": 2e-3, "encoder_rate": 1e-3, "navigator_rate": 5e-5},
+    "cpu": SHORT
+    | {
+        "steps": 20_000,
+        "decay_steps": 20_000,
+        "learning_rate": 2e-3,
+        "encoder_rate": 1e-3,
+        "navigator_rate": 5e-5,
+    },
     "gpu": PUBLISHED | {"steps": 100_000},
     "paper": PUBLISHED | {"steps": PAPER_STEPS},
 }
@@ -120,11 +137,23 @@ PRESETS = {
 
 def plan(p: Parameters) -> list[RunSpec]:
     log_every = min(5 * max(p.steps // 250, 1), 500)
-    return [RunSpec(**p.settings, log_every=log_every, snapshot_steps=snapshot_steps(p.steps), snapshot_size=16)]
+    return [
+        RunSpec(
+            **p.settings,
+            log_every=log_every,
+            snapshot_steps=snapshot_steps(p.steps),
+            snapshot_size=16,
+        )
+    ]
 
 
-def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
-    return digit_metrics(data.labels[nearest_images(samples, data.items, NEIGHBOURS)], data.labels)
+def measure(
+    samples: np.ndarray, data: Dataset, p: Parameters
+) -> dict[str, float]:
+    return digit_metrics(
+        data.labels[nearest_images(samples, data.items, NEIGHBOURS)],
+        data.labels,
+    )
 
 
 study = Study(
@@ -132,7 +161,12 @@ study = Study(
     PRESETS,
     plan,
     measure,
-    accepts={"backbone": Literal["small_dcgan", "dcgan"], "navigator": Literal["gaussian", "mlp"], "batch_size": between(2, 1024), "features": between(2, 512)},
+    accepts={
+        "backbone": Literal["small_dcgan", "dcgan"],
+        "navigator": Literal["gaussian", "mlp"],
+        "batch_size": between(2, 1024),
+        "features": between(2, 512),
+    },
     sliders={"rho": (0, 0.25, 0.5, 1), "batch_size": (8, 64, 128)},
     minutes={"quick": 1, "cpu": 15, "gpu": 20_000, "paper": 100_000},
     kept=72,
@@ -163,7 +197,9 @@ experiment.show(
 # %% tags=["hide-input"]
 first = next(experiment.runs.itertuples())
 figure, axes = plots.panels(
-    len(first.snapshots) + 1, height=2.1, width_ratios=[1] * len(first.snapshots) + [1.4]
+    len(first.snapshots) + 1,
+    height=2.1,
+    width_ratios=[1] * len(first.snapshots) + [1.4],
 )
 for ax, (step, samples) in zip(axes, first.snapshots.items(), strict=False):
     plots.image_grid(ax, samples, 4, f"step {step}")
@@ -181,7 +217,9 @@ experiment.show(
 # %% tags=["hide-input"]
 first = next(experiment.runs.itertuples())
 nearest = nearest_real(first.samples[:16], first.data)
-experiment.save_arrays("real_images", shown=first.data.sample(64), nearest=nearest)
+experiment.save_arrays(
+    "real_images", shown=first.data.sample(64), nearest=nearest
+)
 figure, (ax,) = plots.panels(1, height=1.2)
 plots.image_grid(ax, np.concatenate([first.samples[:16], nearest]), 16)
 experiment.show(
@@ -205,8 +243,18 @@ def draw(run: tuple) -> Figure:
     shares = run.metrics["class_shares"]
     digits = range(len(shares))
     right.bar(digits, shares, color=plots.FAKE, label="generated")
-    right.plot(np.bincount(run.data.labels) / len(run.data.labels), "o", color=plots.REAL, label="data")
-    right.set(xlabel="digit", ylabel="share", xticks=digits, ylim=(0, max(0.5, 1.05 * max(shares))))
+    right.plot(
+        np.bincount(run.data.labels) / len(run.data.labels),
+        "o",
+        color=plots.REAL,
+        label="data",
+    )
+    right.set(
+        xlabel="digit",
+        ylabel="share",
+        xticks=digits,
+        ylim=(0, max(0.5, 1.05 * max(shares))),
+    )
     right.legend(frameon=False)
     return figure
 
@@ -228,14 +276,24 @@ experiment.sliders(
 
 # %% tags=["hide-input"]
 def by_seed(runs: DataFrame, real: dict[str, object]) -> DataFrame:
-    rows = [{"images": f"seed {run.seed}", **run.metrics, "seconds": run.seconds} for run in runs.itertuples()]
-    return DataFrame([*rows, {"images": "real", **real}]).drop(columns="class_shares")
+    rows = [
+        {"images": f"seed {run.seed}", **run.metrics, "seconds": run.seconds}
+        for run in runs.itertuples()
+    ]
+    return DataFrame([*rows, {"images": "real", **real}]).drop(
+        columns="class_shares"
+    )
 
 
 data, count = experiment.runs.data[0], experiment.parameters.samples
-voters = nearest_images(data.sample(count), data.items, NEIGHBOURS + 1)[:, 1:]  # none votes for itself
+voters = nearest_images(data.sample(count), data.items, NEIGHBOURS + 1)[
+    :, 1:
+]  # none votes for itself
 real = digit_metrics(data.labels[voters], data.labels)
-page.table(by_seed(experiment.runs, real), f"Metrics of {count:,} images, and the training time. {experiment.origin}")
+page.table(
+    by_seed(experiment.runs, real),
+    f"Metrics of {count:,} images, and the training time. {experiment.origin}",
+)
 experiment.finish(mean_metrics(experiment.runs) | {"real": real})
 
 # %% [markdown]
@@ -246,7 +304,12 @@ experiment.finish(mean_metrics(experiment.runs) | {"real": real})
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
     scores = by_seed(pool.runs, pool.records[0].results.metrics["real"])
-    show_pool(pool, figures={"samples": "Training images and samples."}, summary=scores, lead="samples")
+    show_pool(
+        pool,
+        figures={"samples": "Training images and samples."},
+        summary=scores,
+        lead="samples",
+    )
 
 # %% [markdown]
 # Longer training cleans the strokes, but these small networks keep two faults. Some samples are no

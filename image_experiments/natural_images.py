@@ -102,26 +102,47 @@ from functools import partial
 
 from pandas import DataFrame
 
-from ctlib.study import Claim, Outcome, Parameters, Study, image_run, side_by_side, span
+from ctlib.study import (
+    Claim,
+    Outcome,
+    Parameters,
+    Study,
+    image_run,
+    side_by_side,
+    span,
+)
 from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
 from ctlib.study.measuring import photo_metrics
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.training.spec import RunSpec
 
-WITH_CT = {"dcgan": "ct", "swg": "swg_ct", "mmd": "mmd_ct", "sngan": "sngan_ct", "stylegan2": "stylegan2_ct"}
+WITH_CT = {
+    "dcgan": "ct",
+    "swg": "swg_ct",
+    "mmd": "mmd_ct",
+    "sngan": "sngan_ct",
+    "stylegan2": "stylegan2_ct",
+}
 METHODS = [*(name for pair in WITH_CT.items() for name in pair), "ablation"]
 
 
 def plan(p: Parameters) -> list[RunSpec]:
-    specs = [image_run(p, name) for name in p.chosen(METHODS) if name != "ablation"]
+    specs = [
+        image_run(p, name) for name in p.chosen(METHODS) if name != "ablation"
+    ]
     if "ablation" in p.chosen(METHODS):
-        specs += [image_run(p, "ct", rho=rho, label=f"CT, rho = {rho:g}") for rho in (1, 0.75, 0.25, 0)]
+        specs += [
+            image_run(p, "ct", rho=rho, label=f"CT, rho = {rho:g}")
+            for rho in (1, 0.75, 0.25, 0)
+        ]
     return specs
 
 
 study = Study(
     "image_experiments/natural_images",
-    presets=photo_presets(quick={"methods": "dcgan,ct"}, cpu={"methods": "dcgan,ct,ablation"}),
+    presets=photo_presets(
+        quick={"methods": "dcgan,ct"}, cpu={"methods": "dcgan,ct,ablation"}
+    ),
     plan=plan,
     measure=photo_metrics,
     methods=METHODS,
@@ -148,7 +169,7 @@ experiment.train()
 # A generator that memorised its data would also look good, so we compare CT's samples with their
 # closest training images.
 
-# %% tags=["hide-cell"]
+# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
 images = image_figures.show_samples(experiment)
 image_figures.show_nearest(experiment, "CT")
 
@@ -161,7 +182,9 @@ image_figures.show_nearest(experiment, "CT")
 # %% tags=["study"]
 def lowest(runs: DataFrame, winner: str, rivals: list[str]) -> Outcome:
     found = side_by_side(runs, "frechet_distance", "method", [winner, *rivals])
-    return found[winner] < found[rivals].min(axis=1), "; ".join(f"{name}: {span(found[name], '.4g')}" for name in found)
+    return found[winner] < found[rivals].min(axis=1), "; ".join(
+        f"{name}: {span(found[name], '.4g')}" for name in found
+    )
 
 
 claim = partial(Claim, ours=True)
@@ -169,11 +192,27 @@ CLAIMS = []
 for name, changed in WITH_CT.items():
     own, with_ct = IMAGE_METHODS[name].label, IMAGE_METHODS[changed].label
     test = partial(lowest, winner=with_ct, rivals=[own])
-    CLAIMS += [claim(f"ct-improves-{name}", f"{own} improves when CT replaces its loss", "a lower Frechet distance", "FID comparison", test)]
+    CLAIMS += [
+        claim(
+            f"ct-improves-{name}",
+            f"{own} improves when CT replaces its loss",
+            "a lower Frechet distance",
+            "FID comparison",
+            test,
+        )
+    ]
 test = partial(lowest, winner="CT", rivals=["CT, rho = 1", "CT, rho = 0"])
-CLAIMS += [claim("both-costs-help", "The two costs together do better than either alone", "a lower Frechet distance at rho = 0.5 than at 0 and at 1", "rho ablation", test)]
+CLAIMS += [
+    claim(
+        "both-costs-help",
+        "The two costs together do better than either alone",
+        "a lower Frechet distance at rho = 0.5 than at 0 and at 1",
+        "rho ablation",
+        test,
+    )
+]
 
-# %% tags=["hide-cell"]
+# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
 image_figures.show_curves(experiment)
 image_figures.show_scores(experiment)
 experiment.finish(means(experiment.runs), CLAIMS)

@@ -56,7 +56,12 @@ from ctlib.display.curves import draw_curve, draw_curves, frame, ramp
 from ctlib.metrics.curves import mean_curve
 from ctlib.metrics.scores import FeatureSet, compare
 from ctlib.study.experiment import Experiment
-from ctlib.study.measuring import curves_by_method, measured_by, open_extractor, stored_curve
+from ctlib.study.measuring import (
+    curves_by_method,
+    measured_by,
+    open_extractor,
+    stored_curve,
+)
 from ctlib.study.showing import show_lead, show_pool
 from ctlib.study.tables import means, spans
 
@@ -88,7 +93,16 @@ from pandas import DataFrame
 
 from ctlib.data.dataset import Dataset
 from ctlib.data.images import Images, natural_shape, open_source
-from ctlib.study import Claim, NotRun, Outcome, Parameters, Study, between, side_by_side, span
+from ctlib.study import (
+    Claim,
+    NotRun,
+    Outcome,
+    Parameters,
+    Study,
+    between,
+    side_by_side,
+    span,
+)
 from ctlib.study.images import PAPER_STEPS
 from ctlib.study.measuring import flat_scores, image_metrics
 from ctlib.study.methods import SETTINGS
@@ -97,28 +111,56 @@ from ctlib.training.spec import RunSpec
 
 RHOS, TOY = (0, 0.25, 0.5, 0.75, 1), "8gaussians"
 # On the toy, and on digits.
-STEPS = {"smoke": (10, 2), "quick": (1200, 200), "cpu": (3000, 1400), "gpu": (4000, 100_000), "paper": (100_000, PAPER_STEPS)}
+STEPS = {
+    "smoke": (10, 2),
+    "quick": (1200, 200),
+    "cpu": (3000, 1400),
+    "gpu": (4000, 100_000),
+    "paper": (100_000, PAPER_STEPS),
+}
 
 
 def plan(p: Parameters) -> list[RunSpec]:
     if p.generators:
         return []
     toy_steps, steps = (p.steps or usual for usual in STEPS[p.preset])
-    toy = RunSpec(**recipe("ct", TOY, toy_steps, p.preset == "paper"), dataset=TOY, steps=toy_steps)
+    toy = RunSpec(
+        **recipe("ct", TOY, toy_steps, p.preset == "paper"),
+        dataset=TOY,
+        steps=toy_steps,
+    )
     fields = SETTINGS["digits"]["published"]
-    if p.preset not in ("gpu", "paper"):  # a longer run's navigator learns more slowly, so that it ends no sharper
+    if (
+        p.preset not in ("gpu", "paper")
+    ):  # a longer run's navigator learns more slowly, so that it ends no sharper
         short = SETTINGS["digits"]["short"]
-        fields = short | {"decay_steps": steps, "navigator_rate": short["navigator_rate"] * min(short["steps"] / steps, 1)}
-    digits = RunSpec(**fields | {"steps": steps}, dataset=p.dataset, precision=p.precision, log_every=min(5 * max(steps // 250, 1), 500), snapshot_size=16)
+        fields = short | {
+            "decay_steps": steps,
+            "navigator_rate": short["navigator_rate"]
+            * min(short["steps"] / steps, 1),
+        }
+    digits = RunSpec(
+        **fields | {"steps": steps},
+        dataset=p.dataset,
+        precision=p.precision,
+        log_every=min(5 * max(steps // 250, 1), 500),
+        snapshot_size=16,
+    )
     rhos = RHOS[::2] if p.preset in ("smoke", "quick") else RHOS
     return [
-        spec.but(rho=rho, label=f"rho = {rho:g}", batch_size=p.batch_size or spec.batch_size)
+        spec.but(
+            rho=rho,
+            label=f"rho = {rho:g}",
+            batch_size=p.batch_size or spec.batch_size,
+        )
         for spec in (toy, digits)
         for rho in (rhos if p.rho is None else [p.rho])
     ]
 
 
-def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
+def measure(
+    samples: np.ndarray, data: Dataset, p: Parameters
+) -> dict[str, float]:
     if data.mixture:  # fresh points, since the training set has too few
         return flat_scores(data.mixture.sample(len(samples), seed=1), samples)
     return image_metrics(samples, data, p)
@@ -127,15 +169,30 @@ def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, floa
 def real_images(p: Parameters) -> Images:
     """The data, at the size of the smallest of your generators."""
     name, source = open_source(p.dataset)
-    sides, channels = zip(*map(natural_shape, [source, *(open_source(path)[1] for path in p.sources)]), strict=True)
+    sides, channels = zip(
+        *map(
+            natural_shape,
+            [source, *(open_source(path)[1] for path in p.sources)],
+        ),
+        strict=True,
+    )
     return Images(name, source, min(*sides, 299), max(channels))
 
 
-REAL = {"dataset": "mnist", "extractor": "digits", "samples": 10_000, "repeats": 3}
+REAL = {
+    "dataset": "mnist",
+    "extractor": "digits",
+    "samples": 10_000,
+    "repeats": 3,
+}
 study = Study(
     "image_experiments/pr_generators",
     presets={
-        "all": {"dataset": "mnist5k", "extractor": "pixels", "precision": "float32"},
+        "all": {
+            "dataset": "mnist5k",
+            "extractor": "pixels",
+            "precision": "float32",
+        },
         "smoke": {"resolution": 8, "samples": 50},
         "quick": {"resolution": 4, "samples": 1000},
         "cpu": REAL | {"samples": 5000},
@@ -156,20 +213,38 @@ study = Study(
 experiment = Experiment(study, globals())
 experiment.train()
 
-# %% tags=["hide-cell"]
-SUMMARIES = {"f8": "$F_8$ (recall)", "f1_8": "$F_{1/8}$ (precision)", "knn_recall": "k-NN recall", "knn_precision": "k-NN precision"}
+# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+SUMMARIES = {
+    "f8": "$F_8$ (recall)",
+    "f1_8": "$F_{1/8}$ (precision)",
+    "knn_recall": "k-NN recall",
+    "knn_precision": "k-NN precision",
+}
 if len(runs := experiment.runs):
     figure, axes = plots.grid(2, 2, 6.6, width_ratios=[4, 5])
-    for (name, own), (left, right) in zip(runs.groupby("dataset", sort=False), axes, strict=True):
+    for (name, own), (left, right) in zip(
+        runs.groupby("dataset", sort=False), axes, strict=True
+    ):
         for index, (label, curves) in enumerate(curves_by_method(own).items()):
-            draw_curve(left, curves, color=ramp(index, own.rho.nunique()), label=label)
+            draw_curve(
+                left, curves, color=ramp(index, own.rho.nunique()), label=label
+            )
         frame(left, "eight Gaussians" if name == TOY else "digits")
-        scores = own.rename(columns=SUMMARIES).melt("rho", list(SUMMARIES.values()), "summary", "score")
+        scores = own.rename(columns=SUMMARIES).melt(
+            "rho", list(SUMMARIES.values()), "summary", "score"
+        )
         plots.over_seeds(right, scores, "rho", "score", by="summary")
-        right.set(xlabel=r"$\rho$", xticks=own.rho.unique(), ylim=(-0.03, 1.03))
+        right.set(
+            xlabel=r"$\rho$", xticks=own.rho.unique(), ylim=(-0.03, 1.03)
+        )
     plots.legend_above(figure, *axes[0])
     alt = "Precision-recall curves for each rho, beside the recall and precision summaries against rho."
-    experiment.show("curves", figure, f"{CURVES} Digits: {measured_by(experiment.parameters, runs.metrics.iloc[-1])}", alt)
+    experiment.show(
+        "curves",
+        figure,
+        f"{CURVES} Digits: {measured_by(experiment.parameters, runs.metrics.iloc[-1])}",
+        alt,
+    )
 
 # %% [markdown]
 # ## Move rho
@@ -183,9 +258,17 @@ def draw(runs: DataFrame, rho: float) -> Figure:
     toy, digits = runs[runs.rho == rho].itertuples()
     plots.scatter(points, toy.data, toy.samples)
     plots.image_grid(images, digits.samples[:16], 4)
-    for index, (run, label) in enumerate(((toy, "eight Gaussians"), (digits, "digits"))):
+    for index, (run, label) in enumerate(
+        ((toy, "eight Gaussians"), (digits, "digits"))
+    ):
         colour = plots.method_style(index)["color"]
-        draw_curve(curves, [stored_curve(run.metrics)], color=colour, linestyle="-" * (index + 1), label=label)
+        draw_curve(
+            curves,
+            [stored_curve(run.metrics)],
+            color=colour,
+            linestyle="-" * (index + 1),
+            label=label,
+        )
     frame(curves)
     plots.legend_above(figure, points, curves)
     return figure
@@ -213,20 +296,40 @@ MARGIN = 0.1
 
 def ranks(generators: DataFrame) -> Outcome:
     """Of each seed's generators, it takes the best, the middle and the worst by distance."""
-    seeds = [own.sort_values("frechet_distance") for _, own in generators.groupby(level=0) if len(own) >= 3]
+    seeds = [
+        own.sort_values("frechet_distance")
+        for _, own in generators.groupby(level=0)
+        if len(own) >= 3
+    ]
     if not seeds:
         raise NotRun
     three = [own.iloc[[0, len(own) // 2, -1]] for own in seeds]
     distance = np.array([own.frechet_distance for own in three])
-    precision = np.array([[curve[len(curve) // 2] for curve in own.curve_precision] for own in three])
-    evidence = "; ".join(f"distance {span(d)}, precision {span(p, '.2f')}" for d, p in zip(distance.T, precision.T, strict=True))
+    precision = np.array(
+        [
+            [curve[len(curve) // 2] for curve in own.curve_precision]
+            for own in three
+        ]
+    )
+    evidence = "; ".join(
+        f"distance {span(d)}, precision {span(p, '.2f')}"
+        for d, p in zip(distance.T, precision.T, strict=True)
+    )
     return (np.diff(precision) < 0).all(axis=1), evidence
 
 
 def gains(runs: DataFrame, metric: str, better: int, on_toy: bool) -> Outcome:
-    found = side_by_side(runs[(runs.dataset == TOY) == on_toy], metric, "rho", [better, 1 - better])
+    found = side_by_side(
+        runs[(runs.dataset == TOY) == on_toy],
+        metric,
+        "rho",
+        [better, 1 - better],
+    )
     high, low = found[better], found[1 - better]
-    return high - low >= MARGIN, f"{span(high, '.2f')} against {span(low, '.2f')}"
+    return (
+        high - low >= MARGIN,
+        f"{span(high, '.2f')} against {span(low, '.2f')}",
+    )
 
 
 ranking = partial(
@@ -239,13 +342,29 @@ ranking = partial(
 )
 CLAIMS = [ranking(lambda runs: ranks(runs[runs.dataset != TOY]))]
 for name in ("eight Gaussians", "digits"):
-    for gain, metric, symbol, better in (("recall", "f8", "F_8", 1), ("precision", "f1_8", "F_1/8", 0)):
+    for gain, metric, symbol, better in (
+        ("recall", "f8", "F_8", 1),
+        ("precision", "f1_8", "F_1/8", 0),
+    ):
         statement = f"On {name}, rho = {better} gives more {gain} than rho = {1 - better}"
-        test = partial(gains, metric=metric, better=better, on_toy=name != "digits")
-        CLAIMS += [Claim(f"rho-{gain}-{name.split()[-1].lower()}", statement, f"{symbol} is higher by {MARGIN} or more", "rho and the curves", test, ours=True)]
+        test = partial(
+            gains, metric=metric, better=better, on_toy=name != "digits"
+        )
+        CLAIMS += [
+            Claim(
+                f"rho-{gain}-{name.split()[-1].lower()}",
+                statement,
+                f"{symbol} is higher by {MARGIN} or more",
+                "rho and the curves",
+                test,
+                ours=True,
+            )
+        ]
 
-# %% tags=["hide-cell"]
-METRICS = dict.fromkeys(["f8", "f1_8", "knn_recall", "knn_precision"], ".2f") | {"frechet_distance": ".3g"}
+# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+METRICS = dict.fromkeys(
+    ["f8", "f1_8", "knn_recall", "knn_precision"], ".2f"
+) | {"frechet_distance": ".3g"}
 if len(runs := experiment.runs):
     page.table(spans(runs, METRICS, by=["dataset"]), experiment.origin)
     experiment.finish(means(runs, by=["dataset"]), CLAIMS)
@@ -257,8 +376,17 @@ if len(runs := experiment.runs):
 
 # %% tags=["hide-input"]
 for pool in (pool for pool in experiment.recorded() if len(pool.runs)):
-    note = f"Digits: {measured_by(pool.parameters, pool.runs.metrics.iloc[-1])}"
-    show_pool(pool, CLAIMS, {"curves": CURVES}, spans(pool.runs, METRICS, by=["dataset"]), note, lead="curves")
+    note = (
+        f"Digits: {measured_by(pool.parameters, pool.runs.metrics.iloc[-1])}"
+    )
+    show_pool(
+        pool,
+        CLAIMS,
+        {"curves": CURVES},
+        spans(pool.runs, METRICS, by=["dataset"]),
+        note,
+        lead="curves",
+    )
 
 # %% [markdown]
 # ## Your own generators
@@ -278,22 +406,58 @@ if (p := experiment.parameters).generators:
     real, extractor = experiment.images, open_extractor(p)
 
     def features(images: Images) -> FeatureSet:
-        some = np.sort(np.random.default_rng(0).permutation(len(images))[: p.samples])
+        some = np.sort(
+            np.random.default_rng(0).permutation(len(images))[: p.samples]
+        )
         return FeatureSet(images.name, extractor(images, some))
 
     data, scores, curves = features(real), {}, {}
     for number, path in enumerate(p.sources, 1):
         fake = features(Images(*open_source(path), real.size, real.channels))
-        scores[f"{number}: {fake.name}"], curves[f"{number}: {fake.name}"] = compare(data, fake, repeats=p.repeats, seed=p.seed)
+        scores[f"{number}: {fake.name}"], curves[f"{number}: {fake.name}"] = (
+            compare(data, fake, repeats=p.repeats, seed=p.seed)
+        )
 
     figure, (ax,) = plots.panels(1, height=4.2)
     draw_curves(ax, curves)
-    experiment.save_arrays("curves", **{name.partition(":")[0]: own for name, own in curves.items()})
+    experiment.save_arrays(
+        "curves",
+        **{name.partition(":")[0]: own for name, own in curves.items()},
+    )
     caption = f"A band spans the classifier's seeds. {measured_by(p, next(iter(scores.values())))}"
-    experiment.show("curves", figure, caption, alt="A precision-recall curve for each generator.")
-    page.table([{"generator": name, "samples": s["n_fake"], "frechet_distance": s["frechet_distance"], **s["curve"]} for name, s in scores.items()])
-    yours = [{"frechet_distance": scores[name]["frechet_distance"], "curve_precision": mean_curve(curves[name]).precision} for name in scores]
-    experiment.finish(scores, [ranking(lambda _: ranks(DataFrame(yours, index=[0] * len(yours))), trained=False)])
+    experiment.show(
+        "curves",
+        figure,
+        caption,
+        alt="A precision-recall curve for each generator.",
+    )
+    page.table(
+        [
+            {
+                "generator": name,
+                "samples": s["n_fake"],
+                "frechet_distance": s["frechet_distance"],
+                **s["curve"],
+            }
+            for name, s in scores.items()
+        ]
+    )
+    yours = [
+        {
+            "frechet_distance": scores[name]["frechet_distance"],
+            "curve_precision": mean_curve(curves[name]).precision,
+        }
+        for name in scores
+    ]
+    experiment.finish(
+        scores,
+        [
+            ranking(
+                lambda _: ranks(DataFrame(yours, index=[0] * len(yours))),
+                trained=False,
+            )
+        ],
+    )
 
 # %% [markdown]
 # With a way to measure them in hand, we turn to [training on images](mnist.ipynb).

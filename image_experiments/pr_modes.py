@@ -81,11 +81,23 @@ import numpy as np
 from ctlib.data.images import Images, natural_shape, open_source
 from ctlib.errors import UserError
 from ctlib.metrics.curves import PRCurve, pr_curve_discrete
-from ctlib.study import Claim, NotRun, Outcome, Parameters, Study, between, span
+from ctlib.study import (
+    Claim,
+    NotRun,
+    Outcome,
+    Parameters,
+    Study,
+    between,
+    span,
+)
 
 FIRST_CLASSES, IMAGENET_CLASSES, OVERLAP_STEPS = 5, 80, 5
 MIN_CLASSES, MIN_SAMPLES, ENOUGH_SAMPLES = 4, 20, 4000
-LABELS = {"kmeans": "k-means", "linear": "linear ensemble", "classifier": "stacked classifier"}
+LABELS = {
+    "kmeans": "k-means",
+    "linear": "linear ensemble",
+    "classifier": "stacked classifier",
+}
 
 
 class Pair(NamedTuple):
@@ -106,7 +118,10 @@ def pairs(images: Images, most: int) -> dict[str, dict[int, Pair]]:
     A pair goes by the number of Y's classes, or of the shared ones.
     """
     _, held = np.unique(images.labels, return_counts=True)
-    first, side = min(FIRST_CLASSES, len(held) // 2), min(IMAGENET_CLASSES, len(held) // 2)
+    first, side = (
+        min(FIRST_CLASSES, len(held) // 2),
+        min(IMAGENET_CLASSES, len(held) // 2),
+    )
 
     def spread(start: int, classes: int, total: int) -> np.ndarray:
         counts = np.zeros(len(held), np.int64)
@@ -114,9 +129,14 @@ def pairs(images: Images, most: int) -> dict[str, dict[int, Pair]]:
         counts[start : start + total % classes] += 1
         return counts
 
-    def fitted(make: Callable[[int], dict[int, Pair]], least: int) -> dict[int, Pair]:
+    def fitted(
+        make: Callable[[int], dict[int, Pair]], least: int
+    ) -> dict[int, Pair]:
         for total in range(min(most, len(images)), least - 1, -1):
-            if all((pair.real + pair.fake <= held).all() for pair in make(total).values()):
+            if all(
+                (pair.real + pair.fake <= held).all()
+                for pair in make(total).values()
+            ):
                 return make(total)
         raise UserError(
             f"dataset {images.name} and samples leave under {least} images a side: "
@@ -124,13 +144,25 @@ def pairs(images: Images, most: int) -> dict[str, dict[int, Pair]]:
         )
 
     def modes(total: int) -> dict[int, Pair]:
-        return {q: Pair(spread(0, first, total), spread(0, q, total)) for q in range(1, 2 * first)}
+        return {
+            q: Pair(spread(0, first, total), spread(0, q, total))
+            for q in range(1, 2 * first)
+        }
 
     def overlap(total: int) -> dict[int, Pair]:
-        shared = (max(side * step // OVERLAP_STEPS, 1) for step in range(1, OVERLAP_STEPS + 1))
-        return {n: Pair(spread(0, side, total), spread(side - n, side, total)) for n in shared}
+        shared = (
+            max(side * step // OVERLAP_STEPS, 1)
+            for step in range(1, OVERLAP_STEPS + 1)
+        )
+        return {
+            n: Pair(spread(0, side, total), spread(side - n, side, total))
+            for n in shared
+        }
 
-    return {"modes": fitted(modes, MIN_SAMPLES), "overlap": fitted(overlap, max(MIN_SAMPLES, side))}
+    return {
+        "modes": fitted(modes, MIN_SAMPLES),
+        "overlap": fitted(overlap, max(MIN_SAMPLES, side)),
+    }
 
 
 def labelled_images(p: Parameters) -> Images:
@@ -150,15 +182,33 @@ study = Study(
     "image_experiments/pr_modes",
     presets={
         "all": {"dataset": "cifar10", "samples": 5000, "precision": "float32"},
-        "smoke": {"dataset": "mnist5k", "extractor": "pixels", "resolution": 8, "samples": 40},
-        "quick": {"dataset": "mnist5k", "extractor": "pixels", "resolution": 16, "samples": 400},
-        "cpu": {"extractor": "dinov2", "resolution": 112, "samples": ENOUGH_SAMPLES, "repeats": 3},
+        "smoke": {
+            "dataset": "mnist5k",
+            "extractor": "pixels",
+            "resolution": 8,
+            "samples": 40,
+        },
+        "quick": {
+            "dataset": "mnist5k",
+            "extractor": "pixels",
+            "resolution": 16,
+            "samples": 400,
+        },
+        "cpu": {
+            "extractor": "dinov2",
+            "resolution": 112,
+            "samples": ENOUGH_SAMPLES,
+            "repeats": 3,
+        },
         "gpu": {"extractor": "dinov2", "repeats": 3},
         "paper": {"extractor": "inception", "repeats": 3},
     },
     images=labelled_images,
     accepts={"samples": between(MIN_SAMPLES, 100_000)},
-    reproduces={"CIFAR modes": "Curves as classes are dropped or added", "ImageNet modes": "Curves as two sets share more classes"},
+    reproduces={
+        "CIFAR modes": "Curves as classes are dropped or added",
+        "ImageNet modes": "Curves as two sets share more classes",
+    },
     paper_datasets=["imagenet"],
     minutes={"quick": 0.4, "cpu": 15, "gpu": 50, "paper": 70},
 )
@@ -172,44 +222,82 @@ def estimate(experiment: Experiment) -> tuple[dict, dict]:
     """The pairs, and the curves by experiment, estimator, pair and seed."""
     p, images = experiment.parameters, experiment.images
     # The linear ensemble trains as long for few samples as for many.
-    estimators = [name for name in LABELS if name != "linear" or p.preset not in ("smoke", "quick")]
+    estimators = [
+        name
+        for name in LABELS
+        if name != "linear" or p.preset not in ("smoke", "quick")
+    ]
     plan = pairs(images, p.samples)
-    flat = [(name, key, pair) for name, own in plan.items() for key, pair in own.items()]
+    flat = [
+        (name, key, pair)
+        for name, own in plan.items()
+        for key, pair in own.items()
+    ]
     needed = np.max([pair.real + pair.fake for *_, pair in flat], axis=0)
     shuffled = np.random.default_rng(0).permutation(len(images))
     classes = zip(np.unique(images.labels), needed, strict=True)
-    chosen = [shuffled[images.labels[shuffled] == label][:count] for label, count in classes]
+    chosen = [
+        shuffled[images.labels[shuffled] == label][:count]
+        for label, count in classes
+    ]
     features = open_extractor(p)(images, np.concatenate(chosen))
     pools = np.split(np.arange(needed.sum()), needed.cumsum()[:-1])
-    curves = {name: {e: {k: [] for k in plan[name]} for e in estimators} for name in plan}
-    for seed, (name, key, pair) in page.progress_bar()([(s, one) for s in p.seeds for one in flat], desc="curves"):
+    curves = {
+        name: {e: {k: [] for k in plan[name]} for e in estimators}
+        for name in plan
+    }
+    for seed, (name, key, pair) in page.progress_bar()(
+        [(s, one) for s in p.seeds for one in flat], desc="curves"
+    ):
         rng = np.random.default_rng(seed)
         dealt = [
             np.split(rng.permutation(pool), [real, real + fake])[:2]
             for pool, real, fake in zip(pools, *pair, strict=True)
         ]
-        real, fake = (features[np.concatenate(rows)] for rows in zip(*dealt, strict=True))
+        real, fake = (
+            features[np.concatenate(rows)] for rows in zip(*dealt, strict=True)
+        )
         for estimator in estimators:
-            curves[name][estimator][key].append(ESTIMATORS[estimator](real, fake, seed=seed))
+            curves[name][estimator][key].append(
+                ESTIMATORS[estimator](real, fake, seed=seed)
+            )
     return plan, curves
 
 
 experiment = Experiment(study, globals())
 
 # %% tags=["hide-input"]
-def draw(name: str, rows: list[list[int]], word: str, plan: dict, curves: dict) -> Figure:
-    figure, axes = plots.grid(len(rows), len(curves[name]), 0.9 + 2.3 * len(rows))
+def draw(
+    name: str, rows: list[list[int]], word: str, plan: dict, curves: dict
+) -> Figure:
+    figure, axes = plots.grid(
+        len(rows), len(curves[name]), 0.9 + 2.3 * len(rows)
+    )
     handles = {}
     for keys, row in zip(rows, axes, strict=True):
         for estimator, ax in zip(curves[name], row, strict=True):
             for key in keys:
                 colour = ramp(list(plan[name]).index(key), len(plan[name]))
-                draw_curve(ax, [plan[name][key].ideal], color=colour, linestyle=":", linewidth=1)
-                handles[key] = draw_curve(ax, curves[name][estimator][key], color=colour)
+                draw_curve(
+                    ax,
+                    [plan[name][key].ideal],
+                    color=colour,
+                    linestyle=":",
+                    linewidth=1,
+                )
+                handles[key] = draw_curve(
+                    ax, curves[name][estimator][key], color=colour
+                )
             frame(ax, LABELS[estimator])
             ax.label_outer()
     labels = [f"{word} = {key}" for key in handles]
-    figure.legend(handles.values(), labels, loc="outside upper center", ncols=5, frameon=False)
+    figure.legend(
+        handles.values(),
+        labels,
+        loc="outside upper center",
+        ncols=5,
+        frameon=False,
+    )
     return figure
 
 
@@ -218,12 +306,29 @@ def measured(p: Parameters, samples: int) -> str:
 
 
 plan, curves = estimate(experiment)
-arrays = {f"{name}/{estimator}": np.float32(list(by_key.values()))[..., ::4] for name, own in curves.items() for estimator, by_key in own.items()}
+arrays = {
+    f"{name}/{estimator}": np.float32(list(by_key.values()))[..., ::4]
+    for name, own in curves.items()
+    for estimator, by_key in own.items()
+}
 experiment.save_arrays("curves", **arrays)
 keys = list(plan["modes"])
-figure = draw("modes", [keys[: len(keys) // 2 + 1], keys[len(keys) // 2 :]], "q", plan, curves)
-alt = "Precision-recall curves of each estimator, over nested dotted rectangles."
-experiment.show("modes", figure, f"{MODES} {measured(experiment.parameters, plan['modes'][1].real.sum())}", alt)
+figure = draw(
+    "modes",
+    [keys[: len(keys) // 2 + 1], keys[len(keys) // 2 :]],
+    "q",
+    plan,
+    curves,
+)
+alt = (
+    "Precision-recall curves of each estimator, over nested dotted rectangles."
+)
+experiment.show(
+    "modes",
+    figure,
+    f"{MODES} {measured(experiment.parameters, plan['modes'][1].real.sum())}",
+    alt,
+)
 
 # %% [markdown]
 # ## Move q
@@ -234,7 +339,9 @@ experiment.show("modes", figure, f"{MODES} {measured(experiment.parameters, plan
 # %% tags=["hide-input"]
 plan, curves = estimate(experiment)
 sliders(
-    lambda q, plan=plan, curves=curves: draw("modes", [[q]], "q", plan, curves),
+    lambda q, plan=plan, curves=curves: draw(
+        "modes", [[q]], "q", plan, curves
+    ),
     {"q": list(plan["modes"])},
     {"q": 2},
     f"One choice of Y against its ideal. {experiment.origin}",
@@ -255,7 +362,12 @@ plan, curves = estimate(experiment)
 figure = draw("overlap", [list(plan["overlap"])], "shared", plan, curves)
 alt = "Precision-recall curves of each estimator, over nested dotted squares."
 count = next(iter(plan["overlap"].values())).real.sum()
-experiment.show("overlap", figure, f"{OVERLAP} {measured(experiment.parameters, count)}", alt)
+experiment.show(
+    "overlap",
+    figure,
+    f"{OVERLAP} {measured(experiment.parameters, count)}",
+    alt,
+)
 
 # %% [markdown]
 # ## How it is judged
@@ -269,19 +381,30 @@ TOLERANCE = 0.1
 
 
 def scores(found: dict, name: str, estimator: str) -> dict:
-    if f"{name}/{estimator}" not in found or not found[name]["as_in_poster"] or found[name]["samples"] < ENOUGH_SAMPLES:
+    if (
+        f"{name}/{estimator}" not in found
+        or not found[name]["as_in_poster"]
+        or found[name]["samples"] < ENOUGH_SAMPLES
+    ):
         raise NotRun
     return found[f"{name}/{estimator}"]
 
 
 def ideal(found: dict, name: str, estimator: str) -> Outcome:
     errors = scores(found, name, estimator)["largest_error"]
-    return np.less_equal(errors, TOLERANCE), f"largest error {span(errors, '.3f')}"
+    return np.less_equal(
+        errors, TOLERANCE
+    ), f"largest error {span(errors, '.3f')}"
 
 
 def beats_kmeans(found: dict, name: str, estimator: str) -> Outcome:
-    own, rival = (scores(found, name, which)["mean_gap"] for which in (estimator, "kmeans"))
-    return np.less(own, rival), f"{span(own, '.3f')} against {span(rival, '.3f')}"
+    own, rival = (
+        scores(found, name, which)["mean_gap"]
+        for which in (estimator, "kmeans")
+    )
+    return np.less(
+        own, rival
+    ), f"{span(own, '.3f')} against {span(rival, '.3f')}"
 
 
 def told_apart(found: dict) -> Outcome:
@@ -289,31 +412,79 @@ def told_apart(found: dict) -> Outcome:
     middle = len(own["f8"]) // 2
     rises = np.diff(own["f8"][: middle + 1], axis=0).min(axis=0)
     falls = -np.diff(own["f1_8"][middle:], axis=0).max(axis=0)
-    return np.minimum(rises, falls) > 0, f"least steps {span(rises, '.3f')} and {span(falls, '.3f')}"
+    return np.minimum(
+        rises, falls
+    ) > 0, f"least steps {span(rises, '.3f')} and {span(falls, '.3f')}"
 
 
 CLAIMS = []
-for name, shapes, source in (("modes", "rectangles", "CIFAR modes"), ("overlap", "squares", "ImageNet modes")):
+for name, shapes, source in (
+    ("modes", "rectangles", "CIFAR modes"),
+    ("overlap", "squares", "ImageNet modes"),
+):
     for estimator in ("linear", "classifier"):
-        claim = partial(Claim, source=source, ours=(name, estimator) != ("modes", "linear"), trained=False)
-        which, label = {"name": name, "estimator": estimator}, LABELS[estimator]
+        claim = partial(
+            Claim,
+            source=source,
+            ours=(name, estimator) != ("modes", "linear"),
+            trained=False,
+        )
+        which, label = (
+            {"name": name, "estimator": estimator},
+            LABELS[estimator],
+        )
         CLAIMS += [
-            claim(f"{name}-{estimator}-ideal", f"The {label} recovers the ideal {shapes}", f"every curve is within {TOLERANCE} of its ideal at lambda = 1, in F_8 and F_1/8", test=partial(ideal, **which)),
-            claim(f"{name}-{estimator}-beats-kmeans", f"The {label} comes closer to the {shapes} than k-means does", "a smaller mean gap to the ideal, over all curves and angles", test=partial(beats_kmeans, **which)),
+            claim(
+                f"{name}-{estimator}-ideal",
+                f"The {label} recovers the ideal {shapes}",
+                f"every curve is within {TOLERANCE} of its ideal at lambda = 1, in F_8 and F_1/8",
+                test=partial(ideal, **which),
+            ),
+            claim(
+                f"{name}-{estimator}-beats-kmeans",
+                f"The {label} comes closer to the {shapes} than k-means does",
+                "a smaller mean gap to the ideal, over all curves and angles",
+                test=partial(beats_kmeans, **which),
+            ),
         ]
-statement, threshold = "Dropping a class lowers recall, and adding one lowers precision", "F_8 falls with every class dropped, and F_1/8 with every class added"
-CLAIMS += [Claim("modes-told-apart", statement, threshold, "CIFAR modes", told_apart, ours=True, trained=False)]
+statement, threshold = (
+    "Dropping a class lowers recall, and adding one lowers precision",
+    "F_8 falls with every class dropped, and F_1/8 with every class added",
+)
+CLAIMS += [
+    Claim(
+        "modes-told-apart",
+        statement,
+        threshold,
+        "CIFAR modes",
+        told_apart,
+        ours=True,
+        trained=False,
+    )
+]
 
 # %% tags=["hide-input"]
 def metrics(plan: dict, curves: dict) -> dict:
     """Under names such as ``modes/kmeans``, arrays by seed, or by pair and then seed."""
     found = {}
     for name, own in plan.items():
-        found[name] = {"keys": list(own), "samples": int(next(iter(own.values())).real.sum())}
+        found[name] = {
+            "keys": list(own),
+            "samples": int(next(iter(own.values())).real.sum()),
+        }
         for estimator, by_key in curves[name].items():
-            rows = [[(curve, own[key].ideal) for curve in by_key[key]] for key in own]
-            errors = [[list(curve_errors(*both).values()) for both in row] for row in rows]
-            gaps = [[np.hypot(*np.subtract(*both)).mean() for both in row] for row in rows]
+            rows = [
+                [(curve, own[key].ideal) for curve in by_key[key]]
+                for key in own
+            ]
+            errors = [
+                [list(curve_errors(*both).values()) for both in row]
+                for row in rows
+            ]
+            gaps = [
+                [np.hypot(*np.subtract(*both)).mean() for both in row]
+                for row in rows
+            ]
             found[f"{name}/{estimator}"] = {
                 "largest_error": np.abs(errors).max(axis=(0, 2)).tolist(),
                 "mean_gap": np.mean(gaps, axis=0).tolist(),
@@ -325,7 +496,11 @@ def metrics(plan: dict, curves: dict) -> dict:
 
 def rows(found: dict) -> list[dict[str, str]]:
     return [
-        {"experiment": name, "estimator": label} | {key: span(found[f"{name}/{estimator}"][key], ".3f") for key in ("largest_error", "mean_gap")}
+        {"experiment": name, "estimator": label}
+        | {
+            key: span(found[f"{name}/{estimator}"][key], ".3f")
+            for key in ("largest_error", "mean_gap")
+        }
         for name in ("modes", "overlap")
         for estimator, label in LABELS.items()
         if f"{name}/{estimator}" in found
@@ -333,8 +508,12 @@ def rows(found: dict) -> list[dict[str, str]]:
 
 
 found = metrics(*estimate(experiment))
-found["modes"]["as_in_poster"] = experiment.images.classes == tuple(CLASSES.split())
-found["overlap"]["as_in_poster"] = max(found["overlap"]["keys"]) == IMAGENET_CLASSES
+found["modes"]["as_in_poster"] = experiment.images.classes == tuple(
+    CLASSES.split()
+)
+found["overlap"]["as_in_poster"] = (
+    max(found["overlap"]["keys"]) == IMAGENET_CLASSES
+)
 page.table(rows(found), experiment.origin)
 experiment.finish(found, CLAIMS)
 
@@ -353,7 +532,14 @@ experiment.finish(found, CLAIMS)
 for pool in experiment.recorded():
     found = pool.records[0].results.metrics
     note = measured(pool.parameters, found["modes"]["samples"])
-    show_pool(pool, CLAIMS, {"modes": MODES, "overlap": OVERLAP}, rows(found), note, lead="modes")
+    show_pool(
+        pool,
+        CLAIMS,
+        {"modes": MODES, "overlap": OVERLAP},
+        rows(found),
+        note,
+        lead="modes",
+    )
 
 # %% [markdown]
 # Knowing how far to trust the curves, we can [turn them on CT](pr_generators.ipynb).

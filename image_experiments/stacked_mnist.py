@@ -106,26 +106,55 @@ from ctlib.study.measuring import shared_extractor
 from ctlib.training.spec import RunSpec
 
 FORWARD, BACKWARD = "CT, forward only", "CT, backward only"
-ENDS = {"forward": {"rho": 1, "label": FORWARD}, "backward": {"rho": 0, "label": BACKWARD}}
+ENDS = {
+    "forward": {"rho": 1, "label": FORWARD},
+    "backward": {"rho": 0, "label": BACKWARD},
+}
 METHODS = ["dcgan", "veegan", "pacgan", "presgan", "ct", *ENDS]
 
 
 def plan(p: Parameters) -> list[RunSpec]:
-    return [image_run(p, "ct" if name in ENDS else name, stacked=True, **ENDS.get(name, {})) for name in p.chosen(METHODS)]
+    return [
+        image_run(
+            p,
+            "ct" if name in ENDS else name,
+            stacked=True,
+            **ENDS.get(name, {}),
+        )
+        for name in p.chosen(METHODS)
+    ]
 
 
-def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
-    classifier = shared_extractor("digits", p.weights or p.dataset, device=p.device)
-    return classifier.class_scores(classifier.of_pixels(samples))["stacked_mnist"]
+def measure(
+    samples: np.ndarray, data: Dataset, p: Parameters
+) -> dict[str, float]:
+    classifier = shared_extractor(
+        "digits", p.weights or p.dataset, device=p.device
+    )
+    return classifier.class_scores(classifier.of_pixels(samples))[
+        "stacked_mnist"
+    ]
 
 
 EMBEDDED = {"dataset": "mnist5k", "backbone": "stacked", "batch_size": 32}
 study = Study(
     "image_experiments/stacked_mnist",
     presets={
-        "all": {"dataset": "mnist", "rho": 0.5, "width": 1, "samples": 26_000, "precision": "float32"},
+        "all": {
+            "dataset": "mnist",
+            "rho": 0.5,
+            "width": 1,
+            "samples": 26_000,
+            "precision": "float32",
+        },
         "smoke": EMBEDDED | {"steps": 2, "width": 0.125, "samples": 64},
-        "quick": EMBEDDED | {"steps": 250, "width": 0.5, "samples": 2000, "methods": "dcgan,ct,backward"},
+        "quick": EMBEDDED
+        | {
+            "steps": 250,
+            "width": 0.5,
+            "samples": 2000,
+            "methods": "dcgan,ct,backward",
+        },
         "cpu": {"backbone": "stacked", "steps": 1500},
         "gpu": {"steps": 50_000, "precision": "auto"},
         "paper": {"stacks": 50_000, "repeats": 5},
@@ -135,7 +164,10 @@ study = Study(
     methods=METHODS,
     aliases=ALIASES,
     accepts=ACCEPTS,
-    reproduces={"Fig. 14": "Stacked-MNIST samples", "Table 6": "Modes captured on Stacked-MNIST"},
+    reproduces={
+        "Fig. 14": "Stacked-MNIST samples",
+        "Table 6": "Modes captured on Stacked-MNIST",
+    },
     minutes={"quick": 0.8, "cpu": 35, "gpu": 100_000, "paper": 4_000_000},
     kept=32,
     keeps_every_seed=True,
@@ -148,11 +180,19 @@ experiment.train()
 # %% [markdown]
 # Three digits on top of each other are hard to read, so a second figure gives each channel a row.
 
-# %% tags=["hide-cell"]
+# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
 images = show_samples(experiment)
 shown = min(experiment.parameters.samples, 10)
-apart = {name: own[:shown].transpose(1, 0, 2, 3).reshape(-1, 1, 32, 32) for name, own in images.items()}
-experiment.show("channels", sample_grids(apart, columns=shown), CHANNELS, alt="Grids of single digits, three rows for each method.")
+apart = {
+    name: own[:shown].transpose(1, 0, 2, 3).reshape(-1, 1, 32, 32)
+    for name, own in images.items()
+}
+experiment.show(
+    "channels",
+    sample_grids(apart, columns=shown),
+    CHANNELS,
+    alt="Grids of single digits, three rows for each method.",
+)
 
 # %% [markdown]
 # ## How it is judged
@@ -200,23 +240,66 @@ CLAIMS = []
 for name, (method, (modes, _)) in zip(METHODS, PUBLISHED.items(), strict=True):
     subject = f"The {name} cost alone" if name in ENDS else method
     if modes < COLLAPSED:
-        CLAIMS += [Claim(f"{name}-collapses", f"{subject} collapses", f"under {COLLAPSED} modes", "Table 6", collapses, {"method": method})]
+        CLAIMS += [
+            Claim(
+                f"{name}-collapses",
+                f"{subject} collapses",
+                f"under {COLLAPSED} modes",
+                "Table 6",
+                collapses,
+                {"method": method},
+            )
+        ]
     else:
-        CLAIMS += [Claim(f"{name}-covers", f"{subject} finds nearly all modes", f"{NEARLY_ALL} modes or more, and KL under {MAX_KL}", "Table 6", covers, {"method": method})]
-threshold = f"the classifier gives {MIN_SURE:.0%} of them a probability of 0.9 or more"
-CLAIMS += [Claim("ct-draws-digits", "CT's samples are digits", threshold, "Fig. 14", draws_digits, {"method": "CT"})]
+        CLAIMS += [
+            Claim(
+                f"{name}-covers",
+                f"{subject} finds nearly all modes",
+                f"{NEARLY_ALL} modes or more, and KL under {MAX_KL}",
+                "Table 6",
+                covers,
+                {"method": method},
+            )
+        ]
+threshold = (
+    f"the classifier gives {MIN_SURE:.0%} of them a probability of 0.9 or more"
+)
+CLAIMS += [
+    Claim(
+        "ct-draws-digits",
+        "CT's samples are digits",
+        threshold,
+        "Fig. 14",
+        draws_digits,
+        {"method": "CT"},
+    )
+]
 
-# %% tags=["hide-cell"]
+# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
 def summary(runs: DataFrame, real: dict[str, float]) -> DataFrame:
     rows = DataFrame([real | {"method": "real"}, *runs.to_dict("records")])
-    ranges = spans(rows, {"modes": ".0f", "kl": ".3f", "confidence": ".2f", "sure_share": ".2f", "seconds": ".0f"})
-    published = DataFrame(PUBLISHED, index=["published modes", "published kl"]).T.astype(str)
+    ranges = spans(
+        rows,
+        {
+            "modes": ".0f",
+            "kl": ".3f",
+            "confidence": ".2f",
+            "sure_share": ".2f",
+            "seconds": ".0f",
+        },
+    )
+    published = DataFrame(
+        PUBLISHED, index=["published modes", "published kl"]
+    ).T.astype(str)
     return ranges.join(published, on="method")
 
 
 p, runs = experiment.parameters, experiment.runs
 real = measure(runs.data[0].sample(p.samples), runs.data[0], p)
-page.table(summary(runs, real), f"Of {p.samples:,} samples, beside the means of Table 6. {experiment.origin}")
+page.table(
+    summary(runs, real),
+    f"Of {p.samples:,} samples, beside the means of Table 6. {experiment.origin}",
+)
 experiment.finish(means(runs) | {"real": real}, CLAIMS)
 
 # %% [markdown]
@@ -225,8 +308,17 @@ experiment.finish(means(runs) | {"real": real}, CLAIMS)
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
     scores = summary(pool.runs, pool.records[0].results.metrics["real"])
-    note = f"Of {pool.parameters.samples:,} samples, beside the means of Table 6."
-    show_pool(pool, CLAIMS, {"samples": FIGURES["samples"], "channels": CHANNELS}, scores, note, lead="channels")
+    note = (
+        f"Of {pool.parameters.samples:,} samples, beside the means of Table 6."
+    )
+    show_pool(
+        pool,
+        CLAIMS,
+        {"samples": FIGURES["samples"], "channels": CHANNELS},
+        scores,
+        note,
+        lead="channels",
+    )
 
 # %% [markdown]
 # `ctlib reproduce stacked_mnist --preset paper` runs five seeds of each method with its published

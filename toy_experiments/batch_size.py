@@ -69,7 +69,15 @@ from functools import partial
 
 from pandas import DataFrame
 
-from ctlib.study import Claim, Outcome, Parameters, Study, between, side_by_side, span
+from ctlib.study import (
+    Claim,
+    Outcome,
+    Parameters,
+    Study,
+    between,
+    side_by_side,
+    span,
+)
 from ctlib.study.toys import line_metrics, line_run
 from ctlib.training.spec import RunSpec
 
@@ -80,7 +88,12 @@ SIZES = (20, 200, POINTS)
 def plan(p: Parameters) -> list[RunSpec]:
     sizes = SIZES[:2] if p.preset in ("smoke", "quick") else SIZES
     return [
-        line_run(p, method, batch_size=size, steps=min(math.ceil(p.epochs * POINTS / size), p.steps))
+        line_run(
+            p,
+            method,
+            batch_size=size,
+            steps=min(math.ceil(p.epochs * POINTS / size), p.steps),
+        )
         for size in ([p.batch_size] if p.batch_size else sizes)
         for method in p.chosen(METHODS)
     ]
@@ -118,9 +131,18 @@ def draw(runs: DataFrame) -> Figure:
     by_size, rows = runs.groupby("batch_size"), 1 + runs.method.nunique()
     shape = (rows, len(by_size)) if len(by_size) > 1 else (1, rows)
     figure, axes = plots.grid(*shape, height=0.6 + 2.2 * shape[0])
-    for (size, own), (curves, *fits) in zip(by_size, axes.T if len(by_size) > 1 else axes, strict=True):
-        plots.over_seeds(curves, traces(own).eval(f"epoch = step * {size / POINTS}"), "epoch", "w2_squared")
-        curves.set(ylabel="$W_2^2$ of 5,000 points", yscale="log", ylim=(1e-3, 30))
+    for (size, own), (curves, *fits) in zip(
+        by_size, axes.T if len(by_size) > 1 else axes, strict=True
+    ):
+        plots.over_seeds(
+            curves,
+            traces(own).eval(f"epoch = step * {size / POINTS}"),
+            "epoch",
+            "w2_squared",
+        )
+        curves.set(
+            ylabel="$W_2^2$ of 5,000 points", yscale="log", ylim=(1e-3, 30)
+        )
         curves.set_title(f"batches of {size:,}", fontsize="medium")
         for run, ax in zip(first_seed(own).itertuples(), fits, strict=True):
             densities.density_curves(ax, run.data, run.samples, run.method)
@@ -129,7 +151,12 @@ def draw(runs: DataFrame) -> Figure:
     return figure
 
 
-experiment.show("fig_13", draw(experiment.runs), FIGURE, alt="Training curves and fitted densities for each batch size.")
+experiment.show(
+    "fig_13",
+    draw(experiment.runs),
+    FIGURE,
+    alt="Training curves and fitted densities for each batch size.",
+)
 
 # %% [markdown]
 # A batch of 20 rarely holds exactly five points from the left mode. Sorting then pairs some generated
@@ -166,24 +193,59 @@ def fits(runs: DataFrame) -> Outcome:
 
 def ahead(runs: DataFrame) -> Outcome:
     w2 = side_by_side(runs, "w2_squared", "method", ["Wasserstein", "CT"])
-    return w2["Wasserstein"] > w2["CT"], "; ".join(f"{method} {span(w2[method], '.3f')}" for method in w2)
+    return w2["Wasserstein"] > w2["CT"], "; ".join(
+        f"{method} {span(w2[method], '.3f')}" for method in w2
+    )
 
 
 def fits_at_each(runs: DataFrame) -> Outcome:
     w2 = side_by_side(runs, "w2_squared", "batch_size", SIZES)
-    return w2.max(axis=1) < FITTED, "; ".join(f"{span(w2[size], '.3f')} at {size}" for size in w2)
+    return w2.max(axis=1) < FITTED, "; ".join(
+        f"{span(w2[size], '.3f')} at {size}" for size in w2
+    )
 
 
-claim, fitted = partial(Claim, source="Fig. 13, Appendix E.3", ours=True), f"squared W2 ends under {FITTED}"
+claim, fitted = (
+    partial(Claim, source="Fig. 13, Appendix E.3", ours=True),
+    f"squared W2 ends under {FITTED}",
+)
 CLAIMS = [
-    *(claim(f"{m.lower()}-fits-large-batch", f"With batches of {POINTS:,}, {m} trains well", fitted, test=fits, where={"method": m, "batch_size": POINTS}) for m in ("Wasserstein", "CT")),
-    *(claim(f"ct-ahead-at-{size}", f"With batches of {size}, CT trains better than Wasserstein", "squared W2 ends lower", test=ahead, where={"batch_size": size}) for size in SIZES[:2]),
-    claim("ct-any-batch", "CT trains well whatever the batch size", f"{fitted} at each", test=fits_at_each, where={"method": "CT"}),
+    *(
+        claim(
+            f"{m.lower()}-fits-large-batch",
+            f"With batches of {POINTS:,}, {m} trains well",
+            fitted,
+            test=fits,
+            where={"method": m, "batch_size": POINTS},
+        )
+        for m in ("Wasserstein", "CT")
+    ),
+    *(
+        claim(
+            f"ct-ahead-at-{size}",
+            f"With batches of {size}, CT trains better than Wasserstein",
+            "squared W2 ends lower",
+            test=ahead,
+            where={"batch_size": size},
+        )
+        for size in SIZES[:2]
+    ),
+    claim(
+        "ct-any-batch",
+        "CT trains well whatever the batch size",
+        f"{fitted} at each",
+        test=fits_at_each,
+        where={"method": "CT"},
+    ),
 ]
 
 # %% tags=["hide-input"]
-METRICS = dict.fromkeys(["w2_squared", "forward_kl", "reverse_kl", "left_share"], ".2g")
-page.table(spans(experiment.runs, METRICS, by=["batch_size"]), experiment.origin)
+METRICS = dict.fromkeys(
+    ["w2_squared", "forward_kl", "reverse_kl", "left_share"], ".2g"
+)
+page.table(
+    spans(experiment.runs, METRICS, by=["batch_size"]), experiment.origin
+)
 experiment.finish(means(experiment.runs, by=["batch_size"]), CLAIMS)
 
 # %% [markdown]
@@ -194,7 +256,13 @@ experiment.finish(means(experiment.runs, by=["batch_size"]), CLAIMS)
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
-    show_pool(pool, CLAIMS, {"fig_13": FIGURE}, spans(pool.runs, METRICS, by=["batch_size"]), lead="fig_13")
+    show_pool(
+        pool,
+        CLAIMS,
+        {"fig_13": FIGURE},
+        spans(pool.runs, METRICS, by=["batch_size"]),
+        lead="fig_13",
+    )
 
 # %% [markdown]
 # Uneven weights have now turned up in study after study. [The last one](limits.ipynb) finds their cause.

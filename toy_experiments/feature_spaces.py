@@ -85,7 +85,16 @@ from typing import Literal
 from pandas import DataFrame
 
 from ctlib.errors import UserError
-from ctlib.study import Claim, Outcome, Parameters, Study, between, side_by_side, span, toy_run
+from ctlib.study import (
+    Claim,
+    Outcome,
+    Parameters,
+    Study,
+    between,
+    side_by_side,
+    span,
+    toy_run,
+)
 from ctlib.study.methods import TOY_METHODS
 from ctlib.study.toys import planar_sets, plane_metrics
 from ctlib.training.spec import RunSpec
@@ -98,14 +107,23 @@ SPACES = {
     "encoder": ("ct", "adversarial_ct"),
 }
 METHODS = [method for pair in SPACES.values() for method in pair]
-LABELS = {space: [TOY_METHODS[method].label for method in pair] for space, pair in SPACES.items()}
+LABELS = {
+    space: [TOY_METHODS[method].label for method in pair]
+    for space, pair in SPACES.items()
+}
 
 
 def plan(p: Parameters) -> list[RunSpec]:
     if p.space and p.methods:
-        raise UserError("space and methods both choose what to train: set only one")
+        raise UserError(
+            "space and methods both choose what to train: set only one"
+        )
     chosen = SPACES[p.space] if p.space else p.chosen(METHODS)
-    return [toy_run(p, method, dataset=dataset) for dataset in planar_sets(p) for method in chosen]
+    return [
+        toy_run(p, method, dataset=dataset)
+        for dataset in planar_sets(p)
+        for method in chosen
+    ]
 
 
 study = Study(
@@ -122,7 +140,10 @@ study = Study(
     methods=METHODS,
     accepts={"space": Literal[*SPACES], "batch_size": between(2, 5000)},
     choosing=["space", "dataset"],
-    reproduces={"Fig. 4": "CT in four spaces, on eight Gaussians", "Fig. 11": "CT in four spaces, on the other three sets"},
+    reproduces={
+        "Fig. 4": "CT in four spaces, on eight Gaussians",
+        "Fig. 11": "CT in four spaces, on the other three sets",
+    },
     minutes={"quick": 0.7, "cpu": 10, "paper": 4500},
 )
 
@@ -137,14 +158,22 @@ experiment.train()
 def draw(runs: DataFrame) -> Figure:
     rows = {}
     for name, own in runs.groupby("dataset", sort=False):
-        rows[name] = [*zip(own.data, own.samples, strict=True), (own.data.iloc[0], None)]
+        rows[name] = [
+            *zip(own.data, own.samples, strict=True),
+            (own.data.iloc[0], None),
+        ]
     return densities.density_grid(rows, [*own.method, "data"])
 
 
 first = first_seed(experiment.runs)
 for on_ring, shown in first.groupby(first.dataset == "8gaussians", sort=False):
     name = "fig_4" if on_ring else "fig_11"
-    experiment.show(name, draw(shown), CAPTIONS[name], alt="Density plots, one for each method, and the data last.")
+    experiment.show(
+        name,
+        draw(shown),
+        CAPTIONS[name],
+        alt="Density plots, one for each method, and the data last.",
+    )
 
 # %% [markdown]
 # ## Choose a space
@@ -181,12 +210,19 @@ IMPROVES = {
 
 
 def errors(runs: DataFrame, method: str, datasets: list[str]) -> DataFrame:
-    return side_by_side(runs[runs.method == method], "density_error", "dataset", datasets)
+    return side_by_side(
+        runs[runs.method == method], "density_error", "dataset", datasets
+    )
 
 
 def improves(runs: DataFrame, space: str, datasets: list[str]) -> Outcome:
-    own, ct = (errors(runs, method, datasets).mean(axis=1) for method in LABELS[space])
-    return (own - ct).dropna() > 0, f"CT {span(ct, '.3f')}; {LABELS[space][0]} {span(own, '.3f')}"
+    own, ct = (
+        errors(runs, method, datasets).mean(axis=1) for method in LABELS[space]
+    )
+    return (
+        (own - ct).dropna() > 0,
+        f"CT {span(ct, '.3f')}; {LABELS[space][0]} {span(own, '.3f')}",
+    )
 
 
 def fits(runs: DataFrame, datasets: list[str]) -> Outcome:
@@ -199,12 +235,28 @@ for number, sets in FIGURES.items():
     claim = partial(Claim, source=f"Fig. {number}, Appendix E.2", ours=True)
     for where, statement in IMPROVES.items():
         test = partial(improves, space=where, datasets=sets)
-        CLAIMS += [claim(f"ct-in-{where}-fig-{number}", statement, "a lower density error, averaged over the sets", test=test)]
+        CLAIMS += [
+            claim(
+                f"ct-in-{where}-fig-{number}",
+                statement,
+                "a lower density error, averaged over the sets",
+                test=test,
+            )
+        ]
     statement = "CT fits in the features of an encoder that maximises it"
-    CLAIMS += [claim(f"ct-in-encoder-fig-{number}", statement, f"a density error under {GOOD} on each set", test=partial(fits, datasets=sets))]
+    CLAIMS += [
+        claim(
+            f"ct-in-encoder-fig-{number}",
+            statement,
+            f"a density error under {GOOD} on each set",
+            test=partial(fits, datasets=sets),
+        )
+    ]
 
 # %% tags=["hide-input"]
-METRICS = dict.fromkeys(["density_error", "covered", "modes_found", "weight_error"], ".2g")
+METRICS = dict.fromkeys(
+    ["density_error", "covered", "modes_found", "weight_error"], ".2g"
+)
 page.table(spans(experiment.runs, METRICS, by=["dataset"]), experiment.origin)
 experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 
@@ -216,8 +268,21 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
-    ranges = pool.runs.pivot_table("density_error", "method", "dataset", lambda own: span(own, ".2f"), sort=False)
-    show_pool(pool, CLAIMS, CAPTIONS, ranges.reset_index(), "Density error, over the seeds.", lead="fig_4")
+    ranges = pool.runs.pivot_table(
+        "density_error",
+        "method",
+        "dataset",
+        lambda own: span(own, ".2f"),
+        sort=False,
+    )
+    show_pool(
+        pool,
+        CLAIMS,
+        CAPTIONS,
+        ranges.reset_index(),
+        "Density error, over the seeds.",
+        lead="fig_4",
+    )
 
 # %% [markdown]
 # A critic brings a game back into training. [The next study](stability.ipynb) asks how much each method

@@ -61,7 +61,11 @@ from ctlib.study.experiment import Experiment
 from ctlib.study.showing import show_lead, show_pool
 from ctlib.study.tables import mean_metrics
 
-show_lead("fit_2d", "training", "Samples settle on all eight clusters as training goes on.")
+show_lead(
+    "fit_2d",
+    "training",
+    "Samples settle on all eight clusters as training goes on.",
+)
 
 # %% [markdown]
 # ## Training
@@ -90,38 +94,99 @@ from ctlib.study import Claim, Outcome, Parameters, Study, span
 from ctlib.study.toys import planar_sets, snapshot_steps, start_log_variance
 from ctlib.training.spec import RunSpec
 
-SHORT = {"backbone": "deep_mlp", "navigator": "gaussian", "learning_rate": 5e-3, "navigator_rate": 1e-3, "beta1": 0.9}
+SHORT = {
+    "backbone": "deep_mlp",
+    "navigator": "gaussian",
+    "learning_rate": 5e-3,
+    "navigator_rate": 1e-3,
+    "beta1": 0.9,
+}
 PRESETS = {
-    "all": {"dataset": "8gaussians", "rho": 0.5, "batch_size": 100, "log_variance": start_log_variance}
-    | {"entropy": False, "debias": 0.0, "navigator_batch_norm": False, "beta2": 0.99, "slope": 0.1},
+    "all": {
+        "dataset": "8gaussians",
+        "rho": 0.5,
+        "batch_size": 100,
+        "log_variance": start_log_variance,
+    }
+    | {
+        "entropy": False,
+        "debias": 0.0,
+        "navigator_batch_norm": False,
+        "beta2": 0.99,
+        "slope": 0.1,
+    },
     "smoke": SHORT | {"steps": 200, "decay_steps": 200},
     "quick": SHORT | {"steps": 4000, "decay_steps": 4000},
-    "cpu": SHORT | {"steps": 20_000, "decay_steps": 20_000, "batch_size": 250, "navigator_rate": 2e-4, "repeats": 3},
-    "paper": {"backbone": "mlp", "navigator": "mlp", "learning_rate": 2e-4, "navigator_rate": 4e-5, "beta1": 0.5, "steps": 100_000, "decay_steps": 0},
+    "cpu": SHORT
+    | {
+        "steps": 20_000,
+        "decay_steps": 20_000,
+        "batch_size": 250,
+        "navigator_rate": 2e-4,
+        "repeats": 3,
+    },
+    "paper": {
+        "backbone": "mlp",
+        "navigator": "mlp",
+        "learning_rate": 2e-4,
+        "navigator_rate": 4e-5,
+        "beta1": 0.5,
+        "steps": 100_000,
+        "decay_steps": 0,
+    },
 }
 
 
 def plan(p: Parameters) -> list[RunSpec]:
     refuse_conflicts(p)
-    remedied = p.entropy or p.debias or p.min_log_variance is not None  # these are ours, not the paper's
-    watched = {"log_every": min(max(p.steps // 40, 1), 500), "snapshot_steps": snapshot_steps(p.steps), "snapshot_size": 500}
-    return [RunSpec(**p.settings, **watched, objective="corrected_ct" if remedied else "ct")]
+    remedied = (
+        p.entropy or p.debias or p.min_log_variance is not None
+    )  # these are ours, not the paper's
+    watched = {
+        "log_every": min(max(p.steps // 40, 1), 500),
+        "snapshot_steps": snapshot_steps(p.steps),
+        "snapshot_size": 500,
+    }
+    return [
+        RunSpec(
+            **p.settings,
+            **watched,
+            objective="corrected_ct" if remedied else "ct",
+        )
+    ]
 
 
 def refuse_conflicts(p: Parameters) -> None:
     if planar_sets(p)[0] in TOYS_2D and p.columns:
-        raise UserError(f"columns is for files, and dataset is {p.dataset}: unset it")
-    if p.navigator == "mlp" and p.navigator_batch_norm and p.batch_size > 2000:  # about 8 GB
-        raise UserError(f"batch_size is {p.batch_size}: use 2000 at most, or turn navigator_batch_norm off")
+        raise UserError(
+            f"columns is for files, and dataset is {p.dataset}: unset it"
+        )
+    if (
+        p.navigator == "mlp" and p.navigator_batch_norm and p.batch_size > 2000
+    ):  # about 8 GB
+        raise UserError(
+            f"batch_size is {p.batch_size}: use 2000 at most, or turn navigator_batch_norm off"
+        )
     if p.navigator == "mlp" and (p.entropy or p.min_log_variance is not None):
-        raise UserError("entropy and min_log_variance need a temperature: set navigator gaussian")
+        raise UserError(
+            "entropy and min_log_variance need a temperature: set navigator gaussian"
+        )
     if p.backbone == "mlp" and p.batch_size < 2:
-        raise UserError("batch_size is 1: the mlp backbone has batch norm, so use 2 or more")
+        raise UserError(
+            "batch_size is 1: the mlp backbone has batch norm, so use 2 or more"
+        )
 
 
-def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
-    modes = mode_metrics(samples, data.mixture)._asdict() if data.mixture else {}
-    real, fake = data.standardise(data.sample(p.samples)), data.standardise(samples)
+def measure(
+    samples: np.ndarray, data: Dataset, p: Parameters
+) -> dict[str, float]:
+    modes = (
+        mode_metrics(samples, data.mixture)._asdict() if data.mixture else {}
+    )
+    real, fake = (
+        data.standardise(data.sample(p.samples)),
+        data.standardise(samples),
+    )
     return modes | {"sliced_wasserstein": sliced_wasserstein(real, fake)}
 
 
@@ -130,8 +195,15 @@ study = Study(
     PRESETS,
     plan,
     measure,
-    accepts={"backbone": Literal["mlp", "deep_mlp"], "navigator": Literal["gaussian", "mlp"]},
-    sliders={"rho": (0, 0.1, 0.25, 0.5, 0.75, 1), "batch_size": (4, 16, 100, 256)},
+    accepts={
+        "backbone": Literal["mlp", "deep_mlp"],
+        "navigator": Literal["gaussian", "mlp"],
+    },
+    sliders={
+        "rho": (0, 0.1, 0.25, 0.5, 0.75, 1),
+        "batch_size": (4, 16, 100, 256),
+    },
+    reproduces={"Appendix E.1": "CT fits a Gaussian mixture"},
     minutes={"quick": 0.4, "cpu": 6, "paper": 15},
     kept_snapshots=500,
     keeps_every_seed=True,
@@ -219,7 +291,10 @@ MIN_NEAR_SHARE = 0.9
 def fits(runs: DataFrame) -> Outcome:
     modes = len(toy_mixture(runs.dataset.iloc[0]).means)
     passes = (runs.modes_found == modes) & (runs.near_share >= MIN_NEAR_SHARE)
-    return passes, f"{span(runs.modes_found)} of {modes} modes and {span(runs.near_share, '.1%')}"
+    return (
+        passes,
+        f"{span(runs.modes_found)} of {modes} modes and {span(runs.near_share, '.1%')}",
+    )
 
 
 CLAIMS = [
@@ -238,7 +313,10 @@ def by_seed(runs: DataFrame) -> DataFrame:
     return runs[["seed", *runs.metrics[0], "seconds"]]
 
 
-page.table(by_seed(experiment.runs), f"Metrics of {experiment.parameters.samples:,} samples, and the training time. {experiment.origin}")
+page.table(
+    by_seed(experiment.runs),
+    f"Metrics of {experiment.parameters.samples:,} samples, and the training time. {experiment.origin}",
+)
 experiment.finish(mean_metrics(experiment.runs), CLAIMS)
 
 # %% [markdown]
@@ -249,7 +327,12 @@ experiment.finish(mean_metrics(experiment.runs), CLAIMS)
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded(every=True):
-    show_pool(pool, CLAIMS, {"fit": "The first seed's final samples and costs."}, by_seed(pool.runs))
+    show_pool(
+        pool,
+        CLAIMS,
+        {"fit": "The first seed's final samples and costs."},
+        by_seed(pool.runs),
+    )
 
 # %% [markdown]
 # The fit is not perfect. A few samples lie on threads between the modes, because a continuous

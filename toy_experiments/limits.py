@@ -67,11 +67,24 @@ import numpy as np
 from pandas import DataFrame
 
 from ctlib.metrics.toy import NEAR
-from ctlib.study import Claim, Method, Outcome, Parameters, Study, between, span, toy_run
+from ctlib.study import (
+    Claim,
+    Method,
+    Outcome,
+    Parameters,
+    Study,
+    between,
+    span,
+    toy_run,
+)
 from ctlib.study.toys import plane_metrics
 from ctlib.training.spec import RunSpec
 
-PLAIN = {"learning_rate": 5e-3, "log_variance": -2.5, "navigator_rate": 1e-3}  # as in fit_2d
+PLAIN = {
+    "learning_rate": 5e-3,
+    "log_variance": -2.5,
+    "navigator_rate": 1e-3,
+}  # as in fit_2d
 FLOOR = PLAIN | {"min_log_variance": -3.0}
 METHODS = {
     "sharp": Method("no remedy", "ct", PLAIN),
@@ -79,13 +92,25 @@ METHODS = {
     "high_rho": Method("rho = 0.8", "corrected_ct", FLOOR | {"rho": 0.8}),
     "debiased": Method("debiased", "corrected_ct", FLOOR | {"debias": 0.25}),
     "entropy": Method("entropy", "corrected_ct", FLOOR | {"entropy": True}),
-    "combined": Method("combined", "corrected_ct", PLAIN | {"entropy": True, "min_log_variance": -3.4, "rho": 0.8}),
+    "combined": Method(
+        "combined",
+        "corrected_ct",
+        PLAIN | {"entropy": True, "min_log_variance": -3.4, "rho": 0.8},
+    ),
 }
 
 
 def plan(p: Parameters) -> list[RunSpec]:
     chosen = [METHODS[name] for name in p.chosen(METHODS)]
-    return [toy_run(p, method, dataset="25gaussians", rho=method.short.get("rho", p.rho)) for method in chosen]
+    return [
+        toy_run(
+            p,
+            method,
+            dataset="25gaussians",
+            rho=method.short.get("rho", p.rho),
+        )
+        for method in chosen
+    ]
 
 
 study = Study(
@@ -126,13 +151,35 @@ def normal_loss(phi: float, rho: float) -> np.ndarray:
 def draw_bias(phi: float) -> Figure:
     figure, (left, right) = plots.panels(2)
     phis, variances = np.linspace(-6, 2, 81), np.exp(THETAS)
-    for rho, colour, line in ((1, plots.FORWARD, "-"), (0.5, plots.BOTH, "-."), (0, plots.BACKWARD, "--")):
+    for rho, colour, line in (
+        (1, plots.FORWARD, "-"),
+        (0.5, plots.BOTH, "-."),
+        (0, plots.BACKWARD, "--"),
+    ):
         loss = normal_loss(phi, rho)
-        left.plot(variances, loss, line, color=colour, label=rf"$\rho = {rho}$")
-        left.plot(variances[loss.argmin()], loss.min(), "o", color=colour, clip_on=False)
-        right.plot(phis, [variances[normal_loss(x, rho).argmin()] for x in phis], line, color=colour)
+        left.plot(
+            variances, loss, line, color=colour, label=rf"$\rho = {rho}$"
+        )
+        left.plot(
+            variances[loss.argmin()],
+            loss.min(),
+            "o",
+            color=colour,
+            clip_on=False,
+        )
+        right.plot(
+            phis,
+            [variances[normal_loss(x, rho).argmin()] for x in phis],
+            line,
+            color=colour,
+        )
     left.axvline(1, color=plots.REAL, linewidth=1)
-    left.set(xlim=(0, 3), ylim=(0, 3 * normal_loss(phi, 0.5).min()), xlabel="generator's variance", ylabel="CT")
+    left.set(
+        xlim=(0, 3),
+        ylim=(0, 3 * normal_loss(phi, 0.5).min()),
+        xlabel="generator's variance",
+        ylabel="CT",
+    )
     right.axhline(1, color=plots.REAL, linewidth=1, label="data")
     right.axvline(phi, color="0.6", linestyle=":")
     right.set(xlabel=r"$\phi$", ylabel="best variance")
@@ -142,7 +189,13 @@ def draw_bias(phi: float) -> Figure:
 
 BIAS = "The exact loss against the generator's variance, with a dot at each minimum; and the best variance against phi."
 experiment.save("bias", draw_bias(0))
-sliders(draw_bias, {"phi": (-4, -3, -2, -1, 0, 1)}, {"phi": 0}, BIAS, alt="Three loss curves with their minima, and the best variance against phi.")
+sliders(
+    draw_bias,
+    {"phi": (-4, -3, -2, -1, 0, 1)},
+    {"phi": 0},
+    BIAS,
+    alt="Three loss curves with their minima, and the best variance against phi.",
+)
 
 # %% [markdown]
 # At $\rho = 0.5$ the bias goes away as the navigator sharpens. That seems to settle it, but a sharp
@@ -155,21 +208,39 @@ sliders(draw_bias, {"phi": (-4, -3, -2, -1, 0, 1)}, {"phi": 0}, BIAS, alt="Three
 # the generator is a perfect one whose samples we scale down.
 
 # %%
-DIMS, BATCHES, SCALES, SHARP = (1, 2, 4, 8, 16, 32, 64), (16, 64, 256), np.linspace(0, 1.4, 15), -6.0
+DIMS, BATCHES, SCALES, SHARP = (
+    (1, 2, 4, 8, 16, 32, 64),
+    (16, 64, 256),
+    np.linspace(0, 1.4, 15),
+    -6.0,
+)
 
 
 @cache
 @torch.no_grad()
 def shrinkage(p: Parameters, seed: int) -> np.ndarray:
     """CT between N(0, I) and scaled copies of it, by dimension, batch size and scale."""
-    rng, navigator = np.random.default_rng(seed), ctlib.GaussianNavigator(SHARP)
+    rng, navigator = (
+        np.random.default_rng(seed),
+        ctlib.GaussianNavigator(SHARP),
+    )
 
     def losses(dim: int, size: int) -> list[float]:
-        real, noise = torch.from_numpy(rng.standard_normal((2, size, dim), dtype=np.float32))
-        return [ctlib.ct_loss(real, scale * noise, navigator, p.rho).item() for scale in SCALES.tolist()]
+        real, noise = torch.from_numpy(
+            rng.standard_normal((2, size, dim), dtype=np.float32)
+        )
+        return [
+            ctlib.ct_loss(real, scale * noise, navigator, p.rho).item()
+            for scale in SCALES.tolist()
+        ]
 
     draws = range({"smoke": 1, "quick": 3}.get(p.preset, 8))
-    return np.array([[[losses(dim, size) for _ in draws] for size in BATCHES] for dim in DIMS]).mean(axis=2)
+    return np.array(
+        [
+            [[losses(dim, size) for _ in draws] for size in BATCHES]
+            for dim in DIMS
+        ]
+    ).mean(axis=2)
 
 # %% tags=["hide-input"]
 p = experiment.parameters
@@ -180,7 +251,12 @@ def draw_collapse(dimensions: int) -> Figure:
     figure, (left, right) = plots.panels(2)
     for index, size in enumerate(BATCHES):
         style = plots.method_style(index) | {"markersize": 4}
-        left.plot(SCALES, losses[DIMS.index(dimensions), index], label=f"batches of {size}", **style)
+        left.plot(
+            SCALES,
+            losses[DIMS.index(dimensions), index],
+            label=f"batches of {size}",
+            **style,
+        )
         right.plot(DIMS, SCALES[losses[:, index].argmin(axis=1)], **style)
     left.axvline(1, color=plots.REAL, linewidth=1)
     left.set(xlabel="scale of the samples", ylabel="CT", ylim=(0, None))
@@ -196,7 +272,13 @@ def draw_collapse(dimensions: int) -> Figure:
 
 COLLAPSE = f"CT against the scale of a perfect sample, and the best scale against the dimension, at phi = {SHARP:g}."
 experiment.save("collapse", draw_collapse(64))
-sliders(draw_collapse, {"dimensions": DIMS}, {"dimensions": 64}, COLLAPSE, alt="The loss against the scale for three batch sizes, and the best scale against the dimension.")
+sliders(
+    draw_collapse,
+    {"dimensions": DIMS},
+    {"dimensions": 64},
+    COLLAPSE,
+    alt="The loss against the scale for three batch sizes, and the best scale against the dimension.",
+)
 
 # %% [markdown]
 # A larger batch helps only slowly. The remedy is an encoder, as in
@@ -218,12 +300,20 @@ def misweighting(p: Parameters, seed: int) -> np.ndarray:
     """CT by phi and share. The same points are weighted anew, so every mode keeps its shape."""
     mixture = ctlib.data.toy_mixture("25gaussians")
     noise = np.random.default_rng(seed).standard_normal((2, 25, 8, 2))
-    real, fake = torch.from_numpy(mixture.means[:, None] + mixture.sd * noise).flatten(1, 2)
+    real, fake = torch.from_numpy(
+        mixture.means[:, None] + mixture.sd * noise
+    ).flatten(1, 2)
 
     def loss(phi: float, share: float) -> float:
         weights = torch.full((25, 8), (1 - share) / 24)
         weights[12] = share
-        return ctlib.ct_loss(real, fake, ctlib.GaussianNavigator(phi), p.rho, fake_weights=weights.flatten()).item()
+        return ctlib.ct_loss(
+            real,
+            fake,
+            ctlib.GaussianNavigator(phi),
+            p.rho,
+            fake_weights=weights.flatten(),
+        ).item()
 
     return np.array([[loss(phi, share) for share in SHARES] for phi in PHIS])
 
@@ -231,12 +321,27 @@ def misweighting(p: Parameters, seed: int) -> np.ndarray:
 p = experiment.parameters
 weighed = [misweighting(p, seed) for seed in p.seeds]
 figure, (ax,) = plots.panels(1)
-for index, (phi, loss) in enumerate(zip(PHIS, np.mean(weighed, axis=0), strict=True)):
-    ax.plot(SHARES, loss / loss[0], label=rf"$\phi = {phi:g}$", **plots.method_style(index) | {"markersize": 4})
+for index, (phi, loss) in enumerate(
+    zip(PHIS, np.mean(weighed, axis=0), strict=True)
+):
+    ax.plot(
+        SHARES,
+        loss / loss[0],
+        label=rf"$\phi = {phi:g}$",
+        **plots.method_style(index) | {"markersize": 4},
+    )
 ax.axvline(1 / 25, color=plots.REAL, linewidth=1)
-ax.set(xlabel="share of the samples on the middle mode", ylabel="CT, relative to its first value")
+ax.set(
+    xlabel="share of the samples on the middle mode",
+    ylabel="CT, relative to its first value",
+)
 plots.legend_above(figure, ax)
-experiment.show("weights", figure, "CT as one mode takes more of the mass. The vertical line is its true share.", alt="Curves of the loss against one mode's share. The sharpest navigator's is flat.")
+experiment.show(
+    "weights",
+    figure,
+    "CT as one mode takes more of the mass. The vertical line is its true share.",
+    alt="Curves of the loss against one mode's share. The sharpest navigator's is flat.",
+)
 
 # %% [markdown]
 # ## Remedies
@@ -279,17 +384,33 @@ experiment.train()
 first = first_seed(experiment.runs)
 rows = (len(first) + 1) // 2
 figure, axes = plots.grid(rows, 4, height=0.4 + 2.1 * rows)
-for (left, right), run in zip(axes.reshape(-1, 2), first.itertuples(), strict=False):
+for (left, right), run in zip(
+    axes.reshape(-1, 2), first.itertuples(), strict=False
+):
     plots.scatter(left, run.data, run.samples, run.method)
-    nearest = np.linalg.norm(run.samples[:, None] - run.data.mixture.means, axis=-1).argmin(axis=1)
+    nearest = np.linalg.norm(
+        run.samples[:, None] - run.data.mixture.means, axis=-1
+    ).argmin(axis=1)
     shares = np.bincount(nearest, minlength=25) / len(nearest)
-    right.bar(np.arange(1, 26), np.sort(shares)[::-1], width=1, color=plots.FAKE)
+    right.bar(
+        np.arange(1, 26), np.sort(shares)[::-1], width=1, color=plots.FAKE
+    )
     right.axhline(1 / 25, color=plots.REAL)
-    right.set(xlabel="modes, sorted", ylabel="share", ylim=(0, max(0.2, shares.max())), box_aspect=1)
+    right.set(
+        xlabel="modes, sorted",
+        ylabel="share",
+        ylim=(0, max(0.2, shares.max())),
+        box_aspect=1,
+    )
 for ax in axes.flat[2 * len(first) :]:
     ax.set_axis_off()
 plots.legend_above(figure, axes[0, 0])
-experiment.show("remedies", figure, FIGURE, alt="Samples over a grid of 25 clusters, beside a bar chart of their shares, for each remedy.")
+experiment.show(
+    "remedies",
+    figure,
+    FIGURE,
+    alt="Samples over a grid of 25 clusters, beside a bar chart of their shares, for each remedy.",
+)
 
 # %% [markdown]
 # ## How it is judged
@@ -299,47 +420,102 @@ experiment.show("remedies", figure, FIGURE, alt="Samples over a grid of 25 clust
 
 # %% tags=["study"]
 MIN_NEAR, MAX_WEIGHT_ERROR, MAX_SECONDS = 0.9, 0.1, 60
-REMEDIES = {"floor": "a floor", "high_rho": "rho = 0.8", "debiased": "debiasing", "entropy": "the entropy term", "combined": "the entropy term and rho = 0.8"}
+REMEDIES = {
+    "floor": "a floor",
+    "high_rho": "rho = 0.8",
+    "debiased": "debiasing",
+    "entropy": "the entropy term",
+    "combined": "the entropy term and rho = 0.8",
+}
 
 
 def biased(found: dict) -> Outcome:
-    return found["best_variance"] < 0.5, f"the best variance is {found['best_variance']:.2f}, in closed form"
+    return (
+        found["best_variance"] < 0.5,
+        f"the best variance is {found['best_variance']:.2f}, in closed form",
+    )
 
 
 def collapses(found: dict) -> Outcome:
     point, perfect = found["point_loss"], found["perfect_loss"]
-    return np.less(point, perfect), f"point {span(point, '.0f')}; perfect sample {span(perfect, '.0f')}"
+    return np.less(
+        point, perfect
+    ), f"point {span(point, '.0f')}; perfect sample {span(perfect, '.0f')}"
 
 
 def blind(found: dict) -> Outcome:
-    return np.less(found["change_with_share"], 0.1), f"it changes by {span(found['change_with_share'], '.1%')}"
+    return np.less(
+        found["change_with_share"], 0.1
+    ), f"it changes by {span(found['change_with_share'], '.1%')}"
 
 
 def fits(runs: DataFrame) -> Outcome:
-    passes = (runs.modes_found == 25) & (runs.near_share >= MIN_NEAR) & (runs.weight_error < MAX_WEIGHT_ERROR) & (runs.seconds < MAX_SECONDS)
-    return passes, f"{span(runs.modes_found)} modes, {span(runs.near_share, '.1%')} near, weight error {span(runs.weight_error, '.3f')}, {span(runs.seconds, '.0f')} s"
+    passes = (
+        (runs.modes_found == 25)
+        & (runs.near_share >= MIN_NEAR)
+        & (runs.weight_error < MAX_WEIGHT_ERROR)
+        & (runs.seconds < MAX_SECONDS)
+    )
+    return (
+        passes,
+        f"{span(runs.modes_found)} modes, {span(runs.near_share, '.1%')} near, weight error {span(runs.weight_error, '.3f')}, {span(runs.seconds, '.0f')} s",
+    )
 
 
 claim = partial(Claim, source="Limits", ours=True)
 aim = f"all modes, {MIN_NEAR:.0%} of samples within {NEAR} of one, and a weight error under {MAX_WEIGHT_ERROR}, in {MAX_SECONDS} s"
 CLAIMS = [
-    claim("fixed-temperature-bias", "At a fixed temperature, CT is lowest away from the data", "at phi = 0, the best variance is under half the data's", test=biased, trained=False),
-    claim("raw-space-collapse", "In many dimensions, a single point beats a perfect sample", "it costs less in 64 dimensions with batches of 256", test=collapses, trained=False),
-    claim("chamfer-ignores-weights", "A sharp navigator cannot see the modes' weights", "at phi = -6, CT changes by under 10% as one mode grows to half the mass", test=blind, trained=False),
-    *(claim(f"{name.replace('_', '-')}-fits-25", f"With {remedy}, CT fits 25 Gaussians and their weights", aim, test=fits, where={"method": METHODS[name].label}) for name, remedy in REMEDIES.items()),
+    claim(
+        "fixed-temperature-bias",
+        "At a fixed temperature, CT is lowest away from the data",
+        "at phi = 0, the best variance is under half the data's",
+        test=biased,
+        trained=False,
+    ),
+    claim(
+        "raw-space-collapse",
+        "In many dimensions, a single point beats a perfect sample",
+        "it costs less in 64 dimensions with batches of 256",
+        test=collapses,
+        trained=False,
+    ),
+    claim(
+        "chamfer-ignores-weights",
+        "A sharp navigator cannot see the modes' weights",
+        "at phi = -6, CT changes by under 10% as one mode grows to half the mass",
+        test=blind,
+        trained=False,
+    ),
+    *(
+        claim(
+            f"{name.replace('_', '-')}-fits-25",
+            f"With {remedy}, CT fits 25 Gaussians and their weights",
+            aim,
+            test=fits,
+            where={"method": METHODS[name].label},
+        )
+        for name, remedy in REMEDIES.items()
+    ),
 ]
 
 # %% tags=["hide-input"]
 p, runs = experiment.parameters, experiment.runs
-shrunk, weighed = (np.array([curve(p, seed) for seed in p.seeds]) for curve in (shrinkage, misweighting))
+shrunk, weighed = (
+    np.array([curve(p, seed) for seed in p.seeds])
+    for curve in (shrinkage, misweighting)
+)
 experiment.save_arrays("curves", shrinkage=shrunk, misweighting=weighed)
 found = {
     "best_variance": float(np.exp(THETAS[normal_loss(0, p.rho).argmin()])),
     "point_loss": shrunk[:, -1, -1, 0].tolist(),
     "perfect_loss": shrunk[:, -1, -1, np.abs(SCALES - 1).argmin()].tolist(),
-    "change_with_share": (np.ptp(weighed[:, -1], axis=1) / weighed[:, -1].mean(axis=1)).tolist(),
+    "change_with_share": (
+        np.ptp(weighed[:, -1], axis=1) / weighed[:, -1].mean(axis=1)
+    ).tolist(),
 }
-METRICS = dict.fromkeys(["modes_found", "near_share", "weight_error", "spread"], ".2g")
+METRICS = dict.fromkeys(
+    ["modes_found", "near_share", "weight_error", "spread"], ".2g"
+)
 page.table(spans(runs, METRICS), experiment.origin)
 experiment.finish(means(runs) | found, CLAIMS)
 
@@ -354,7 +530,13 @@ experiment.finish(means(runs) | found, CLAIMS)
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
-    show_pool(pool, CLAIMS, {"remedies": FIGURE}, spans(pool.runs, METRICS), lead="remedies")
+    show_pool(
+        pool,
+        CLAIMS,
+        {"remedies": FIGURE},
+        spans(pool.runs, METRICS),
+        lead="remedies",
+    )
 
 # %% [markdown]
 # We could see all these faults because we knew the modes. For images nobody does, so

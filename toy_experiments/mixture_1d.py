@@ -69,7 +69,15 @@ from functools import partial
 
 from pandas import DataFrame
 
-from ctlib.study import Claim, Outcome, Parameters, Study, between, side_by_side, span
+from ctlib.study import (
+    Claim,
+    Outcome,
+    Parameters,
+    Study,
+    between,
+    side_by_side,
+    span,
+)
 from ctlib.study.toys import line_metrics, line_run
 from ctlib.training.spec import RunSpec
 
@@ -78,7 +86,10 @@ RHOS = (1, 0.75, 0.5, 0.25, 0)
 
 def plan(p: Parameters) -> list[RunSpec]:
     rhos = RHOS if p.preset in ("cpu", "gpu") else RHOS[::2]
-    return [line_run(p, "ct", rho=rho) for rho in (rhos if p.rho is None else [p.rho])]
+    return [
+        line_run(p, "ct", rho=rho)
+        for rho in (rhos if p.rho is None else [p.rho])
+    ]
 
 
 study = Study(
@@ -111,9 +122,13 @@ experiment.train()
 # %%
 def draw(runs: DataFrame) -> Figure:
     figure, axes = plots.grid(4, len(runs), height=7.4, sharey="row")
-    for (fit, costs, w2, kl), run in zip(axes.T, runs.itertuples(), strict=True):
+    for (fit, costs, w2, kl), run in zip(
+        axes.T, runs.itertuples(), strict=True
+    ):
         h, at = run.history, run.history["trace/step"]
-        densities.density_curves(fit, run.data, run.samples, rf"$\rho = {run.rho:g}$")
+        densities.density_curves(
+            fit, run.data, run.samples, rf"$\rho = {run.rho:g}$"
+        )
         fit.set(ylim=(0, 0.8))
         plots.cost_traces(costs, h)
         w2.plot(at, h["trace/w2_squared"], color=plots.BOTH)
@@ -121,10 +136,20 @@ def draw(runs: DataFrame) -> Figure:
         forward, reverse = h["trace/forward_kl"], h["trace/reverse_kl"]
         kl.axhline(0, color="0.8", linewidth=1)
         kl.plot(at, forward, color=plots.FORWARD, label="forward")
-        kl.plot(at, reverse, color=plots.BACKWARD, linestyle="--", label="reverse")
-        kl.plot(at, forward - reverse, color=plots.BOTH, linestyle=":", label="difference")
+        kl.plot(
+            at, reverse, color=plots.BACKWARD, linestyle="--", label="reverse"
+        )
+        kl.plot(
+            at,
+            forward - reverse,
+            color=plots.BOTH,
+            linestyle=":",
+            label="difference",
+        )
         kl.set(xlabel="step", ylabel="KL divergence")
-    axes[3, len(runs) // 2].legend(frameon=False, fontsize="small", loc="upper right")
+    axes[3, len(runs) // 2].legend(
+        frameon=False, fontsize="small", loc="upper right"
+    )
     for ax in axes[:, 1:].flat:
         ax.set(ylabel="")
     for ax in axes[1, 1:]:
@@ -135,7 +160,12 @@ def draw(runs: DataFrame) -> Figure:
 
 shown = first_seed(experiment.runs)
 shown = shown[shown.rho.isin([1, 0.5, 0, experiment.parameters.rho])]
-experiment.show("fig_2", draw(shown), FIGURE, alt="A column of four plots for each value of rho.")
+experiment.show(
+    "fig_2",
+    draw(shown),
+    FIGURE,
+    alt="A column of four plots for each value of rho.",
+)
 
 # %% [markdown]
 # The third row is the squared Wasserstein distance, which is 0 for a perfect fit. In the last row,
@@ -155,7 +185,12 @@ experiment.show("fig_2", draw(shown), FIGURE, alt="A column of four plots for ea
 def draw_at(runs: DataFrame, rho: float) -> Figure:
     (run,) = runs[runs.rho == rho].itertuples()
     figure, (left, right) = plots.panels(2)
-    densities.density_curves(left, run.data, run.samples, f"{run.left_share:.0%} of samples on the left")
+    densities.density_curves(
+        left,
+        run.data,
+        run.samples,
+        f"{run.left_share:.0%} of samples on the left",
+    )
     left.set(ylim=(0, 0.8))
     plots.cost_traces(right, run.history)
     plots.legend_above(figure, left)
@@ -191,13 +226,32 @@ def fits_best(runs: DataFrame) -> Outcome:
 
 claim = partial(Claim, source="Fig. 2", ours=True)
 CLAIMS = [
-    claim("forward-covers", "The forward cost alone covers modes", "at rho = 1, forward KL ends below reverse KL", test=partial(kl_gap, sign=-1), where={"rho": 1}),
-    claim("backward-seeks", "The backward cost alone seeks modes", "at rho = 0, forward KL ends above reverse KL", test=partial(kl_gap, sign=1), where={"rho": 0}),
-    claim("both-fit-best", "Both costs together fit better than either", "W2 is lower at rho = 0.5 than at 0 and at 1", test=fits_best),
+    claim(
+        "forward-covers",
+        "The forward cost alone covers modes",
+        "at rho = 1, forward KL ends below reverse KL",
+        test=partial(kl_gap, sign=-1),
+        where={"rho": 1},
+    ),
+    claim(
+        "backward-seeks",
+        "The backward cost alone seeks modes",
+        "at rho = 0, forward KL ends above reverse KL",
+        test=partial(kl_gap, sign=1),
+        where={"rho": 0},
+    ),
+    claim(
+        "both-fit-best",
+        "Both costs together fit better than either",
+        "W2 is lower at rho = 0.5 than at 0 and at 1",
+        test=fits_best,
+    ),
 ]
 
 # %% tags=["hide-input"]
-METRICS = dict.fromkeys(["w2_squared", "forward_kl", "reverse_kl", "left_share"], ".2g")
+METRICS = dict.fromkeys(
+    ["w2_squared", "forward_kl", "reverse_kl", "left_share"], ".2g"
+)
 page.table(spans(experiment.runs, METRICS, by=["rho"]), experiment.origin)
 experiment.finish(means(experiment.runs, by=["rho"]), CLAIMS)
 
@@ -208,7 +262,13 @@ experiment.finish(means(experiment.runs, by=["rho"]), CLAIMS)
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
-    show_pool(pool, CLAIMS, {"fig_2": FIGURE}, spans(pool.runs, METRICS, by=["rho"]), lead="fig_2")
+    show_pool(
+        pool,
+        CLAIMS,
+        {"fig_2": FIGURE},
+        spans(pool.runs, METRICS, by=["rho"]),
+        lead="fig_2",
+    )
 
 # %% [markdown]
 # The smaller mode here was still a large one. [Next](rare_mode.ipynb) we make a mode rare, and bring in

@@ -75,14 +75,32 @@ from ctlib.training.spec import RunSpec
 
 
 def plan(p: Parameters) -> list[RunSpec]:
-    networks = {"backbone": "scale", "navigator": "gaussian", "log_variance": p.phi}
-    return [RunSpec(**p.settings, **networks, dataset="normal", log_every=max(p.steps // 150, 1))]
+    networks = {
+        "backbone": "scale",
+        "navigator": "gaussian",
+        "log_variance": p.phi,
+    }
+    return [
+        RunSpec(
+            **p.settings,
+            **networks,
+            dataset="normal",
+            log_every=max(p.steps // 150, 1),
+        )
+    ]
 
 
 study = Study(
     "toy_experiments/normal_normal",
     presets={
-        "all": {"theta": 2.0, "phi": 1.0, "rho": 0.5, "batch_size": 100, "learning_rate": 0.02, "navigator_rate": 0.004},
+        "all": {
+            "theta": 2.0,
+            "phi": 1.0,
+            "rho": 0.5,
+            "batch_size": 100,
+            "learning_rate": 0.02,
+            "navigator_rate": 0.004,
+        },
         "smoke": {"steps": 100, "draws": 5},
         "quick": {"steps": 1500, "draws": 100},
         "cpu": {"steps": 1500, "draws": 1000, "repeats": 3},
@@ -92,7 +110,11 @@ study = Study(
     measure=lambda samples, data, p: {"variance": float(samples.var())},
     accepts={"phi": between(-10.0, 10.0), "draws": between(2, 10_000)},
     sliders={"rho": (0, 0.25, 0.5, 0.75, 1), "batch_size": (4, 20, 100)},
-    reproduces={"Lemma 1": "Mini-batch costs converge", "Appendix C": "Closed forms for two normals", "Fig. 1": "Descent on two normals"},
+    reproduces={
+        "Lemma 1": "Mini-batch costs converge",
+        "Appendix C": "Closed forms for two normals",
+        "Fig. 1": "Descent on two normals",
+    },
     minutes={"quick": 0.4, "cpu": 1, "paper": 1},
     kept=0,
 )
@@ -140,18 +162,26 @@ def density(ax: Axes, mean: float, variance: float, **style: object) -> None:
     line = np.linspace(-4, 4, 400)
     ax.plot(
         line,
-        np.exp(-((line - mean) ** 2) / (2 * variance)) / np.sqrt(2 * np.pi * variance),
+        np.exp(-((line - mean) ** 2) / (2 * variance))
+        / np.sqrt(2 * np.pi * variance),
         **style,
     )
 
 
 def cost_curves(ax: Axes, phi: float) -> None:
-    forward, backward = (cost.numpy() for cost in analytic.normal_costs(thetas, phi))
+    forward, backward = (
+        cost.numpy() for cost in analytic.normal_costs(thetas, phi)
+    )
     ct = p.rho * forward + (1 - p.rho) * backward
     ax.plot(thetas, forward, color=plots.FORWARD, label="forward")
     ax.plot(thetas, backward, "--", color=plots.BACKWARD, label="backward")
-    ax.plot(thetas, ct, "-o", markevery=[ct.argmin()], color=plots.BOTH, label="CT")
-    ax.set(xlabel=r"$\theta$", ylim=(0.5 * min(forward.min(), backward.min()), 1.6 * ct[300]))
+    ax.plot(
+        thetas, ct, "-o", markevery=[ct.argmin()], color=plots.BOTH, label="CT"
+    )
+    ax.set(
+        xlabel=r"$\theta$",
+        ylim=(0.5 * min(forward.min(), backward.min()), 1.6 * ct[300]),
+    )
 
 
 def draw_exact(theta: float, phi: float) -> Figure:
@@ -163,7 +193,13 @@ def draw_exact(theta: float, phi: float) -> Figure:
         analytic.backward_conditional(-1.5, phi),
     )
     density(left, *there, color=plots.FORWARD, label=r"$\pi(y \mid x = 1.5)$")
-    density(left, *back, color=plots.BACKWARD, linestyle="--", label=r"$\pi(x \mid y = -1.5)$")
+    density(
+        left,
+        *back,
+        color=plots.BACKWARD,
+        linestyle="--",
+        label=r"$\pi(x \mid y = -1.5)$",
+    )
     left.set(xlabel="x or y", ylabel="density", ylim=(0, 2.2))
     plots.legend_above(figure, left)
     cost_curves(right, phi)
@@ -193,18 +229,38 @@ sliders(
 @cache
 def exact_descent(spec: RunSpec) -> dict[str, np.ndarray]:
     """What a run would do with infinite batches."""
-    theta, phi = (torch.tensor(start, dtype=torch.float64, requires_grad=True) for start in (spec.theta, spec.log_variance))
-    groups = [{"params": [theta], "lr": spec.learning_rate}, {"params": [phi], "lr": spec.navigator_rate}]
+    theta, phi = (
+        torch.tensor(start, dtype=torch.float64, requires_grad=True)
+        for start in (spec.theta, spec.log_variance)
+    )
+    groups = [
+        {"params": [theta], "lr": spec.learning_rate},
+        {"params": [phi], "lr": spec.navigator_rate},
+    ]
     optimizer = torch.optim.Adam(groups, betas=(spec.beta1, spec.beta2))
     rows = []
     for step in range(spec.steps + 1):
         forward, backward = analytic.normal_costs(theta, phi)
         loss = spec.rho * forward + (1 - spec.rho) * backward
-        rows.append([step, *(value.item() for value in (theta, phi, forward, backward, loss))])
+        rows.append(
+            [
+                step,
+                *(
+                    value.item()
+                    for value in (theta, phi, forward, backward, loss)
+                ),
+            ]
+        )
         optimizer.zero_grad()
         loss.backward()
         optimizer.step()
-    return dict(zip(("step", "theta", "phi", "forward", "backward", "ct"), np.array(rows).T, strict=True))
+    return dict(
+        zip(
+            ("step", "theta", "phi", "forward", "backward", "ct"),
+            np.array(rows).T,
+            strict=True,
+        )
+    )
 
 # %% tags=["hide-input"]
 exact = exact_descent(experiment.plan[0])
@@ -215,7 +271,14 @@ left.plot(exact["step"], exact["theta"], color=plots.FAKE, label=r"$\theta$")
 left.plot(exact["step"], exact["phi"], ":", color=plots.BOTH, label=r"$\phi$")
 left.set(xlabel="step", ylabel="log variance")
 left.legend(frameon=False)
-right.plot(exact["step"], exact["ct"], color=plots.BOTH, linewidth=3, alpha=0.5, label="CT")
+right.plot(
+    exact["step"],
+    exact["ct"],
+    color=plots.BOTH,
+    linewidth=3,
+    alpha=0.5,
+    label="CT",
+)
 plots.cost_traces(right, exact)
 for ax, variance in zip(below, (1, 0.3, 0.1, 0.03), strict=True):
     cost_curves(ax, np.log(variance))
@@ -235,11 +298,15 @@ experiment.show(
 # %% tags=["hide-input"]
 def last_thetas() -> tuple[float, float]:
     spec = experiment.plan[0]
-    return exact_descent(spec)["theta"][-1], exact_descent(spec.but(navigator_rate=spec.learning_rate))["theta"][-1]
+    return exact_descent(spec)["theta"][-1], exact_descent(
+        spec.but(navigator_rate=spec.learning_rate)
+    )["theta"][-1]
 
 
 arrived, stranded = last_thetas()
-page.say(f"After {p.steps} steps, theta is {arrived:.3f}. With the navigator at the generator's own rate, it is {stranded:.3f}.")
+page.say(
+    f"After {p.steps} steps, theta is {arrived:.3f}. With the navigator at the generator's own rate, it is {stranded:.3f}."
+)
 
 # %% [markdown]
 # ## With mini-batches
@@ -257,13 +324,28 @@ experiment.train()
 
 # %% tags=["hide-input"]
 def draw_run(run: tuple) -> Figure:
-    ideal = exact_descent(run.spec.but(batch_size=1))  # the same for every batch size
+    ideal = exact_descent(
+        run.spec.but(batch_size=1)
+    )  # the same for every batch size
     figure, (left, right) = plots.panels(2)
     left.axhline(0, color=plots.REAL, linewidth=1, label="data")
-    left.plot(run.history["step"], run.history["theta"], color=plots.FAKE, label="mini-batches")
-    left.plot(ideal["step"], ideal["theta"], ":", color=plots.BOTH, label="closed form")
+    left.plot(
+        run.history["step"],
+        run.history["theta"],
+        color=plots.FAKE,
+        label="mini-batches",
+    )
+    left.plot(
+        ideal["step"],
+        ideal["theta"],
+        ":",
+        color=plots.BOTH,
+        label="closed form",
+    )
     left.set(
-        xlabel="step", ylabel=r"$\theta$", ylim=(min(-3, run.theta - 0.5), max(3, run.theta + 0.5))
+        xlabel="step",
+        ylabel=r"$\theta$",
+        ylim=(min(-3, run.theta - 0.5), max(3, run.theta + 0.5)),
     )
     left.legend(frameon=False)
     plots.cost_traces(right, run.history)
@@ -302,33 +384,78 @@ def close(errors: list[float]) -> Outcome:
 
 
 CLAIMS = [
-    Claim("normal-descent", "Descending CT in theta and phi together brings the generator to the data", f"|theta| ends under {MAX_THETA}, on the closed form", "Fig. 1", arrives, ours=True, trained=False),
-    Claim("lemma-1", "Mini-batch costs converge to the closed forms as the batches grow", f"at {BATCH_SIZES[-1]} points, both mean costs are within {MAX_ERROR:.0%}", "Lemma 1, Appendix C", lambda found: close(found["cost_errors"]), trained=False),
-    Claim("normal-conditionals", "Both navigators are normal, with the stated means and variances", f"with {PARTNERS:,} partners, both moments are within {MAX_ERROR:.0%}", "Appendix C", lambda found: close(found["moment_errors"]), trained=False),
+    Claim(
+        "normal-descent",
+        "Descending CT in theta and phi together brings the generator to the data",
+        f"|theta| ends under {MAX_THETA}, on the closed form",
+        "Fig. 1",
+        arrives,
+        ours=True,
+        trained=False,
+    ),
+    Claim(
+        "lemma-1",
+        "Mini-batch costs converge to the closed forms as the batches grow",
+        f"at {BATCH_SIZES[-1]} points, both mean costs are within {MAX_ERROR:.0%}",
+        "Lemma 1, Appendix C",
+        lambda found: close(found["cost_errors"]),
+        trained=False,
+    ),
+    Claim(
+        "normal-conditionals",
+        "Both navigators are normal, with the stated means and variances",
+        f"with {PARTNERS:,} partners, both moments are within {MAX_ERROR:.0%}",
+        "Appendix C",
+        lambda found: close(found["moment_errors"]),
+        trained=False,
+    ),
 ]
 
 # %% tags=["hide-input"]
 @torch.no_grad()
 def minibatch_costs(seed: int) -> np.ndarray:
     """Both costs of fresh batches, by batch size and draw."""
-    rng, navigator = np.random.default_rng(seed), ctlib.GaussianNavigator(p.phi).double()
+    rng, navigator = (
+        np.random.default_rng(seed),
+        ctlib.GaussianNavigator(p.phi).double(),
+    )
 
     def costs(size: int) -> list[float]:
         real, noise = torch.from_numpy(rng.standard_normal((2, size, 1)))
-        return [cost.item() for cost in ctlib.ct_costs(real, noise * math.exp(p.theta / 2), navigator)]
+        return [
+            cost.item()
+            for cost in ctlib.ct_costs(
+                real, noise * math.exp(p.theta / 2), navigator
+            )
+        ]
 
-    return np.array([[costs(size) for _ in range(p.draws)] for size in BATCH_SIZES])
+    return np.array(
+        [[costs(size) for _ in range(p.draws)] for size in BATCH_SIZES]
+    )
 
 
 @torch.no_grad()
 def moment_error(seed: int) -> float:
     """The largest gap between a plan's moments and the closed form's, in units of its spread."""
-    noise = torch.from_numpy(np.random.default_rng(seed).standard_normal((PARTNERS, 1)))
-    starts, navigator = noise.new_tensor([[-1.0], [0.0], [0.5]]), ctlib.GaussianNavigator(p.phi)
+    noise = torch.from_numpy(
+        np.random.default_rng(seed).standard_normal((PARTNERS, 1))
+    )
+    starts, navigator = (
+        noise.new_tensor([[-1.0], [0.0], [0.5]]),
+        ctlib.GaussianNavigator(p.phi),
+    )
     fake, gaps = noise * math.exp(p.theta / 2), []
     for weights, partners, (mean, variance) in (
-        (ctlib.ct_plans(starts, fake, navigator).forward, fake, analytic.forward_conditional(starts, p.theta, p.phi)),
-        (ctlib.ct_plans(noise, starts, navigator).backward.T, noise, analytic.backward_conditional(starts, p.phi)),
+        (
+            ctlib.ct_plans(starts, fake, navigator).forward,
+            fake,
+            analytic.forward_conditional(starts, p.theta, p.phi),
+        ),
+        (
+            ctlib.ct_plans(noise, starts, navigator).backward.T,
+            noise,
+            analytic.backward_conditional(starts, p.phi),
+        ),
     ):
         centre = weights @ partners
         spread = weights @ partners.square() - centre.square()
@@ -336,15 +463,24 @@ def moment_error(seed: int) -> float:
     return torch.cat(gaps).abs().max().item()
 
 
-runs, costs = experiment.runs, np.array([minibatch_costs(seed) for seed in p.seeds])
+runs, costs = (
+    experiment.runs,
+    np.array([minibatch_costs(seed) for seed in p.seeds]),
+)
 experiment.save_arrays("lemma_1", batch_sizes=BATCH_SIZES, costs=costs)
 arrived, stranded = last_thetas()
 found = {
     "theta": arrived,
     "phi": exact_descent(experiment.plan[0])["phi"][-1],
     "theta_at_equal_rates": stranded,
-    "theta_with_minibatches": [history["theta"][-1] for history in runs.history],
-    "cost_errors": np.abs(costs[:, -1].mean(axis=1) / analytic.normal_costs(p.theta, p.phi) - 1).max(axis=1).tolist(),
+    "theta_with_minibatches": [
+        history["theta"][-1] for history in runs.history
+    ],
+    "cost_errors": np.abs(
+        costs[:, -1].mean(axis=1) / analytic.normal_costs(p.theta, p.phi) - 1
+    )
+    .max(axis=1)
+    .tolist(),
     "moment_errors": [moment_error(seed) for seed in p.seeds],
 }
 experiment.finish(found, CLAIMS)

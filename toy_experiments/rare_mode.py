@@ -73,7 +73,16 @@ from pydantic import Field
 
 from ctlib.data.dataset import Dataset
 from ctlib.metrics.toy import FOUND_SHARE, NEAR
-from ctlib.study import Claim, Outcome, Parameters, Study, between, side_by_side, span, toy_run
+from ctlib.study import (
+    Claim,
+    Outcome,
+    Parameters,
+    Study,
+    between,
+    side_by_side,
+    span,
+    toy_run,
+)
 from ctlib.study.toys import plane_metrics
 from ctlib.training.spec import RunSpec
 
@@ -90,9 +99,13 @@ def plan(p: Parameters) -> list[RunSpec]:
     ]
 
 
-def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
+def measure(
+    samples: np.ndarray, data: Dataset, p: Parameters
+) -> dict[str, float]:
     on_mode = np.linalg.norm(samples - data.mixture.means[0], axis=1) <= NEAR
-    return plane_metrics(samples, data, p) | {"rare_share": float(on_mode.mean())}
+    return plane_metrics(samples, data, p) | {
+        "rare_share": float(on_mode.mean())
+    }
 
 
 study = Study(
@@ -107,7 +120,10 @@ study = Study(
     plan=plan,
     measure=measure,
     methods=METHODS,
-    accepts={"gamma": Annotated[float, Field(gt=0, lt=1)], "batch_size": between(2, 5000)},
+    accepts={
+        "gamma": Annotated[float, Field(gt=0, lt=1)],
+        "batch_size": between(2, 5000),
+    },
     choosing=["gamma"],
     reproduces={"Fig. 3": "A rare mode"},
     minutes={"quick": 0.5, "cpu": 5, "paper": 480},
@@ -123,17 +139,33 @@ experiment.train()
 # %%
 def draw(runs: DataFrame) -> Figure:
     rows = list(runs.groupby("rare_weight"))[::-1]
-    figure, axes = plots.grid(len(rows), runs.method.nunique(), 0.7 + 2 * len(rows), sharex=True, sharey=True)
+    figure, axes = plots.grid(
+        len(rows),
+        runs.method.nunique(),
+        0.7 + 2 * len(rows),
+        sharex=True,
+        sharey=True,
+    )
     for (gamma, own), panels in zip(rows, axes, strict=True):
         for run, ax in zip(own.itertuples(), panels, strict=True):
-            plots.scatter(ax, run.data, run.samples, f"{run.method}: {run.rare_share:.1%}")
+            plots.scatter(
+                ax,
+                run.data,
+                run.samples,
+                f"{run.method}: {run.rare_share:.1%}",
+            )
             ax.set(ylabel=f"\N{GREEK SMALL LETTER GAMMA} = {gamma:.1%}\ny")
             ax.label_outer()
     plots.legend_above(figure, axes[0, 0])
     return figure
 
 
-experiment.show("fig_3", draw(first_seed(experiment.runs)), FIGURE, alt="Scatter plots of generated points over a ring of eight clusters.")
+experiment.show(
+    "fig_3",
+    draw(first_seed(experiment.runs)),
+    FIGURE,
+    alt="Scatter plots of generated points over a ring of eight clusters.",
+)
 
 # %% [markdown]
 # ## Move gamma
@@ -159,8 +191,12 @@ experiment.explore(
 
 # %% tags=["study"]
 def keeps(runs: DataFrame) -> Outcome:
-    kept = side_by_side(runs, "rare_share", "rare_weight", GAMMAS) >= FOUND_SHARE * np.array(GAMMAS)
-    return kept.all(axis=1), f"kept at {span(kept.sum(axis=1))} of {len(GAMMAS)} gammas"
+    kept = side_by_side(
+        runs, "rare_share", "rare_weight", GAMMAS
+    ) >= FOUND_SHARE * np.array(GAMMAS)
+    return kept.all(
+        axis=1
+    ), f"kept at {span(kept.sum(axis=1))} of {len(GAMMAS)} gammas"
 
 
 def loses(runs: DataFrame) -> Outcome:
@@ -169,8 +205,27 @@ def loses(runs: DataFrame) -> Outcome:
 
 
 CLAIMS = [
-    Claim("ct-keeps-rare-mode", "CT keeps a mode as its weight gamma falls", f"at every gamma down to {GAMMAS[0]}, the mode holds {FOUND_SHARE:.0%} of its due", "Fig. 3", keeps, {"method": "CT"}, ours=True),
-    *(Claim(f"{m.lower()}-loses-rare-mode", f"{m} loses the rare mode", "at some gamma it holds less than that", "Fig. 3", loses, {"method": m}, ours=True) for m in ("GAN", "WGAN-GP", "SWD")),
+    Claim(
+        "ct-keeps-rare-mode",
+        "CT keeps a mode as its weight gamma falls",
+        f"at every gamma down to {GAMMAS[0]}, the mode holds {FOUND_SHARE:.0%} of its due",
+        "Fig. 3",
+        keeps,
+        {"method": "CT"},
+        ours=True,
+    ),
+    *(
+        Claim(
+            f"{m.lower()}-loses-rare-mode",
+            f"{m} loses the rare mode",
+            "at some gamma it holds less than that",
+            "Fig. 3",
+            loses,
+            {"method": m},
+            ours=True,
+        )
+        for m in ("GAN", "WGAN-GP", "SWD")
+    ),
 ]
 
 # %% tags=["hide-input"]
@@ -184,9 +239,16 @@ ax.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
 ax.set_ylim(-2e-4, None)
 plots.legend_above(figure, ax)
 SHARES = "The rare mode's share of the samples, over the seeds. The orange line is the true share."
-experiment.show("shares", figure, SHARES, alt="The share on the rare mode against gamma, for each method.")
+experiment.show(
+    "shares",
+    figure,
+    SHARES,
+    alt="The share on the rare mode against gamma, for each method.",
+)
 
-METRICS = dict.fromkeys(["rare_share", "modes_found", "near_share", "weight_error"], ".2g")
+METRICS = dict.fromkeys(
+    ["rare_share", "modes_found", "near_share", "weight_error"], ".2g"
+)
 page.table(spans(runs, METRICS, by=["rare_weight"]), experiment.origin)
 experiment.finish(means(runs, by=["rare_weight"]), CLAIMS)
 

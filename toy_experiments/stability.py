@@ -49,7 +49,11 @@ from ctlib.study.experiment import Experiment
 from ctlib.study.showing import show_lead, show_pool
 from ctlib.study.tables import first_seed, means, spans, traces
 
-show_lead("stability", "fig_7", "Fig. 7: each method's density on eight Gaussians as training goes on. Too much mass turns black.")
+show_lead(
+    "stability",
+    "fig_7",
+    "Fig. 7: each method's density on eight Gaussians as training goes on. Too much mass turns black.",
+)
 
 # %% [markdown]
 # With our short recipes, CT and AdvCT keep the ring once frozen, and SWD covers it without its density.
@@ -66,13 +70,33 @@ show_lead("stability", "fig_7", "Fig. 7: each method's density on eight Gaussian
 from pandas import DataFrame
 
 from ctlib.data.toy import MIXTURES, toy_mixture
-from ctlib.study import Claim, Outcome, Parameters, Study, between, side_by_side, span, toy_run
+from ctlib.study import (
+    Claim,
+    Outcome,
+    Parameters,
+    Study,
+    between,
+    side_by_side,
+    span,
+    toy_run,
+)
 from ctlib.study.execution import frozen_at
 from ctlib.study.toys import planar_sets, plane_metrics
 from ctlib.training.spec import RunSpec
 
-METHODS = {"gan": "GAN", "wgan_gp": "WGAN-GP", "swd": "SWD", "ct": "CT", "adversarial_ct": "AdvCT"}
-FIGURES = {"8gaussians": 7, "swiss_roll": 8, "half_moons": 9, "25gaussians": 10}
+METHODS = {
+    "gan": "GAN",
+    "wgan_gp": "WGAN-GP",
+    "swd": "SWD",
+    "ct": "CT",
+    "adversarial_ct": "AdvCT",
+}
+FIGURES = {
+    "8gaussians": 7,
+    "swiss_roll": 8,
+    "half_moons": 9,
+    "25gaussians": 10,
+}
 PERCENTS = (2, 10, 50, 55, 75, 100)
 
 
@@ -85,9 +109,20 @@ def plan(p: Parameters) -> list[RunSpec]:
     specs = []
     for dataset in planar_sets(p):
         for method in p.chosen(METHODS):
-            spec = toy_run(p, method, dataset=dataset, freeze_step=p.steps // 2, log_every=log_every)
-            moments = {frozen_at(spec), *(moment(spec, percent) for percent in PERCENTS)}
-            specs.append(spec.but(snapshot_steps=sorted(moments), snapshot_size=2000))
+            spec = toy_run(
+                p,
+                method,
+                dataset=dataset,
+                freeze_step=p.steps // 2,
+                log_every=log_every,
+            )
+            moments = {
+                frozen_at(spec),
+                *(moment(spec, percent) for percent in PERCENTS),
+            }
+            specs.append(
+                spec.but(snapshot_steps=sorted(moments), snapshot_size=2000)
+            )
     return specs
 
 
@@ -106,7 +141,10 @@ study = Study(
     methods=list(METHODS),
     accepts={"batch_size": between(2, 5000)},
     choosing=["dataset"],
-    reproduces={f"Fig. {number}": f"Stability on {name}" for name, number in FIGURES.items()},
+    reproduces={
+        f"Fig. {number}": f"Stability on {name}"
+        for name, number in FIGURES.items()
+    },
     minutes={"quick": 0.7, "cpu": 9, "paper": 1500},
     kept=0,
     kept_snapshots=1000,
@@ -131,10 +169,15 @@ def title(run: tuple, step: int) -> str:
 for name, own in first_seed(experiment.runs).groupby("dataset", sort=False):
     rows = {}
     for run in own.itertuples():
-        rows[run.method] = [*((run.data, samples) for samples in run.snapshots.values()), (run.data, None)]
+        rows[run.method] = [
+            *((run.data, samples) for samples in run.snapshots.values()),
+            (run.data, None),
+        ]
     experiment.show(
         f"fig_{FIGURES.get(name, 'own')}",
-        densities.density_grid(rows, [*(title(run, step) for step in run.snapshots), "data"]),
+        densities.density_grid(
+            rows, [*(title(run, step) for step in run.snapshots), "data"]
+        ),
         caption=f"The density of each method's samples on {name} as training goes on.",
         alt="A grid of density plots, with a row for each method and the data in the last column.",
     )
@@ -153,7 +196,12 @@ for ax, (name, own) in zip(axes, by_data, strict=True):
     ax.set_title(name, fontsize="medium", parse_math=False)
 plots.legend_above(figure, axes[0])
 ERRORS = "Density error at each snapshot, over the seeds. The dotted line is the freeze."
-experiment.show("errors", figure, ERRORS, alt="Each method's density error against the step.")
+experiment.show(
+    "errors",
+    figure,
+    ERRORS,
+    alt="Each method's density error against the step.",
+)
 
 # %% [markdown]
 # ## Move through training
@@ -166,7 +214,10 @@ def draw_at(runs: DataFrame, percent: int) -> Figure:
     for name, own in runs.groupby("dataset", sort=False):
         run = next(own.itertuples())
         step = moment(run.spec, percent)
-        rows[f"{name}\n{title(run, step)}"] = [*((run.data, kept[step]) for kept in own.snapshots), (run.data, None)]
+        rows[f"{name}\n{title(run, step)}"] = [
+            *((run.data, kept[step]) for kept in own.snapshots),
+            (run.data, None),
+        ]
     return densities.density_grid(rows, [*own.method, "data"])
 
 
@@ -200,21 +251,30 @@ def change(runs: DataFrame) -> str:
 
 
 def learns(runs: DataFrame) -> Outcome:
-    return runs.density_error_at_freeze < CLOSE, span(runs.density_error_at_freeze, ".3f")
+    return runs.density_error_at_freeze < CLOSE, span(
+        runs.density_error_at_freeze, ".3f"
+    )
 
 
 def misses(runs: DataFrame) -> Outcome:
     modes = len(toy_mixture(runs.dataset.iloc[0]).means)
-    return runs.modes_found_at_freeze < modes, f"{span(runs.modes_found_at_freeze)} of {modes} modes"
+    return (
+        runs.modes_found_at_freeze < modes,
+        f"{span(runs.modes_found_at_freeze)} of {modes} modes",
+    )
 
 
 def collapses(runs: DataFrame) -> Outcome:
-    return runs.density_error > runs.density_error_at_freeze.clip(lower=LOST), change(runs)
+    return runs.density_error > runs.density_error_at_freeze.clip(
+        lower=LOST
+    ), change(runs)
 
 
 def worse_than_ring(runs: DataFrame) -> Outcome:
     other = min(set(runs.dataset) - {"8gaussians"}, default=None)
-    errors = side_by_side(runs, "density_error", "dataset", [other, "8gaussians"])
+    errors = side_by_side(
+        runs, "density_error", "dataset", [other, "8gaussians"]
+    )
     here, ring = errors[other], errors["8gaussians"]
     return here > ring, f"{span(here, '.3f')} against {span(ring, '.3f')}"
 
@@ -224,36 +284,109 @@ def covers_only(runs: DataFrame) -> Outcome:
     swd = runs[runs.method == "SWD"].loc[errors.index]
     steady = swd.density_error < swd.density_error_at_freeze + STEADY
     passes = steady & (swd.covered >= COVERED) & (errors.SWD > errors.CT)
-    return passes, f"{change(swd)}, covering {span(swd.covered, '.0%')}; CT {span(errors.CT, '.3f')}"
+    return (
+        passes,
+        f"{change(swd)}, covering {span(swd.covered, '.0%')}; CT {span(errors.CT, '.3f')}",
+    )
 
 
 def holds(runs: DataFrame) -> Outcome:
-    return runs.density_error < (runs.density_error_at_freeze + STEADY).clip(upper=GOOD), change(runs)
+    return runs.density_error < (runs.density_error_at_freeze + STEADY).clip(
+        upper=GOOD
+    ), change(runs)
 
 
 def claims_on(dataset: str) -> list[Claim]:
-    def claim(name: str, statement: str, threshold: str, test: object, **where: object) -> Claim:
+    def claim(
+        name: str,
+        statement: str,
+        threshold: str,
+        test: object,
+        **where: object,
+    ) -> Claim:
         source = f"Fig. {FIGURES[dataset]}, Appendix E.1"
-        return Claim(f"{name.lower()}-{dataset}", statement, threshold, source, test, {"dataset": dataset} | where)
+        return Claim(
+            f"{name.lower()}-{dataset}",
+            statement,
+            threshold,
+            source,
+            test,
+            {"dataset": dataset} | where,
+        )
 
-    found = [claim(f"{m}-learns", f"Until the freeze, {m} approaches the data", f"error under {CLOSE}", learns, method=m) for m in METHODS.values()]
+    found = [
+        claim(
+            f"{m}-learns",
+            f"Until the freeze, {m} approaches the data",
+            f"error under {CLOSE}",
+            learns,
+            method=m,
+        )
+        for m in METHODS.values()
+    ]
     if dataset in MIXTURES:
-        found += [claim("gan-misses", "The GAN misses modes", "one is missing at the freeze", misses, method="GAN")]
+        found += [
+            claim(
+                "gan-misses",
+                "The GAN misses modes",
+                "one is missing at the freeze",
+                misses,
+                method="GAN",
+            )
+        ]
     for m in ("GAN", "WGAN-GP"):
-        found += [claim(f"{m}-collapses", f"{m} collapses once its critic is frozen", f"error rises, to over {LOST}", collapses, method=m)]
+        found += [
+            claim(
+                f"{m}-collapses",
+                f"{m} collapses once its critic is frozen",
+                f"error rises, to over {LOST}",
+                collapses,
+                method=m,
+            )
+        ]
         if dataset != "8gaussians":
             both = [dataset, "8gaussians"]
-            found += [claim(f"{m}-collapse-worse", f"{m} ends worse than on eight Gaussians", "a larger error", worse_than_ring, method=m, dataset=both)]
+            found += [
+                claim(
+                    f"{m}-collapse-worse",
+                    f"{m} ends worse than on eight Gaussians",
+                    "a larger error",
+                    worse_than_ring,
+                    method=m,
+                    dataset=both,
+                )
+            ]
     threshold = f"covers {COVERED:.0%}; error rises by less than {STEADY}, and ends above CT's"
-    found += [claim("swd-density", "SWD is unaffected, and covers the data but misses their density", threshold, covers_only)]
+    found += [
+        claim(
+            "swd-density",
+            "SWD is unaffected, and covers the data but misses their density",
+            threshold,
+            covers_only,
+        )
+    ]
     threshold = f"error ends under {GOOD}, and rises by less than {STEADY}"
-    return found + [claim(f"{m}-holds", f"{m} fits, and keeps its fit once frozen", threshold, holds, method=m) for m in ("CT", "AdvCT")]
+    return found + [
+        claim(
+            f"{m}-holds",
+            f"{m} fits, and keeps its fit once frozen",
+            threshold,
+            holds,
+            method=m,
+        )
+        for m in ("CT", "AdvCT")
+    ]
 
 
 CLAIMS = [claim for dataset in FIGURES for claim in claims_on(dataset)]
 
 # %% tags=["hide-input"]
-METRICS = {"density_error_at_freeze": ".2f", "density_error": ".2f", "covered": ".2f", "modes_found": ".0f"}
+METRICS = {
+    "density_error_at_freeze": ".2f",
+    "density_error": ".2f",
+    "covered": ".2f",
+    "modes_found": ".0f",
+}
 page.table(spans(experiment.runs, METRICS, by=["dataset"]), experiment.origin)
 experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 
@@ -265,7 +398,10 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # resolve 25 Gaussians, and the rates keep falling after the freeze, which slows a collapse.
 
 # %% tags=["hide-input"]
-CAPTIONS = {f"fig_{n}": f"Fig. {n}: each method's density on {name} as training goes on." for name, n in FIGURES.items()}
+CAPTIONS = {
+    f"fig_{n}": f"Fig. {n}: each method's density on {name} as training goes on."
+    for name, n in FIGURES.items()
+}
 for pool in experiment.recorded():
     show_pool(pool, CLAIMS, CAPTIONS | {"errors": ERRORS}, lead="fig_7")
 

@@ -17,7 +17,7 @@ from ctlib.study.showing import show_pool
 from ctlib.study.tables import first_seed, spans
 
 METRICS = ("frechet_distance", "inception_score", "f8", "f1_8", "knn_precision", "knn_coverage")
-AT_ORIGIN = 0.02  # a curve that stays within this cannot be seen
+NEAR_AXES = 0.05  # a curve that stays within this of them cannot be seen
 FIGURES = {
     "samples": "Real images, and each method's first samples. None was picked by eye.",
     "curves": "Each method's precision-recall curve. One at the origin means that the classifier "
@@ -75,7 +75,7 @@ def show_curves(experiment: Experiment) -> None:
             alt = "A precision-recall curve for each method."
             experiment.show(name, figure, FIGURES[name] + more, alt)
         elif key == "curve":
-            page.say("A classifier tells every sample from the data, so there is no curve to draw.")
+            page.say("A classifier tells nearly every sample from the data, so no curve is drawn.")
 
 
 def show_scores(experiment: Experiment) -> None:
@@ -100,4 +100,4 @@ def _scores(runs: pd.DataFrame) -> pd.DataFrame:
 def _visible(runs: pd.DataFrame, key: str) -> bool:
     if f"{key}_recall" not in runs:
         return False
-    return np.max([*runs[f"{key}_recall"], *runs[f"{key}_precision"]]) > AT_ORIGIN
+    return np.minimum([*runs[f"{key}_recall"]], [*runs[f"{key}_precision"]]).max() > NEAR_AXES
