@@ -55,7 +55,8 @@ FIGURE = "Fig. 13: the squared Wasserstein distance during training, over the se
 show_lead("batch_size", "fig_13", FIGURE)
 
 # %% [markdown]
-# @@LEAD
+# At the published settings the seeds disagree. On the first, drawn here, CT leaves fewer samples in
+# the gap with batches of 20, as the paper says. Over three, neither loss is reliably ahead.
 #
 # ## Two losses, three batch sizes
 #
