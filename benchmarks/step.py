@@ -6,9 +6,7 @@ cheaper as the navigator sharpens, so they are timed when new and again after so
 
 import copy
 import json
-import platform
 import statistics
-import subprocess
 import tempfile
 import time
 from collections import defaultdict
@@ -24,21 +22,16 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from tqdm import tqdm
 
+from ctlib.records import provenance
+from ctlib.study.methods import TOY_METHODS
+from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
 from ctlib.training.randomness import Stream, seeded
 from ctlib.training.spec import RunSpec
 
-PUBLISHED: dict[str, dict[str, Any]] = {
-    "GAN": {"objective": "gan", "generator_first": True},
-    "WGAN-GP": {"objective": "wgan_gp", "generator_interval": 5},
-    "SWD": {"objective": "swd"},
-    "CT": {"objective": "ct"},
-    "AdvCT": {
-        "objective": "adversarial_ct",
-        "generator_first": True,
-        "unit_features": False,
-        "same_noise": True,
-    },
+PUBLISHED = {
+    TOY_METHODS[name].label: recipe(name, "8gaussians", 200_000, published=True)
+    for name in ("gan", "wgan_gp", "swd", "ct", "adversarial_ct")
 }
 TRAINING = {"CT": 12_000, "AdvCT": 3_000}  # steps, of the 200,000 that a run takes
 ROUND = 5  # steps that are timed together: WGAN-GP's generator takes one in five
@@ -140,16 +133,6 @@ def stages(method: str, folder: Path, training: int, rounds: int) -> dict[str, d
     return found
 
 
-def made_by() -> dict[str, Any]:
-    git = ["git", "-C", str(Path(__file__).parent), "rev-parse", "--short=12", "HEAD"]
-    commit = subprocess.run(git, capture_output=True, text=True, check=False).stdout.strip()
-    chip = (
-        torch.cpu.get_capabilities()["cpu_name"] if hasattr(torch.cpu, "get_capabilities") else ""
-    )
-    hardware = f"{chip or platform.machine()} CPU, 1 thread"
-    return {"commit": commit, "hardware": hardware, "versions": {"torch": torch.__version__}}
-
-
 def main(
     methods: Annotated[list[str] | None, typer.Argument(help=f"Of {', '.join(PUBLISHED)}.")] = None,
     rounds: Annotated[int, typer.Option(min=1, help="Timings of each loop.")] = 15,
@@ -160,7 +143,8 @@ def main(
     if unknown := set(methods or ()) - set(PUBLISHED):
         raise typer.BadParameter(f"no method is called {min(unknown)}: use {', '.join(PUBLISHED)}")
     torch.set_num_threads(1)
-    report, rows = {"format": 1, **made_by()}, []
+    made_by = {"commit": provenance.commit(), "hardware": provenance.hardware("cpu")}
+    report, rows = {"format": 1, **made_by, "versions": provenance.versions()}, []
     with tempfile.TemporaryDirectory() as folder:
         for method in methods or PUBLISHED:
             steps = round(TRAINING.get(method, 0) * training)

@@ -11,7 +11,7 @@ from torch.nn import functional
 from ctlib.models import rows
 from ctlib.models.layers import scaled
 from ctlib.models.mlp import Generator
-from ctlib.transport.tiles import full_precision
+from ctlib.transport.modes import full_precision
 
 LATENT, MAPPING_LAYERS, MAPPING_RATE, LEAK, GROUP = 512, 8, 0.01, 0.2, 4
 MEAN_STYLE_SAMPLES = 10_000
