@@ -86,13 +86,14 @@ page.command(
 #
 # ## How the loss picks its route
 #
-# The formula itself is in `ctlib/transport/plain.py`. What changes is how the distances reach it.
+# The formula itself is in `ctlib/transport/plain.py`. What changes is how the distances reach it,
+# and those files are in `ctlib/transport/fast/`.
 #
 # | When | What happens | File |
 # |---|---|---|
 # | Gaussian navigator | It needs only squared distances. From 8 dimensions up they come from a centred matrix product in float64. | `pairs.py` |
 # | MLP navigator in 1 or 2 dimensions, on a CPU | The network is affine on each of a few thousand regions. Gradients are taken once per region, and not per pair. | `regions.py` |
-# | Other MLP navigators, and yours if it has `independent_pairs = True` | Activations are computed in cache-sized chunks, and again in the backward pass. On a CPU that pass skips pairs whose gradients together are below rounding. | `recomputed.py`, `lean.py` |
+# | Other MLP navigators, and yours if it has `independent_pairs = True` | Activations are computed in cache-sized chunks, and again in the backward pass. On a CPU that pass skips pairs whose gradients together are below rounding. | `recomputed.py`, `explicit_mlp.py` |
 # | Any of these, with very many pairs | Not even the distances are kept. Both softmaxes run over tiles. | `streamed.py` |
 # | Any other navigator, or one with active batch norm or dropout | Algorithm 1. | `pairs.py` |
 #

@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from torch.nn.utils.parametrize import is_parametrized, register_parametrization
 
-from ctlib.transport.tiles import full_precision
+from ctlib.transport.modes import full_precision
 
 LATENT = 128
 

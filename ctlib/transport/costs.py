@@ -7,12 +7,12 @@ import torch
 from torch import Tensor, nn
 
 from ctlib.transport import plain, shared
+from ctlib.transport.fast.pairs import Pairs
+from ctlib.transport.fast.routes import quickest_trips
 from ctlib.transport.inputs import Cost, Weights, as_batches, as_cost, as_weights, raw_weights
 from ctlib.transport.limits import require_memory
-from ctlib.transport.pairs import Pairs
+from ctlib.transport.modes import full_precision
 from ctlib.transport.shared import Group
-from ctlib.transport.streamed import StreamedTrips, whole_trips
-from ctlib.transport.tiles import full_precision
 
 Value = TypeVar("Value", float, Tensor)
 
@@ -143,43 +143,9 @@ def joined_costs(
     with full_precision(real.device):
         weights = _both_weights(real, fake, real_weights, fake_weights)
         extras = (*weights, as_cost(cost, real, fake))
-        pairs = Pairs(navigator, real, fake, *extras)
-        parameters = pairs.navigator.parameters
-        if group is not None:
-            parameters = shared.replicated(parameters, group)
-        if group is not None and not pairs.obstacle:
-            trips = _shared_trips(pairs, real, fake, parameters, extras, group)
-        elif pairs.streamed:
-            trips = StreamedTrips.apply(pairs, real, fake, *parameters, *extras)
-        else:
-            trips = whole_trips(*pairs(real, fake, *parameters), *extras)
+        trips = quickest_trips(navigator, real, fake, extras, group)
         means = (t.mean() if w is None else t @ w for t, w in zip(trips, weights, strict=True))
         return CTCosts(*means)
-
-
-def _shared_trips(
-    pairs: Pairs,
-    real: Tensor,
-    fake: Tensor,
-    parameters: list[Tensor],
-    extras: tuple[Tensor | None, Tensor | None, Tensor | None],
-    group: Group,
-) -> tuple[Tensor, Tensor]:
-    """Each rank runs the navigator on its own rows of the pairs."""
-    i, j = (shared.own_rows(len(points), group) for points in (real, fake))
-    if not pairs.streamed:
-        block = torch.stack(pairs(real[i], fake, *parameters), dim=-1)
-        squared, distance = shared.join(block, i.start, len(real), group).unbind(dim=-1)
-        return whole_trips(squared, distance, *extras)
-    # The matrices are too large to exchange, so a rank visits its own columns too.
-    real_weights, fake_weights, given = extras
-    across, down = (None, None) if given is None else (given[i], given[:, j])
-    rows, _ = StreamedTrips.apply(pairs, real[i], fake, *parameters, None, fake_weights, across)
-    _, columns = StreamedTrips.apply(pairs, real, fake[j], *parameters, real_weights, None, down)
-    return (
-        shared.join(rows, i.start, len(real), group),
-        shared.join(columns, j.start, len(fake), group),
-    )
 
 
 def ct_plans(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ctlib.transport.limits import require_memory
-from ctlib.transport.tiles import traced
+from ctlib.transport.modes import traced
 
 Weights = Tensor | Sequence[float] | None
 Cost = Tensor | Callable[[Tensor, Tensor], Tensor] | None

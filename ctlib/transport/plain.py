@@ -1,7 +1,7 @@
 """Eqs (10) and (11) on whole matrices. Every faster route is tested against this one.
 
-Each function works on rows, which gives the forward half of CT. The backward half is the same
-function of the transposed matrices.
+Working on rows gives the forward half of CT. The backward half is the same function of the
+transposed matrices.
 """
 
 import math
@@ -31,6 +31,18 @@ def trip_costs(cost: Tensor, distance: Tensor, weights: Tensor | None) -> Tensor
     likeliest = reachable(distance.detach(), weights).min(dim=-1, keepdim=True).indices
     base = cost.detach().gather(-1, likeliest)
     return base[..., 0] + ((cost - base) * plan(distance, weights)).sum(dim=-1)
+
+
+def whole_trips(
+    squared: Tensor,
+    distance: Tensor,
+    real_weights: Tensor | None,
+    fake_weights: Tensor | None,
+    given: Tensor | None,
+) -> tuple[Tensor, Tensor]:
+    """Each real point's forward cost, and each generated point's backward cost."""
+    cost = squared if given is None else given
+    return trip_costs(cost, distance, fake_weights), trip_costs(cost.T, distance.T, real_weights)
 
 
 def reachable(distance: Tensor, weights: Tensor | None) -> Tensor:

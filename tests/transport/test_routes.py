@@ -15,9 +15,10 @@ from torch.nn.utils import prune
 from torch.nn.utils.parametrizations import spectral_norm
 
 from ctlib import GaussianNavigator, MLPNavigator, ct_costs, ct_loss, ct_plans
-from ctlib.transport import limits, regions
+from ctlib.transport import limits
+from ctlib.transport.fast import regions
+from ctlib.transport.fast.tiles import tiles
 from ctlib.transport.limits import Limits
-from ctlib.transport.tiles import tiles
 
 HUGE = 10**12
 ROUTES = {  # limits that send even tiny batches down one route, and whether to use regions

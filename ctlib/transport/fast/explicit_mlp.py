@@ -16,14 +16,14 @@ NAMES = [f"layers.{index}.{name}" for index in (0, 2, 4) for name in ("weight", 
 through_leak = torch.ops.aten.leaky_relu_backward.grad_input
 
 
-class LeanMLP(NamedTuple):
+class ExplicitMLP(NamedTuple):
     """Its methods take squared differences ``(pairs, d)`` and the navigator's six parameters."""
 
     leak1: float
     leak2: float
 
     @classmethod
-    def of(cls, navigator: nn.Module, dim: int) -> "LeanMLP | None":
+    def of(cls, navigator: nn.Module, dim: int) -> "ExplicitMLP | None":
         """None if calling the navigator might do anything else, or raise an error."""
         if type(navigator) is not MLPNavigator or [*map(type, navigator.layers)] != LAYERS:
             return None

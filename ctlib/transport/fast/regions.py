@@ -13,7 +13,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu_, pad
 
-from ctlib.transport.lean import LeanMLP
+from ctlib.transport.fast.explicit_mlp import ExplicitMLP
 
 CHUNK_VALUES = 2**18  # activations at a time: about the size of a core's cache
 BLOCK = 512  # pairs in one thin matrix product; threads share a batch of them well
@@ -26,7 +26,7 @@ def pays(parameters: Sequence[Tensor], pairs: int) -> bool:
     return dim <= 2 and pairs >= max(units**dim / 2, FEWEST_PAIRS)
 
 
-def distances(squared: Tensor, network: LeanMLP, parameters: Sequence[Tensor]) -> Tensor:
+def distances(squared: Tensor, network: ExplicitMLP, parameters: Sequence[Tensor]) -> Tensor:
     """The navigator's distances ``(pairs,)`` for squared differences ``(d, pairs)``."""
     (leak1, leak2), (w1, b1, w2, b2, w3, b3) = network, parameters
     first = torch.cat([w1.T, b1[None]])  # acts on points with a 1 appended

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from ctlib.transport.tiles import (
+from ctlib.transport.fast.tiles import (
     Totals,
-    full_precision,
     is_plain_backward,
     leaves,
     pull_back_whole,
     tiles,
 )
+from ctlib.transport.modes import full_precision
 
 if TYPE_CHECKING:
-    from ctlib.transport.pairs import Pairs
+    from ctlib.transport.fast.pairs import Pairs
 
 
 class Recomputed(torch.autograd.Function):

@@ -8,11 +8,11 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from torch.nn.modules.dropout import _DropoutNd
 from torch.nn.parameter import is_lazy
 
+from ctlib.transport.fast.tiles import Gradients, pull_back
 from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
-from ctlib.transport.tiles import Gradients, pull_back
 
 
-class BoundNavigator:
+class RepeatableNavigator:
     """Calls ``module`` in one precision, with parameters that the caller passes in.
 
     Every call starts from the same buffers, and only the first updates the module's. So spectral

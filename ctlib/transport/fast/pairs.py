@@ -3,17 +3,17 @@
 import torch
 from torch import Tensor, nn
 
-from ctlib.transport import regions
-from ctlib.transport.bound import BoundNavigator, coupling, values_per_pair
-from ctlib.transport.lean import LeanMLP
+from ctlib.transport.fast import regions
+from ctlib.transport.fast.explicit_mlp import ExplicitMLP
+from ctlib.transport.fast.recomputed import Recomputed
+from ctlib.transport.fast.repeatable import RepeatableNavigator, coupling, values_per_pair
 from ctlib.transport.limits import limits, require_memory
+from ctlib.transport.modes import traced
 from ctlib.transport.navigators import GaussianNavigator
-from ctlib.transport.recomputed import Recomputed
-from ctlib.transport.tiles import traced
 
 Matrices = tuple[Tensor, Tensor]
 SMALL_DIM = 8  # below this, differences are quicker than a matrix product
-SUMMED_VALUES = 10  # numbers kept per pair when no activations are
+GAUSSIAN_VALUES = 10  # numbers kept per pair when no activations are
 
 
 class Pairs:
@@ -22,33 +22,33 @@ class Pairs:
     def __init__(
         self, navigator: nn.Module, real: Tensor, fake: Tensor, *others: Tensor | None
     ) -> None:
-        self.navigator, self.dim = BoundNavigator(navigator, real.dtype), real.shape[1]
+        self.navigator, self.dim = RepeatableNavigator(navigator, real.dtype), real.shape[1]
         self.obstacle = coupling(navigator)
         if traced(real, fake, *others, *self.navigator.parameters):
             self.obstacle = "tiles cannot be traced, so call it outside torch.compile or torch.func"
-        self.lean = None if self.obstacle else LeanMLP.of(navigator, self.dim)
-        self.kernel = self.lean or self.navigator
+        self.mlp = None if self.obstacle else ExplicitMLP.of(navigator, self.dim)
+        self.kernel = self.mlp or self.navigator
         can_widen = real.dtype == torch.float32 and real.device.type != "mps"
-        self.summed = type(navigator) is GaussianNavigator and (self.dim < SMALL_DIM or can_widen)
-        self.values = SUMMED_VALUES if self.summed else values_per_pair(navigator, self.dim)
+        self.gaussian = type(navigator) is GaussianNavigator and (self.dim < SMALL_DIM or can_widen)
+        self.values = GAUSSIAN_VALUES if self.gaussian else values_per_pair(navigator, self.dim)
 
         most, count = limits(real.device), len(real) * len(fake)
         # Pairs whose activations are held at one time, and pairs whose differences are.
         self.chunk = max(most.activations // self.values, most.fewest_pairs)
         self.tile = max(most.activations // (3 * self.dim), self.chunk)
         # Pairs in a streamed tile, or 0 to hold the matrices whole.
-        self.streamed = most.summed_pairs if self.summed else most.streamed_pairs
-        if self.obstacle or count <= (most.summed_pairs if self.summed else most.whole_pairs):
+        self.streamed = most.summed_pairs if self.gaussian else most.streamed_pairs
+        if self.obstacle or count <= (most.summed_pairs if self.gaussian else most.whole_pairs):
             self.streamed = 0
         # Recomputing through autograd takes a third longer, which only memory can justify.
-        self.recompute = count > self.chunk * (1 if self.lean or not real.is_cpu else 16)
+        self.recompute = count > self.chunk * (1 if self.mlp or not real.is_cpu else 16)
 
     def __call__(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
-        if self.summed or self.obstacle:
+        if self.gaussian or self.obstacle:
             return self._whole(real, fake, parameters, self.obstacle or "call ct_costs")
-        if self.lean and real.is_cpu and regions.pays(parameters, len(real) * len(fake)):
+        if self.mlp and real.is_cpu and regions.pays(parameters, len(real) * len(fake)):
             squared = _squares_by_feature(real, fake)
-            distance = regions.distances(squared.flatten(1), self.lean, parameters)
+            distance = regions.distances(squared.flatten(1), self.mlp, parameters)
             return squared.sum(dim=0), distance.view(len(real), len(fake))
         if self.recompute or self.streamed:
             return Recomputed.apply(self, real, fake, *parameters)
@@ -67,7 +67,7 @@ class Pairs:
         self, real: Tensor, fake: Tensor, parameters: tuple[Tensor, ...], remedy: str
     ) -> Matrices:
         require_memory(real, fake, self.values, remedy)
-        if not self.summed:
+        if not self.gaussian:
             return self.plain(real, fake, *parameters)
         cost = _squared_distances(real, fake)  # all that a Gaussian navigator needs
         return cost, self.navigator(cost[..., None], parameters)

@@ -9,17 +9,17 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from ctlib.transport.pairs import Pairs
-from ctlib.transport.plain import MAX_LEAD, exp, reachable, trip_costs
-from ctlib.transport.tiles import (
+from ctlib.transport.fast.pairs import Pairs
+from ctlib.transport.fast.tiles import (
     Totals,
-    full_precision,
     is_plain_backward,
     leaves,
     pull_back,
     pull_back_whole,
     tiles,
 )
+from ctlib.transport.modes import full_precision
+from ctlib.transport.plain import MAX_LEAD, exp, reachable, whole_trips
 
 
 class RunningTrips:
@@ -66,7 +66,7 @@ class RunningTrips:
 
 
 class StreamedTrips(torch.autograd.Function):
-    """Each real point's forward cost, and each generated point's backward cost.
+    """:func:`plain.whole_trips`, a tile at a time.
 
     The inputs are real, fake, the navigator's parameters, and last the real weights, the fake
     weights and a cost matrix, each of which may be None.
@@ -119,15 +119,3 @@ class StreamedTrips(torch.autograd.Function):
                 totals.add(-2, d_fake_weights, j)
                 totals.add(-1, d_cost, i, j)
         return None, *totals.sums
-
-
-def whole_trips(
-    squared: Tensor,
-    distance: Tensor,
-    real_weights: Tensor | None,
-    fake_weights: Tensor | None,
-    given: Tensor | None,
-) -> tuple[Tensor, Tensor]:
-    """What :class:`StreamedTrips` computes, from whole matrices."""
-    cost = squared if given is None else given
-    return trip_costs(cost, distance, fake_weights), trip_costs(cost.T, distance.T, real_weights)

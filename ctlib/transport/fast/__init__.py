@@ -1,0 +1,1 @@
+"""Routes to the values of ``plain.py`` in less time and memory. ``routes.py`` picks one."""
