@@ -14,6 +14,7 @@ from torch.nn.functional import normalize
 
 from ctlib.devices import Precision
 from ctlib.models.backbones import Backbone
+from ctlib.objectives.adam import Adam
 from ctlib.objectives.embedding import EmbeddingNavigator
 from ctlib.objectives.kernels import KernelName, kernel_cost
 from ctlib.transport.costs import CTCosts, joined_costs
@@ -68,7 +69,7 @@ class Recipe(BaseModel):
     def adam(self, *groups: tuple[nn.Module, float]) -> torch.optim.Optimizer:
         """One optimiser over several networks, each at its own rate."""
         params = [{"params": network.parameters(), "lr": rate} for network, rate in groups]
-        return torch.optim.Adam(params, betas=(self.beta1, self.beta2), fused=True)
+        return Adam(params, (self.beta1, self.beta2))
 
     def make_navigator(self, dim: int) -> nn.Module:
         if self.navigator == "gaussian":

@@ -21,14 +21,16 @@ class Stream(IntEnum):
 def seeded(device: torch.device, seed: int, stream: Stream, index: int = 0) -> Iterator[None]:
     """Seed torch for a block, then give the caller's random state back."""
     value = int(np.random.SeedSequence([seed, stream, index]).generate_state(1)[0])
-    cards = [device.index or 0] if device.type == "cuda" else []
-    with torch.random.fork_rng(cards, device_type="cuda"):
+    before = RandomState(device)
+    try:
         torch.default_generator.manual_seed(value)
-        for card in cards:
-            torch.cuda.default_generators[card].manual_seed(value)
+        if device.type == "cuda":
+            torch.cuda.default_generators[device.index or 0].manual_seed(value)
         if device.type == "mps":
             torch.mps.manual_seed(value)
         yield
+    finally:
+        before.rewind()
 
 
 class RandomState:

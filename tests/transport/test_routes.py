@@ -16,7 +16,7 @@ from torch.nn.utils.parametrizations import spectral_norm
 
 from ctlib import GaussianNavigator, MLPNavigator, ct_costs, ct_loss, ct_plans
 from ctlib.transport import limits
-from ctlib.transport.fast import regions
+from ctlib.transport.fast import regions, sparse
 from ctlib.transport.fast.tiles import tiles
 from ctlib.transport.limits import Limits
 
@@ -143,6 +143,63 @@ def test_pairs_without_weight_are_skipped_at_no_loss():
     assert 400**2 < sum(rows) < 1.5 * 400**2
     assert_agrees(real, fake, navigator, rounding=1e-4)
     assert_agrees(real, fake, sharp_mlp(3, 10.0), rounding=1e-4)
+
+
+def partly_sharp_mlp(d, slope=0.1):
+    """Like a trained one, it grows with the gap although some weights of each layer are negative."""
+    navigator = MLPNavigator(d, 16, slope=slope)
+    for layer in navigator.layers[::2]:
+        layer.weight.data += 0.7 * layer.weight.data.max()
+    navigator.layers[-1].weight.data *= 60
+    return navigator
+
+
+@pytest.fixture
+def listed(monkeypatch):
+    """The number of pairs in each list that the sparse route makes."""
+    counts, usual = [], sparse._listed_trips
+
+    def counted(cost, *others):
+        counts.append(len(cost) // 2)
+        return usual(cost, *others)
+
+    monkeypatch.setattr(sparse, "_listed_trips", counted)
+    return counts
+
+
+@pytest.mark.parametrize("d", [1, 2, 5])
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_sharp_navigator_visits_few_pairs_at_no_loss(listed, d, dtype):
+    real, fake = 2 * torch.randn(90, d, dtype=dtype), 2 * torch.randn(70, d, dtype=dtype)
+    assert_agrees(real, fake, partly_sharp_mlp(d).to(dtype), rounding=5e-4)
+    assert len(listed) == 1 and 90 <= listed[0] < 90 * 70 / 2
+
+
+def test_a_list_of_pairs_has_second_derivatives_and_passes_nan_on(listed):
+    real, fake, navigator = 2 * torch.randn(500, 2), 2 * torch.randn(8, 2), partly_sharp_mlp(2)
+    real, fake, navigator = real.double() * 3, fake.double() * 3, navigator.double()
+    got, want = (
+        hessian(lambda y, f=f: f(real, y, navigator, 0.3), fake) for f in (ct_loss, formula)
+    )
+    torch.testing.assert_close(got, want)
+    assert len(listed) == 1
+    real[3, 0] = torch.nan
+    assert ct_loss(real, fake, navigator).isnan()
+
+
+@pytest.mark.parametrize("d", [1, 2, 5])
+@pytest.mark.parametrize("slope", [0.0, 0.1, 1.0])
+@pytest.mark.parametrize("scale", [0.01, 1, 100])
+def test_the_bounds_hold_for_any_weights(d, slope, scale):
+    navigator, squared = (
+        MLPNavigator(d, 8, slope=slope).double(),
+        torch.randn(d, 3000).double() ** 2,
+    )
+    squared, parameters = scale * squared, list(navigator.parameters())
+    with torch.no_grad():
+        distance = navigator(squared.T)[:, 0] - parameters[-1]
+        low, high = sparse._bounds(squared, squared.mean(1), (slope, slope), parameters)
+    assert (low <= distance + 1e-9).all() and (distance <= high + 1e-9).all()
 
 
 @pytest.mark.parametrize("d", [2, 12])

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from ctlib.transport.fast import regions
 from ctlib.transport.fast.explicit_mlp import ExplicitMLP
-from ctlib.transport.fast.recomputed import Recomputed
+from ctlib.transport.fast.recomputed import Recomputed, differences
 from ctlib.transport.fast.repeatable import RepeatableNavigator, coupling, values_per_pair
 from ctlib.transport.limits import limits, require_memory
 from ctlib.transport.modes import traced
@@ -23,10 +23,11 @@ class Pairs:
         self, navigator: nn.Module, real: Tensor, fake: Tensor, *others: Tensor | None
     ) -> None:
         self.navigator, self.dim = RepeatableNavigator(navigator, real.dtype), real.shape[1]
-        self.obstacle = coupling(navigator)
+        mlp = ExplicitMLP.of(navigator, [*self.navigator.own], self.dim)
+        self.obstacle = "" if mlp else coupling(navigator)
         if traced(real, fake, *others, *self.navigator.parameters):
             self.obstacle = "tiles cannot be traced, so call it outside torch.compile or torch.func"
-        self.mlp = None if self.obstacle else ExplicitMLP.of(navigator, self.dim)
+        self.mlp = None if self.obstacle else mlp
         self.kernel = self.mlp or self.navigator
         can_widen = real.dtype == torch.float32 and real.device.type != "mps"
         self.gaussian = type(navigator) is GaussianNavigator and (self.dim < SMALL_DIM or can_widen)
@@ -47,7 +48,7 @@ class Pairs:
         if self.gaussian or self.obstacle:
             return self._whole(real, fake, parameters, self.obstacle or "call ct_costs")
         if self.mlp and real.is_cpu and regions.pays(parameters, len(real) * len(fake)):
-            squared = _squares_by_feature(real, fake)
+            squared = differences(real, fake).square()
             distance = regions.distances(squared.flatten(1), self.mlp, parameters)
             return squared.sum(dim=0), distance.view(len(real), len(fake))
         if self.recompute or self.streamed:
@@ -73,14 +74,9 @@ class Pairs:
         return cost, self.navigator(cost[..., None], parameters)
 
 
-def _squares_by_feature(real: Tensor, fake: Tensor) -> Tensor:
-    """Shape ``(d, n, m)``: vector instructions want a long last axis."""
-    return (real.T.contiguous()[:, :, None] - fake.T.contiguous()[:, None]).square()
-
-
 def _squared_distances(real: Tensor, fake: Tensor) -> Tensor:
     if real.shape[1] < SMALL_DIM:
-        return _squares_by_feature(real, fake).sum(dim=0)
+        return differences(real, fake).square().sum(dim=0)
     # Centring and float64 absorb the cancellation in |x|^2 + |y|^2 - 2 x.y.
     centre = real.detach().double().mean(dim=0)
     x, y = real.double() - centre, fake.double() - centre

@@ -28,13 +28,9 @@ class Recomputed(torch.autograd.Function):
         real, fake, *parameters = inputs
         cost, distance = (real.new_empty(len(real), len(fake)) for _ in range(2))
         for i, j in tiles(len(real), len(fake), pairs.tile):
-            squared = (real[i, None] - fake[j]).square_()
-            chunks = squared.flatten(0, 1).split(pairs.chunk)
-            parts = [pairs.kernel.constant(chunk, parameters) for chunk in chunks]
-            cost[i, j], distance[i, j] = (
-                squared.sum(dim=-1),
-                torch.cat(parts).view(len(squared), -1),
-            )
+            squared = differences(real[i], fake[j]).square_()
+            found = pairs.kernel.constant(squared.flatten(1), parameters, pairs.chunk)
+            cost[i, j], distance[i, j] = squared.sum(dim=0), found.view(squared.shape[1:])
         return cost, distance
 
     @staticmethod
@@ -48,20 +44,25 @@ class Recomputed(torch.autograd.Function):
             # Together, all the pairs below this weigh less than the rounding of the sum.
             negligible = torch.finfo(real.dtype).eps / 2 * d_distance.abs().mean()
             for i, j in tiles(len(real), len(fake), pairs.tile):
-                difference = real[i, None] - fake[j]
-                rows, gradient = difference.flatten(0, 1), d_distance[i, j].flatten()
-                d_squared = d_cost[i, j].reshape(-1, 1).repeat(1, pairs.dim)
+                difference = differences(real[i], fake[j])
+                squared, gradient = difference.flatten(1).square(), d_distance[i, j].flatten()
+                d_squared = d_cost[i, j].flatten().repeat(pairs.dim, 1)
                 for chunk in _chunks(gradient, negligible, pairs.chunk):
                     more, *parts = pairs.kernel.pull_back(
-                        rows[chunk].square(), gradient[chunk], parameters
+                        squared[:, chunk], gradient[chunk], parameters
                     )
                     if more is not None:
-                        d_squared[chunk] += more
+                        d_squared[:, chunk] += more
                     totals.add_parameters(parts)
                 difference *= d_squared.view_as(difference)
-                totals.add(0, 2 * difference.sum(dim=1), i)
-                totals.add(1, -2 * difference.sum(dim=0), j)
+                totals.add(0, 2 * difference.sum(dim=2).T, i)
+                totals.add(1, -2 * difference.sum(dim=1).T, j)
         return None, *totals.sums
+
+
+def differences(real: Tensor, fake: Tensor) -> Tensor:
+    """Shape ``(d, n, m)``: vector instructions want a long last axis."""
+    return real.T.contiguous()[:, :, None] - fake.T.contiguous()[:, None]
 
 
 def _chunks(gradient: Tensor, negligible: Tensor, size: int) -> list[slice] | list[Tensor]:

@@ -53,10 +53,11 @@ class RepeatableNavigator:
             )
         return distance.squeeze(-1).to(squared.dtype)
 
-    def constant(self, squared: Tensor, parameters: Sequence[Tensor]) -> Tensor:
-        """The distances of ``(pairs, d)``, without gradients."""
+    def constant(self, squared: Tensor, parameters: Sequence[Tensor], chunk: int) -> Tensor:
+        """The distances of ``(d, pairs)``, without gradients, from ``chunk`` pairs at a time."""
+        parts, fixed = squared.T.contiguous().split(chunk), [p.detach() for p in parameters]
         with torch.set_grad_enabled(self._needs_gradients):
-            distance = self(squared[None], [parameter.detach() for parameter in parameters])[0]
+            distance = torch.cat([self(part[None], fixed)[0] for part in parts])
         if distance.requires_grad:  # recomputing would lose that tensor's gradient
             raise ValueError(
                 "the navigator uses a tensor that needs a gradient and is not its parameter: "
@@ -69,7 +70,7 @@ class RepeatableNavigator:
     ) -> Gradients:
         """From the distances' gradient, those of ``squared`` and of each parameter."""
         with torch.enable_grad():
-            distance = self(squared.requires_grad_()[None], parameters)[0]
+            distance = self(squared.requires_grad_().T.contiguous()[None], parameters)[0]
         return pull_back([distance], [gradient], [squared, *parameters])
 
 

@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from ctlib.transport import shared
+from ctlib.transport.fast import sparse
 from ctlib.transport.fast.pairs import Pairs
 from ctlib.transport.fast.streamed import StreamedTrips
 from ctlib.transport.plain import whole_trips
@@ -21,6 +22,10 @@ def quickest_trips(
         parameters = shared.replicated(parameters, group)
     if group is not None and not pairs.obstacle:
         return _shared_trips(pairs, real, fake, parameters, extras, group)
+    ordinary = all(extra is None for extra in extras)
+    if ordinary and pairs.mlp and sparse.pays(real, fake):
+        if found := sparse.trips(pairs.mlp, real, fake, parameters):
+            return found
     if pairs.streamed:
         return StreamedTrips.apply(pairs, real, fake, *parameters, *extras)
     return whole_trips(*pairs(real, fake, *parameters), *extras)
