@@ -157,13 +157,13 @@ def partly_sharp_mlp(d, slope=0.1):
 @pytest.fixture
 def listed(monkeypatch):
     """The number of pairs in each list that the sparse route makes."""
-    counts, usual = [], sparse._listed_trips
+    counts, usual = [], sparse.ListedTrips.apply
 
-    def counted(cost, *others):
-        counts.append(len(cost) // 2)
-        return usual(cost, *others)
+    def counted(pairs, kept, *inputs):
+        counts.append(len(kept))
+        return usual(pairs, kept, *inputs)
 
-    monkeypatch.setattr(sparse, "_listed_trips", counted)
+    monkeypatch.setattr(sparse.ListedTrips, "apply", counted)
     return counts
 
 
@@ -197,9 +197,9 @@ def test_the_bounds_hold_for_any_weights(d, slope, scale):
     )
     squared, parameters = scale * squared, list(navigator.parameters())
     with torch.no_grad():
-        distance = navigator(squared.T)[:, 0] - parameters[-1]
-        low, high = sparse._bounds(squared, squared.mean(1), (slope, slope), parameters)
-    assert (low <= distance + 1e-9).all() and (distance <= high + 1e-9).all()
+        distance = navigator(squared.T)[:, 0]
+        low = sparse._lower_bounds(squared, squared.mean(1), (slope, slope), parameters)
+    assert (low <= distance + 1e-9).all()
 
 
 @pytest.mark.parametrize("d", [2, 12])

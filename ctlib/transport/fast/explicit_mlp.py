@@ -11,6 +11,8 @@ from ctlib.transport.navigators import MLPNavigator
 
 LAYERS = [nn.Linear, nn.LeakyReLU, nn.Linear, nn.LeakyReLU, nn.Linear]
 NAMES = [f"layers.{index}.{name}" for index in (0, 2, 4) for name in ("weight", "bias")]
+Layers = tuple[Tensor, Tensor]
+
 # Scales a gradient by the leak where an activation is not positive, in one pass.
 through_leak = torch.ops.aten.leaky_relu_backward.grad_input
 
@@ -44,22 +46,25 @@ class ExplicitMLP(NamedTuple):
 
     def distances(self, squared: Tensor, parameters: Sequence[Tensor]) -> Tensor:
         """The navigator's output, shape ``(pairs,)``."""
-        w3, b3 = parameters[4:]
-        return torch.addmm(b3, w3, leaky_relu_(self.layers(squared, parameters)[1], self.leak2))[0]
+        return self.last(self.layers(squared, parameters), parameters)
 
     def constant(self, squared: Tensor, parameters: Sequence[Tensor], chunk: int) -> Tensor:
         """The same where no gradients are recorded, from ``chunk`` pairs at a time."""
         return torch.cat([self.distances(part, parameters) for part in squared.split(chunk, dim=1)])
 
     def pull_back(
-        self, squared: Tensor, gradient: Tensor, parameters: Sequence[Tensor]
+        self,
+        squared: Tensor,
+        gradient: Tensor,
+        parameters: Sequence[Tensor],
+        layers: Layers | None = None,
     ) -> list[Tensor | None]:
         """From the distances' gradient, those of ``squared`` and of each parameter."""
         w1, _, w2, b2, w3, _ = parameters
-        first, second = self.layers(squared, parameters)
+        first, second = layers or self.layers(squared, parameters)
         # The last layer's weights are the same for every pair, so they are applied to the sums.
-        spread = gradient.expand_as(second)
-        d_second = through_leak(spread, second, self.leak2, False, grad_input=second)
+        spread, spare = gradient.expand_as(second), torch.empty_like(second) if layers else second
+        d_second = through_leak(spread, second, self.leak2, False, grad_input=spare)
         d_first = (w3.T * w2).T @ d_second
         through_leak(d_first, first, self.leak1, False, grad_input=d_first)
         d_squared = w1.T @ d_first
@@ -76,8 +81,11 @@ class ExplicitMLP(NamedTuple):
             gradient.sum(dim=0, keepdim=True),
         ]
 
-    def layers(self, squared: Tensor, parameters: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
-        """The first layer after its activation, and the second before."""
+    def layers(self, squared: Tensor, parameters: Sequence[Tensor]) -> Layers:
+        """The activations of both hidden layers."""
         w1, b1, w2, b2 = parameters[:4]
         first = leaky_relu_(torch.addmm(b1[:, None], w1, squared), self.leak1)
-        return first, torch.addmm(b2[:, None], w2, first)
+        return first, leaky_relu_(torch.addmm(b2[:, None], w2, first), self.leak2)
+
+    def last(self, layers: Layers, parameters: Sequence[Tensor]) -> Tensor:
+        return torch.addmm(parameters[5], parameters[4], layers[1])[0]

@@ -22,10 +22,9 @@ def quickest_trips(
         parameters = shared.replicated(parameters, group)
     if group is not None and not pairs.obstacle:
         return _shared_trips(pairs, real, fake, parameters, extras, group)
-    ordinary = all(extra is None for extra in extras)
-    if ordinary and pairs.mlp and sparse.pays(real, fake):
-        if found := sparse.trips(pairs.mlp, real, fake, parameters):
-            return found
+    network = pairs.mlp if all(extra is None for extra in extras) else None
+    if network and (kept := sparse.near_pairs(network, real, fake, parameters)) is not None:
+        return sparse.ListedTrips.apply(pairs, kept, real, fake, *parameters)
     if pairs.streamed:
         return StreamedTrips.apply(pairs, real, fake, *parameters, *extras)
     return whole_trips(*pairs(real, fake, *parameters), *extras)

@@ -1,114 +1,142 @@
 """The MLP navigator once it is sharp, when most pairs have no weight in either plan.
 
-Cheap bounds on the distances show which pairs those are, and Algorithm 1 runs on a list of the
-rest. A pair is left out only if its weight is under the square of the rounding error.
+A cheap bound under each distance shows which pairs those are, and the loss is computed on a list
+of the rest. A pair is left out only if its weight is under the square of the rounding error.
 """
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import leaky_relu, leaky_relu_, pad
 
-from ctlib.transport.fast.explicit_mlp import ExplicitMLP
+from ctlib.transport.fast.explicit_mlp import ExplicitMLP, through_leak
+from ctlib.transport.fast.pairs import Pairs
 from ctlib.transport.fast.recomputed import differences
+from ctlib.transport.fast.tiles import is_plain_backward, pull_back_whole
+from ctlib.transport.modes import full_precision
+from ctlib.transport.plain import exp, whole_trips
 
 MOST_FEATURES = 16  # beyond, the bounds cost too large a part of the distances themselves
-FEWEST_PAIRS, MOST_PAIRS = 4000, 2**16
 LINEAR_FEATURES = 2  # up to here, bounds that are linear in the squared differences are tight
-MOST_KEPT = 0.35
-CHUNK = 2000  # pairs whose activations are held at one time
+FEWEST_PAIRS = 4000
+MOST_ACTIVATIONS = 2**23  # of the first layer, over all pairs
+CHUNK = 2000  # pairs whose first layer is held at one time
 
 
-def pays(real: Tensor, fake: Tensor) -> bool:
-    """Whether it is worth looking for pairs to leave out. Counting them would stall a GPU."""
-    small = FEWEST_PAIRS <= len(real) * len(fake) <= MOST_PAIRS
-    return small and real.is_cpu and real.shape[1] <= MOST_FEATURES
-
-
-def trips(
+@torch.no_grad()
+def near_pairs(
     network: ExplicitMLP, real: Tensor, fake: Tensor, parameters: Sequence[Tensor]
-) -> tuple[Tensor, Tensor] | None:
-    """:func:`plain.whole_trips` without weights, or None if too many pairs may matter."""
-    n, m = len(real), len(fake)
-    with torch.no_grad():
-        squared = differences(real, fake).square_().flatten(1)
-        mean = squared.mean(dim=1)
-        typical, closest = network.distances(pad(mean[:, None], (0, 1)), parameters).tolist()
-        if abs(typical - closest) < _reach(squared):
-            return None
-        kept = _near(*_bounds(squared, mean, network, parameters).view(2, n, m))
-        if len(kept) > MOST_KEPT * n * m:
-            return None
-        if len(squared) > LINEAR_FEATURES:
-            exact = network.constant(squared.index_select(1, kept), parameters, CHUNK)
-            exact = exact.new_full((n * m,), math.inf).scatter_(0, kept, exact).view(n, m)
-            kept = _near(exact, exact)
-    i, j = kept // m, kept % m
-    squared = (real.T.index_select(1, i) - fake.T.index_select(1, j)).square()
-    # Each pair is listed twice: for its real point, and for its generated one.
-    cost, distance = squared.sum(dim=0), network.distances(squared, parameters)
-    costs = _listed_trips(cost.repeat(2), distance.repeat(2), torch.cat([i, j + n]), n + m)
-    return costs[:n], costs[n:]
+) -> Tensor | None:
+    """The flat indices of the pairs that may have weight, or None if a list would not pay."""
+    (n, dim), m = real.shape, len(fake)
+    fits = FEWEST_PAIRS <= n * m <= MOST_ACTIVATIONS / len(parameters[0])
+    if not (fits and dim <= MOST_FEATURES and real.is_cpu):
+        return None
+    reach = -2 * math.log(torch.finfo(real.dtype).eps)  # 32 in float32
+    squared = differences(real, fake).square_().flatten(1)
+    mean = squared.mean(dim=1)
+    typical, closest = network.distances(pad(mean[:, None], (0, 1)), parameters).tolist()
+    if abs(typical - closest) < reach:
+        return None
+    low = _lower_bounds(squared, mean, network, parameters).view(n, m)
+    # A point's nearest partner is no farther than the one that has the lowest bound.
+    in_rows, in_columns = low.min(dim=1).indices, low.min(dim=0).indices
+    likeliest = torch.cat([in_rows + torch.arange(0, n * m, m), in_columns * m + torch.arange(m)])
+    limit = network.distances(squared.index_select(1, likeliest), parameters).add_(reach)
+    far = (low > torch.maximum(limit[:n, None], limit[n:])).flatten()  # never true of a NaN
+    kept = far.index_fill_(0, likeliest, False).logical_not_().nonzero()[:, 0]
+    return kept if 2 * len(kept) <= n * m else None
 
 
-def _listed_trips(cost: Tensor, distance: Tensor, owner: Tensor, count: int) -> Tensor:
-    """:func:`plain.trip_costs` of ``count`` points, from a list of each one's partners."""
-    zeros = cost.new_zeros(count)
+class ListedTrips(torch.autograd.Function):
+    """:func:`plain.whole_trips` without weights, from the pairs that are ``kept``."""
 
-    def least(values: Tensor) -> Tensor:
-        return zeros.scatter_reduce(0, owner, values.detach(), "amin", include_self=False)
+    @staticmethod
+    def forward(ctx: Any, pairs: Pairs, kept: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        (real, fake, *parameters), network = inputs, pairs.mlp
+        assert network
+        n, m = len(real), len(fake)
+        # Each pair belongs to two points: its real one, and its generated one.
+        owners = torch.stack([kept // m, kept % m + n])
+        ends = torch.cat([real.T, fake.T], dim=1).gather(
+            1, owners.view(1, -1).expand(pairs.dim, -1)
+        )
+        difference = torch.sub(*ends.chunk(2, dim=1))
+        squared = difference.square()
+        layers = network.layers(squared, parameters)
+        cost, distance = squared.sum(dim=0), network.last(layers, parameters)
 
-    lead = least(distance).gather(0, owner) - distance
-    base, shares = least(cost.detach().add(lead.detach(), alpha=-1e30)), lead.exp()
-    excess = zeros.scatter_add(0, owner, (cost - base.gather(0, owner)) * shares)
-    return base + excess / zeros.scatter_add(0, owner, shares)
+        def each_point(values: Tensor, how: str) -> Tensor:
+            blank = values.new_empty(n + m)
+            return blank.scatter_reduce_(
+                0, owners.view(-1), values.view(-1), how, include_self=False
+            )
+
+        lead = each_point(torch.cat([distance, distance]), "amin").take(owners).sub_(distance)
+        base, shares = each_point(cost.add(lead, alpha=-1e30), "amin"), exp(lead)
+        shares /= each_point(shares, "sum").take(owners)
+        over = cost - base.take(owners)  # from the nearest partner's cost, as in plain.py
+        excess = each_point(over * shares, "sum")
+        ctx.pairs, ctx.owners, ctx.difference, ctx.layers = pairs, owners, difference, layers
+        ctx.shares, ctx.gain = shares, excess.take(owners).sub_(over)
+        ctx.save_for_backward(*inputs)
+        return base[:n] + excess[:n], base[n:] + excess[n:]
+
+    @staticmethod
+    def backward(ctx: Any, d_rows: Tensor, d_columns: Tensor) -> tuple[Tensor | None, ...]:
+        pairs, inputs, owners = ctx.pairs, ctx.saved_tensors, ctx.owners
+
+        def whole(*inputs: Tensor) -> tuple[Tensor, Tensor]:
+            return whole_trips(*pairs.second_order(*inputs), None, None, None)
+
+        with full_precision(d_rows.device):
+            if not is_plain_backward(d_rows, d_columns):
+                return None, None, *pull_back_whole(whole, inputs, (d_rows, d_columns))
+            seeds, difference, layers = torch.cat([d_rows, d_columns]), ctx.difference, ctx.layers
+            shares = seeds.take(owners).mul_(ctx.shares)
+            d_cost, d_distance = torch.add(*shares), torch.add(*shares.mul_(ctx.gain))
+            live = ~(ctx.shares.amax(dim=0) < torch.finfo(seeds.dtype).eps ** 2)
+            if 2 * len(live := live.nonzero()[:, 0]) < len(d_cost):  # the bounds were loose
+                parts = (d_cost, d_distance, owners, difference)
+                d_cost, d_distance, owners, difference = (p.index_select(-1, live) for p in parts)
+                layers = None
+            squared = difference.square()
+            d_squared, *rest = pairs.mlp.pull_back(squared, d_distance, inputs[2:], layers)
+            pull = d_squared.add_(d_cost).mul_(difference)
+            moves = pull.new_zeros(pairs.dim, len(seeds))
+            moves.scatter_add_(
+                1, owners.view(1, -1).expand(pairs.dim, -1), torch.cat([pull, pull], dim=1)
+            )
+        return None, None, 2 * moves.T[: len(d_rows)], -2 * moves.T[len(d_rows) :], *rest
 
 
-def _reach(like: Tensor) -> float:
-    """A partner this much farther than the nearest has no weight: 32 in float32."""
-    return -2 * math.log(torch.finfo(like.dtype).eps)
-
-
-def _near(low: Tensor, high: Tensor) -> Tensor:
-    """The flat indices of the pairs that may matter, given bounds on their distances."""
-    nearest = torch.maximum(high.amin(dim=1, keepdim=True), high.amin(dim=0))
-    far = torch.minimum(low, high) > nearest.add_(_reach(low))  # rounding may swap the two bounds
-    return far.logical_not_().flatten().nonzero()[:, 0]
-
-
-def _bounds(
+def _lower_bounds(
     squared: Tensor, mean: Tensor, network: ExplicitMLP, parameters: Sequence[Tensor]
 ) -> Tensor:
-    """A lower and an upper bound on each distance less the last bias, shape ``(2, pairs)``.
+    """A bound under each distance, from the first layer at most.
 
     A leaky ReLU lies above its tangent at the mean pair. It also lies below the sum of its values
     on each term of its input, which is linear, since squared differences are never negative.
     """
-    (leak1, leak2), (w1, b1, w2, b2, w3, _) = network, parameters
-    points = torch.cat([squared, torch.ones_like(squared[:1])])
-    first = torch.cat([w1, b1[:, None]], dim=1)
+    (leak1, leak2), (w1, b1, w2, b2, (w3,), b3) = network, parameters
+    points, first = pad(squared, (0, 0, 0, 1), value=1), torch.cat([w1, b1[:, None]], dim=1)
     middle = torch.addmv(b1, w1, mean)
-    slope1 = torch.where(middle > 0, 1, torch.full_like(middle, leak1))
-    slope2 = torch.where(torch.addmv(b2, w2, middle * slope1) > 0, 1, torch.full_like(b2, leak2))
-    below, above = first * slope1[:, None], leaky_relu(first, leak1)
-
-    def ceiling(weights: Tensor) -> Tensor:
-        """Weights on the points that bound these weights on the first layer from above."""
-        return torch.addmm(weights @ below, weights.relu(), above - below)
-
-    second = ceiling(w2)
-    second[:, -1] += b2
-    # The lower bound is the negated upper bound of the negated distance.
-    last = torch.cat([-w3, w3])
-    tangent = last.clamp(max=0) * slope2
-    on_first, on_points = tangent @ w2, last.relu() @ leaky_relu_(second, leak2)
-    on_points[:, -1] += tangent @ b2
+    below = first * _times_slope(torch.ones_like(middle), middle, leak1)[:, None]
+    slack = leaky_relu(first, leak1).sub_(below)
+    above_second = torch.addmm(w2 @ below, w2.relu(), slack)
+    above_second[:, -1].add_(b2)
+    # Units that raise the distance are replaced by their tangent, and the rest by their ceiling.
+    tangent = _times_slope(w3.relu(), torch.addmv(b2, w2, leaky_relu_(middle, leak1)), leak2)
+    on_first, on_points = tangent @ w2, w3.clamp(max=0) @ leaky_relu_(above_second, leak2)
+    on_points[-1:].add_(tangent @ b2 + b3)
     if len(squared) <= LINEAR_FEATURES:
-        bounds = (on_points + ceiling(on_first)) @ points
-    else:
-        parts = [on_first @ leaky_relu_(first @ part, leak1) for part in points.split(CHUNK, dim=1)]
-        bounds = torch.cat(parts, dim=1).addmm_(on_points, points)
-    bounds[0].neg_()
-    return bounds
+        return (on_points + on_first @ below + on_first.clamp(max=0) @ slack) @ points
+    parts = [on_first @ leaky_relu_(first @ part, leak1) for part in points.split(CHUNK, dim=1)]
+    return torch.cat(parts).addmv_(points.T, on_points)
+
+
+def _times_slope(values: Tensor, inputs: Tensor, leak: float) -> Tensor:
+    return through_leak(values, inputs, leak, False, grad_input=values)
