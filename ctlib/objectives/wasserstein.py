@@ -1,5 +1,6 @@
 """The squared 2-Wasserstein distance of two batches: exact on a line, and sliced elsewhere."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import mse_loss, normalize
@@ -31,10 +32,13 @@ def slices(real: Tensor, fake: Tensor, count: int) -> tuple[Tensor, Tensor]:
 
 def sorted_gap(real: Tensor, fake: Tensor) -> Tensor:
     """On a line, the cheapest plan pairs the points in sorted order."""
-    return mse_loss(fake.gather(1, _order(fake)), real.gather(1, _order(real)))
+    return mse_loss(_sorted(fake), _sorted(real))
 
 
-def _order(rows: Tensor) -> Tensor:
-    if rows.is_cpu:  # NumPy sorts with vector instructions, several times faster
-        return torch.from_numpy(rows.detach().numpy().argsort())
-    return rows.argsort()
+def _sorted(rows: Tensor) -> Tensor:
+    if not rows.is_cpu:
+        return rows.gather(1, rows.argsort())
+    # NumPy sorts with vector instructions, and values several times faster than indices.
+    if not rows.requires_grad:
+        return torch.from_numpy(np.sort(rows.numpy()))
+    return rows.gather(1, torch.from_numpy(rows.detach().numpy().argsort()))

@@ -26,7 +26,7 @@ MOST_ACTIVATIONS = 2**23  # of the first layer, over all pairs
 CHUNK = 2000  # pairs whose first layer is held at one time
 
 
-@torch.no_grad()
+@torch.inference_mode()
 def near_pairs(
     network: ExplicitMLP, real: Tensor, fake: Tensor, parameters: Sequence[Tensor]
 ) -> Tensor | None:
