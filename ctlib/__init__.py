@@ -2,6 +2,7 @@
 
 from ctlib import analytic, data, metrics, models
 from ctlib.transport.costs import CTCosts, CTPlans, ct_costs, ct_loss, ct_plans
+from ctlib.transport.debiased import debiased_ct_loss
 from ctlib.transport.head import FeatureHead
 from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
 
@@ -16,6 +17,7 @@ __all__ = [
     "ct_loss",
     "ct_plans",
     "data",
+    "debiased_ct_loss",
     "metrics",
     "models",
 ]

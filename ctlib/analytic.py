@@ -11,9 +11,16 @@ from typing import Any, Generic, NamedTuple
 import torch
 from torch import Tensor
 
-from ctlib.transport.costs import CTCosts, Value
+from ctlib.transport.costs import CTCosts, Value, balance
+from ctlib.transport.inputs import check_rho
 
-__all__ = ["Normal", "backward_conditional", "forward_conditional", "normal_costs"]
+__all__ = [
+    "Normal",
+    "backward_conditional",
+    "forward_conditional",
+    "normal_costs",
+    "normal_debiased",
+]
 
 
 class Normal(NamedTuple, Generic[Value]):
@@ -41,6 +48,26 @@ def normal_costs(theta: float | Tensor, phi: float | Tensor) -> CTCosts[Any]:
     forward = _product_variance(t, p) + torch.sigmoid(p - t).square()
     backward = torch.sigmoid(p) + torch.exp(t + 2 * torch.nn.functional.logsigmoid(p))
     return CTCosts(*_like((theta, phi), forward, backward))
+
+
+def normal_debiased(theta: float | Tensor, phi: float | Tensor, rho: float = 0.5) -> Any:
+    """The exact value of :func:`ctlib.debiased_ct_loss`, which is ours and not the paper's.
+
+    Args:
+        theta: Log variance of the generator. At 0 it equals the data, and the result is 0.
+        phi: Log variance of the navigator.
+        rho: The forward cost's share.
+
+    Example:
+        >>> normal_debiased(0.0, 1.0), round(normal_debiased(-1.0, 0.0), 3)
+        (0.0, 0.09)
+    """
+    check_rho(rho)
+    t, p = _tensors(theta, phi)
+    zero = torch.zeros_like(t)
+    # The generator with itself is the data with itself, in units that are e^(theta / 2) as long.
+    within = balance(normal_costs(zero, p), rho) + t.exp() * balance(normal_costs(zero, p - t), rho)
+    return _like((theta, phi), balance(normal_costs(t, p), rho) - within / 2)[0]
 
 
 def forward_conditional(

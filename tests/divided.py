@@ -25,10 +25,11 @@ NAVIGATORS = {
     "batch_norm": lambda: ctlib.MLPNavigator(3, 8, batch_norm=True),
     "own": lambda: nn.Sequential(nn.Linear(3, 4), nn.Tanh(), nn.Linear(4, 1)),
 }
+DEBIASED = ("debiased", "debiased weights", "debiased cost")
 LOSSES = [
     (name, extra, streamed)
     for name in NAVIGATORS
-    for extra in ("plain", "weights", "cost", "wrapped", "second_order")
+    for extra in ("plain", "weights", "cost", "wrapped", "second_order", *DEBIASED)
     for streamed in (False, True)
 ]
 
@@ -46,13 +47,15 @@ def own_loop(name, extra, streamed, group=None):
         real, noise, weights = real[i], noise[j], weights[i]
         wrap = nn.parallel.DistributedDataParallel
         generator, navigator = wrap(generator), wrap(navigator) if extra == "wrapped" else navigator
-    options = {"weights": {"real_weights": weights}, "cost": {"cost": torch.cdist}}.get(extra, {})
+    options = {"weights": {"real_weights": weights}, "cost": {"cost": torch.cdist}}
+    options = options.get(extra.removeprefix("debiased "), {})
+    function = ctlib.debiased_ct_loss if extra in DEBIASED else ctlib.ct_loss
     usual = limits.CPU
     if streamed:
         limits.CPU = usual._replace(whole_pairs=4, streamed_pairs=6, summed_pairs=6)
     try:
         fake = generator(noise.double())
-        loss = ctlib.ct_loss(real.double(), fake, navigator, 0.3, group=group, **options)
+        loss = function(real.double(), fake, navigator, 0.3, group=group, **options)
         visited, total = sum(seen), loss
         if extra == "second_order":
             (slope,) = torch.autograd.grad(loss, fake, create_graph=True)

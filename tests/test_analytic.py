@@ -47,3 +47,15 @@ def test_tensors_broadcast_and_differentiate():
 def test_limits_do_not_overflow():
     assert analytic.normal_costs(0.0, 1000.0) == pytest.approx((2, 2))
     assert analytic.normal_costs(0.0, -1000.0) == (0, 0)
+
+
+def test_the_debiased_loss_is_least_at_the_data_where_ct_is_not():
+    theta, phi = torch.linspace(-3, 3, 61).double(), torch.linspace(-4, 4, 9).double()[:, None]
+    least = analytic.normal_debiased(theta, phi).min(dim=1)
+    assert (least.indices == 30).all() and least.values.abs().max() < 1e-12
+    assert theta[sum(analytic.normal_costs(theta, 0.0)).argmin()] < -0.5
+    assert torch.autograd.gradcheck(
+        analytic.normal_debiased, (theta[:3].requires_grad_(), 0.5, 0.2)
+    )
+    with pytest.raises(ValueError, match="rho"):
+        analytic.normal_debiased(0.0, 0.0, rho=2)

@@ -5,6 +5,7 @@ from ctlib.objectives.base import Objective
 from ctlib.objectives.corrected_ct import CorrectedCT
 from ctlib.objectives.ct import CT
 from ctlib.objectives.ct_mmd import CtMmd
+from ctlib.objectives.debiased_ct import DebiasedCT
 from ctlib.objectives.gan import GAN
 from ctlib.objectives.gan_ct import GanCT
 from ctlib.objectives.hinge import Hinge
@@ -29,6 +30,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "sliced_ct": SlicedCT,
     "mmd_ct": MmdCT,
     "corrected_ct": CorrectedCT,
+    "debiased_ct": DebiasedCT,
     "gan": GAN,
     "mmd": MMD,
     "wgan_gp": WGANGP,

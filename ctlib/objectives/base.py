@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 from pydantic import BaseModel, ConfigDict
@@ -17,7 +17,8 @@ from ctlib.models.backbones import Backbone
 from ctlib.objectives.adam import Adam
 from ctlib.objectives.embedding import EmbeddingNavigator
 from ctlib.objectives.kernels import KernelName, kernel_cost
-from ctlib.transport.costs import CTCosts, joined_costs
+from ctlib.transport.costs import CTCosts, balance, joined_costs
+from ctlib.transport.debiased import joined_debiased
 from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
 from ctlib.transport.shared import Group
 
@@ -84,13 +85,19 @@ class Recipe(BaseModel):
     def ct(self, real: Tensor, fake: Tensor, navigator: nn.Module) -> Loss:
         if isinstance(navigator, EmbeddingNavigator):
             return self.balance(navigator.costs(real, fake))
+        return self.balance(joined_costs(real, fake, navigator, **self._ct_options()))
+
+    def debiased_ct(self, real: Tensor, fake: Tensor, navigator: nn.Module) -> Loss:
+        """The log gets the costs between the batches, as from :meth:`ct`."""
+        loss, between = joined_debiased(navigator, self.rho, real, fake, **self._ct_options())
+        return loss, between._asdict()
+
+    def _ct_options(self) -> dict[str, Any]:
         cost = partial(kernel_cost, name=self.kernel) if self.cost == "kernel" else None
-        return self.balance(
-            joined_costs(real, fake, navigator, cost=cost, group=SHARED_AMONG.get())
-        )
+        return {"cost": cost, "group": SHARED_AMONG.get()}
 
     def balance(self, costs: CTCosts[Tensor]) -> Loss:
-        return self.rho * costs.forward + (1 - self.rho) * costs.backward, costs._asdict()
+        return balance(costs, self.rho), costs._asdict()
 
 
 @contextmanager

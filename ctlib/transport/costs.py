@@ -1,15 +1,24 @@
 """The conditional transport costs of two mini-batches. ``plain.py`` has the formula."""
 
-from numbers import Real
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
-import torch
-from torch import Tensor, nn
+from torch import Tensor, float64, nn
 
 from ctlib.transport import plain, shared
-from ctlib.transport.fast.pairs import Pairs
+from ctlib.transport.fast.pairs import Pairs, squared_distances
+from ctlib.transport.fast.repeatable import RepeatableNavigator
 from ctlib.transport.fast.routes import quickest_trips
-from ctlib.transport.inputs import Cost, Weights, as_batches, as_cost, as_weights, raw_weights
+from ctlib.transport.inputs import (
+    Matrix,
+    Navigator,
+    Weights,
+    as_batches,
+    as_matrix,
+    as_navigator,
+    as_weighted,
+    check_rho,
+    raw_weights,
+)
 from ctlib.transport.limits import require_memory
 from ctlib.transport.modes import full_precision
 from ctlib.transport.shared import Group
@@ -38,22 +47,24 @@ class CTPlans(NamedTuple):
 def ct_loss(
     real: Tensor,
     fake: Tensor,
-    navigator: nn.Module,
+    navigator: Navigator | None,
     rho: float = 0.5,
     *,
     real_weights: Weights = None,
     fake_weights: Weights = None,
-    cost: Cost = None,
+    cost: Matrix = None,
+    distance: Matrix = None,
     group: Group = None,
 ) -> Tensor:
-    """The CT loss, ``rho * forward + (1 - rho) * backward``, as a scalar.
+    """The CT loss, ``rho * forward + (1 - rho) * backward``: a scalar, or one for each set.
 
     The generator and the navigator both descend it. :func:`ct_costs` explains the keywords.
 
     Args:
-        real: Data, shape ``(N, d)``.
-        fake: Generated samples, shape ``(M, d)``.
-        navigator: Maps squared differences ``(..., d)`` to distances ``(..., 1)``.
+        real: Data, shape ``(N, d)``; or ``B`` sets of points, ``(B, N, d)``.
+        fake: Generated samples, shape ``(M, d)``; or ``(B, M, d)``.
+        navigator: A module or a function that maps squared differences ``(..., d)`` to distances
+            ``(..., 1)``. None if ``distance`` is given.
         rho: At 1 the generator only covers modes, and at 0 it only seeks them.
 
     Example:
@@ -64,30 +75,33 @@ def ct_loss(
         >>> ctlib.ct_loss(real, fake, ctlib.GaussianNavigator(), cost=torch.cdist).item()
         3.0
     """
-    if not isinstance(rho, Real | Tensor):
-        raise TypeError(f"rho must be a number in [0, 1], not {rho!r}")
-    if not 0 <= rho <= 1:
-        raise ValueError(f"rho must be in [0, 1], not {rho}")
-    forward, backward = ct_costs(
+    check_rho(rho)
+    costs = ct_costs(
         real,
         fake,
         navigator,
         real_weights=real_weights,
         fake_weights=fake_weights,
         cost=cost,
+        distance=distance,
         group=group,
     )
-    return rho * forward + (1 - rho) * backward
+    return balance(costs, rho)
+
+
+def balance(costs: CTCosts[Any], rho: float) -> Any:
+    return rho * costs.forward + (1 - rho) * costs.backward
 
 
 def ct_costs(
     real: Tensor,
     fake: Tensor,
-    navigator: nn.Module,
+    navigator: Navigator | None,
     *,
     real_weights: Weights = None,
     fake_weights: Weights = None,
-    cost: Cost = None,
+    cost: Matrix = None,
+    distance: Matrix = None,
     group: Group = None,
 ) -> CTCosts[Tensor]:
     """Forward and backward transport costs of two batches, eqs (10) and (11).
@@ -96,71 +110,112 @@ def ct_costs(
     and under autocast, or in float64 if an input is float64. With a navigator that treats each
     pair on its own, as the built-in ones do without batch norm, memory grows with ``N + M``.
 
+    Given ``B`` sets, it compares each real set with the generated set of the same index, and the
+    costs have shape ``(B,)``. Weights, ``cost`` and ``distance`` gain the same first axis. Pad
+    sets of unequal size with anything, and give the padding a weight of 0 or False. Memory then
+    grows with ``B * N * M``, and a navigator with batch norm meets all sets together.
+
     Args:
-        real: Data, shape ``(N, d)``.
-        fake: Generated samples, shape ``(M, d)``.
-        navigator: Maps squared differences ``(..., d)`` to distances ``(..., 1)``.
+        real: Data, shape ``(N, d)``; or ``B`` sets of points, ``(B, N, d)``.
+        fake: Generated samples, shape ``(M, d)``; or ``(B, M, d)``.
+        navigator: A module or a function that maps squared differences ``(..., d)`` to distances
+            ``(..., 1)``. None if ``distance`` is given.
         real_weights: The mass of each real point, shape ``(N,)``, on any scale. A weight of 2
             acts as the point given twice, and 0 as the point left out. Gradients reach them.
         fake_weights: Likewise, shape ``(M,)``.
         cost: Replaces the squared distance as the price of a trip: an ``(N, M)`` tensor, or a
             function of ``real`` and ``fake`` that returns one, such as ``torch.cdist``. That
             matrix is held whole. The navigator still sees the squared differences.
+        distance: Takes the navigator's place, in either of the forms of ``cost``. A point picks
+            its partner by the softmax of ``-distance``, so negate a similarity.
         group: A ``torch.distributed`` process group, whose ranks all make this call, each with
             its own points and weights. Each gets the costs of the joined batches, to which
-            ``cost`` also refers. The mean of the ranks' gradients, which DDP takes, is that of
-            the joined batches. The navigator's gradient is whole on every rank.
+            ``cost`` and ``distance`` also refer. The mean of the ranks' gradients, which DDP
+            takes, is that of the joined batches. A module's gradient, as the navigator, is whole
+            on every rank.
 
     Raises:
-        TypeError: A batch is not a floating-point tensor.
+        TypeError: A batch is not a floating-point tensor, or there is not exactly one of
+            ``navigator`` and ``distance``.
         ValueError: A batch is empty, a shape is wrong, or the pairs cannot be tiled and cannot
             fit in memory. Also if weights on the CPU are negative, not finite or all zero; on a
             GPU such weights give NaN, since checking them would stall it.
     """
     real, fake = as_batches(real, fake)
-    if group is not None:
-        own = (
-            raw_weights("real_weights", real_weights, real),
-            raw_weights("fake_weights", fake_weights, fake),
-        )
-        weights = [None if w is None else w.to(real.device, torch.float64) for w in own]
-        real, fake, real_weights, fake_weights = shared.join_batches((real, fake), weights, group)
-        if isinstance(navigator, nn.parallel.DistributedDataParallel):
-            navigator = navigator.module  # it is called once per tile, which DDP cannot follow
-    return joined_costs(real, fake, navigator, real_weights, fake_weights, cost, group)
+    navigator, *batches = join_ranks(navigator, real, fake, real_weights, fake_weights, group)
+    real, fake, real_weights, fake_weights = batches
+    return joined_costs(real, fake, navigator, real_weights, fake_weights, cost, distance, group)
+
+
+def join_ranks(
+    navigator: Navigator | None,
+    real: Tensor,
+    fake: Tensor,
+    real_weights: Weights,
+    fake_weights: Weights,
+    group: Group,
+) -> list[Any]:
+    """The first five arguments, with the points and weights of all ranks."""
+    if group is None:
+        return [navigator, real, fake, real_weights, fake_weights]
+    if real.ndim == 3:
+        raise ValueError("sets cannot be spread over ranks: give each rank whole sets and no group")
+    own = (
+        raw_weights("real_weights", real_weights, real),
+        raw_weights("fake_weights", fake_weights, fake),
+    )
+    weights = [None if w is None else w.to(real.device, float64) for w in own]
+    if isinstance(navigator, nn.parallel.DistributedDataParallel):
+        navigator = navigator.module  # it is called once per tile, which DDP cannot follow
+    return [navigator, *shared.join_batches((real, fake), weights, group)]
 
 
 def joined_costs(
     real: Tensor,
     fake: Tensor,
-    navigator: nn.Module,
+    navigator: Navigator | RepeatableNavigator | None,
     real_weights: Weights = None,
     fake_weights: Weights = None,
-    cost: Cost = None,
+    cost: Matrix = None,
+    distance: Matrix = None,
     group: Group = None,
+    itself: bool = False,
 ) -> CTCosts[Tensor]:
-    """:func:`ct_costs` of batches that every rank of ``group`` holds whole."""
+    """:func:`ct_costs` of batches that every rank of ``group`` holds whole.
+
+    With ``itself`` they are one batch, no point picks itself, and a module does not learn.
+    """
     with full_precision(real.device):
-        weights = _both_weights(real, fake, real_weights, fake_weights)
-        extras = (*weights, as_cost(cost, real, fake))
-        trips = quickest_trips(navigator, real, fake, extras, group)
-        means = (t.mean() if w is None else t @ w for t, w in zip(trips, weights, strict=True))
-        return CTCosts(*means)
+        real, of_real = as_weighted("real_weights", real, real_weights)
+        fake, of_fake = as_weighted("fake_weights", fake, fake_weights)
+        module = as_navigator(navigator, distance, real.dtype)
+        extras = (of_real, of_fake, as_matrix("cost", cost, real, fake))
+        if module:
+            trips = quickest_trips(module, real, fake, extras, group, itself)
+        else:
+            require_memory(real, fake, 10, "a distance is held whole, so give a navigator instead")
+            squared = squared_distances(real, fake) if cost is None else extras[2]
+            given: Any = as_matrix("distance", distance, real, fake)
+            trips = plain.whole_trips(squared, plain.apart(given) if itself else given, *extras)  # type: ignore[arg-type]
+        weighted = zip(trips, (of_real, of_fake), strict=True)
+        return CTCosts(*(t.mean(-1) if w is None else (t * w).sum(-1) for t, w in weighted))
 
 
 def ct_plans(
     real: Tensor,
     fake: Tensor,
-    navigator: nn.Module,
+    navigator: Navigator | None,
     *,
     real_weights: Weights = None,
     fake_weights: Weights = None,
-    cost: Cost = None,
+    cost: Matrix = None,
+    distance: Matrix = None,
 ) -> CTPlans:
     """The two conditional distributions that :func:`ct_costs` averages over.
 
-    It takes the same arguments but ``group``. The navigator and the weights alone decide the plans,
-    so ``cost`` has no effect. They are differentiable, and their memory grows with ``N * M``.
+    It takes the same arguments but ``group``. The distances and the weights alone decide the
+    plans, so ``cost`` has no effect. They are differentiable, and their memory grows with
+    ``N * M``. Sets give plans of shape ``(B, N, M)``.
 
     Example:
         >>> import torch, ctlib
@@ -172,16 +227,11 @@ def ct_plans(
     real, fake = as_batches(real, fake)
     require_memory(real, fake, 6, "the plans are whole matrices, so call ct_costs instead")
     with full_precision(real.device):
-        weights = _both_weights(real, fake, real_weights, fake_weights)
-        pairs = Pairs(navigator, real, fake, *weights)
-        _, distance = pairs(real, fake, *pairs.navigator.parameters)
-        return CTPlans(plain.plan(distance, weights[1]), plain.plan(distance.T, weights[0]).T)
-
-
-def _both_weights(
-    real: Tensor, fake: Tensor, real_weights: Weights, fake_weights: Weights
-) -> tuple[Tensor | None, Tensor | None]:
-    return (
-        as_weights("real_weights", real_weights, real),
-        as_weights("fake_weights", fake_weights, fake),
-    )
+        real, of_real = as_weighted("real_weights", real, real_weights)
+        fake, of_fake = as_weighted("fake_weights", fake, fake_weights)
+        if module := as_navigator(navigator, distance, real.dtype):
+            _, distance = Pairs(module, real, fake, of_real, of_fake)(
+                real, fake, *module.parameters
+            )
+        given: Any = as_matrix("distance", distance, real, fake)
+        return CTPlans(plain.plan(given, of_fake), plain.plan(given.mT, of_real).mT)

@@ -2,15 +2,54 @@
 
 import math
 from collections.abc import Callable, Sequence
+from numbers import Real
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from ctlib.transport.fast.repeatable import RepeatableNavigator
 from ctlib.transport.limits import require_memory
 from ctlib.transport.modes import traced
 
-Weights = Tensor | Sequence[float] | None
-Cost = Tensor | Callable[[Tensor, Tensor], Tensor] | None
+Weights = Tensor | Sequence[float] | Sequence[Sequence[float]] | None
+PairFunction = Callable[[Tensor, Tensor], Tensor]
+Matrix = Tensor | PairFunction | None
+Navigator = Callable[[Tensor], Tensor]  # a module, or a plain function
+
+
+class _Function(nn.Module):
+    def __init__(self, function: Navigator) -> None:
+        super().__init__()
+        self.forward = function
+        self.independent_pairs = getattr(function, "independent_pairs", False)
+
+
+def as_navigator(
+    navigator: Navigator | RepeatableNavigator | None, distance: Matrix, dtype: torch.dtype
+) -> RepeatableNavigator | None:
+    """None if ``distance`` takes its place."""
+    if navigator is None and distance is None:
+        raise TypeError("navigator is None: give one, such as GaussianNavigator(), or a distance")
+    if navigator is not None and distance is not None:
+        raise TypeError("distance takes the navigator's place: pass None as the navigator")
+    if navigator is None or isinstance(navigator, RepeatableNavigator):
+        return navigator
+    if isinstance(navigator, type):
+        raise TypeError(f"navigator is a class: make one with {navigator.__name__}(...)")
+    if not callable(navigator):
+        raise TypeError(
+            f"navigator must be a module or a function, not {type(navigator).__name__}: "
+            "a matrix of distances goes in distance=, with None as the navigator"
+        )
+    module = navigator if isinstance(navigator, nn.Module) else _Function(navigator)
+    return RepeatableNavigator(module, dtype)
+
+
+def check_rho(rho: float) -> None:
+    if not isinstance(rho, Real | Tensor):
+        raise TypeError(f"rho must be a number in [0, 1], not {rho!r}")
+    if not 0 <= rho <= 1:
+        raise ValueError(f"rho must be in [0, 1], not {rho}")
 
 
 def as_batches(real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
@@ -25,48 +64,70 @@ def raw_weights(name: str, weights: Weights, points: Tensor) -> Tensor | None:
         return None
     if not isinstance(weights, Tensor):
         weights = torch.tensor(weights, dtype=torch.float64)
-    if weights.shape != points.shape[:1]:
+    if weights.shape != points.shape[:-1]:
         raise ValueError(
-            f"{name} must have shape ({len(points)},), one weight per point, "
+            f"{name} must have shape {tuple(points.shape[:-1])}, one weight per point, "
             f"not {tuple(weights.shape)}"
         )
     return weights.to(torch.promote_types(weights.dtype, points.dtype))
 
 
-def as_weights(name: str, given: Weights, points: Tensor) -> Tensor | None:
-    """One weight per point, scaled to sum to 1."""
+def as_weighted(name: str, points: Tensor, given: Weights) -> tuple[Tensor, Tensor | None]:
+    """The points, and one weight for each, scaled to sum to 1 in each set."""
     if (weights := raw_weights(name, given, points)) is None:
-        return None
-    least, most = weights.detach().amin(), weights.detach().amax()
+        return points, None
+    least, most = weights.detach().aminmax(dim=-1, keepdim=True)
     valid = (least >= 0) & (most > 0) & (most < math.inf)
-    # Reading the answer would make the host wait for a GPU, so there bad weights give NaN.
-    if weights.is_cpu and not traced(weights) and not valid:
+    if _readable(weights) and not valid.all():
+        bad = int(valid.flatten().int().argmin())
         raise ValueError(
-            f"{name} must be finite, not negative and not all zero, "
-            f"but they range from {least.item():g} to {most.item():g}"
+            f"{name} must be finite, not negative and not all zero, but "
+            f"{f'in set {bad} ' if points.ndim == 3 else ''}they range from "
+            f"{least.flatten()[bad].item():g} to {most.flatten()[bad].item():g}"
         )
     weights = (weights / most.where(valid, math.nan)).to(points)
-    return weights / weights.sum()
+    if points.ndim == 3 and not weights.requires_grad:  # padding may hold anything, even NaN
+        heaviest = points.detach().take_along_dim(weights.argmax(dim=1)[:, None, None], dim=1)
+        points = torch.where(weights[..., None] == 0, heaviest, points)
+    return points, weights / weights.sum(dim=-1, keepdim=True)
 
 
-def as_cost(cost: Cost, real: Tensor, fake: Tensor) -> Tensor | None:
-    """The ``(N, M)`` matrix of the user's own cost."""
-    if cost is None:
-        return None
-    if callable(cost):
-        require_memory(real, fake, 3, "a cost of your own is held whole, so leave cost unset")
-        cost = cost(real, fake)
-    shape = (len(real), len(fake))
-    if not isinstance(cost, Tensor):
-        raise TypeError(
-            f"cost must be a tensor of shape {shape}, or a function of real and fake that "
-            f"returns one, such as torch.cdist; not {type(cost).__name__}"
-        )
-    if cost.shape != shape:
+def require_partners(name: str, points: Tensor, given: Weights) -> None:
+    """Refuse a batch in which some point has no other to choose."""
+    count, weights = points.shape[-2], raw_weights(f"{name}_weights", given, points)
+    if weights is not None and _readable(weights):
+        count = int((weights != 0).sum(dim=-1).min())
+    if count < 2:
         raise ValueError(
-            f"cost must have shape {shape}, one row per real point, not {tuple(cost.shape)}"
+            f"{name} has {'one point' if count else 'no points'}"
+            f"{'' if weights is None else ' of positive weight'}, but debiased CT compares each "
+            "with the others of its batch: give two or more"
         )
-    return cost.to(real)
+
+
+def as_matrix(name: str, given: Matrix, real: Tensor, fake: Tensor) -> Tensor | None:
+    """The ``(N, M)`` matrix of the user's own cost or distance."""
+    if given is None:
+        return None
+    if callable(given):
+        require_memory(real, fake, 3, f"a {name} of your own is held whole, so leave {name} unset")
+        given = given(real, fake)
+    shape = (*real.shape[:-1], fake.shape[-2])
+    if not isinstance(given, Tensor):
+        raise TypeError(
+            f"{name} must be a tensor of shape {shape}, or a function of real and fake that "
+            f"returns one, such as torch.cdist; not {type(given).__name__}"
+        )
+    if given.shape != shape:
+        raise ValueError(
+            f"{name} must have shape {shape}, one row per real point, not {tuple(given.shape)}"
+        )
+    return given.to(real)
+
+
+def _readable(weights: Tensor) -> bool:
+    """Reading a value would make the host wait for a GPU, so there bad weights give NaN."""
+    return weights.is_cpu and not traced(weights)
 
 
 def _check_batches(real: Tensor, fake: Tensor) -> None:
@@ -78,17 +139,23 @@ def _check_batches(real: Tensor, fake: Tensor) -> None:
                 f"{name} must have a floating-point dtype, not {batch.dtype}: "
                 f"convert integer or other input with {name}.float()"
             )
-        if batch.ndim != 2:
+        if batch.ndim not in (2, 3):
             raise ValueError(
-                f"{name} must have shape (points, features), not {tuple(batch.shape)}: "
-                f"use {name}.reshape(len({name}), -1)"
+                f"{name} must have shape (points, features) or (sets, points, features), not "
+                f"{tuple(batch.shape)}: if each row is a point, use {name}.reshape(len({name}), -1)"
             )
         if batch.numel() == 0:
             raise ValueError(
                 f"{name} is empty, with shape {tuple(batch.shape)}: "
                 "it needs at least one point and one feature"
             )
-    if real.shape[1] != fake.shape[1]:
+    if real.shape[:-2] != fake.shape[:-2]:
+        raise ValueError(
+            f"real and fake must have the same number of sets, but their shapes are "
+            f"{tuple(real.shape)} and {tuple(fake.shape)}: to compare every set with the same "
+            "points, use points.expand(sets, -1, -1)"
+        )
+    if real.shape[-1] != fake.shape[-1]:
         raise ValueError(
             "real and fake must have the same number of features, "
             f"but their shapes are {tuple(real.shape)} and {tuple(fake.shape)}"

@@ -39,11 +39,13 @@ def limits(device: torch.device) -> Limits:
 
 def require_memory(real: Tensor, fake: Tensor, values_per_pair: int, remedy: str) -> None:
     """Refuse at once what would end with the process killed."""
-    needed = len(real) * len(fake) * values_per_pair * real.element_size()
+    counts = (*real.shape[:-1], fake.shape[-2])
+    needed = math.prod(counts) * values_per_pair * real.element_size()
     if torch.compiler.is_compiling() or needed <= (total := total_memory(real.device)):
         return
+    size = " x ".join(f"{count:,}" for count in counts)
     raise ValueError(
-        f"{len(real):,} x {len(fake):,} pairs need about {needed / 1e9:,.0f} GB, and this "
+        f"{size} pairs need about {needed / 1e9:,.0f} GB, and this "
         f"{real.device.type} has {total / 1e9:,.0f} GB: {remedy}, or use smaller batches"
     )
 

@@ -1,7 +1,7 @@
 """Eqs (10) and (11) on whole matrices. Every faster route is tested against this one.
 
 Working on rows gives the forward half of CT. The backward half is the same function of the
-transposed matrices.
+transposed matrices. Any axes before the last two count sets.
 """
 
 import math
@@ -20,7 +20,7 @@ def plan(distance: Tensor, weights: Tensor | None) -> Tensor:
         return torch.softmax(-distance, dim=-1)
     # Adding log(weights) to the exponent would lose them beside a sharp navigator's distances.
     nearest = reachable(distance.detach(), weights).amin(dim=-1, keepdim=True)
-    shares = weights * exp((nearest - distance).clamp(max=MAX_LEAD))
+    shares = weights[..., None, :] * exp((nearest - distance).clamp(max=MAX_LEAD))
     return shares / shares.sum(dim=-1, keepdim=True)
 
 
@@ -42,12 +42,25 @@ def whole_trips(
 ) -> tuple[Tensor, Tensor]:
     """Each real point's forward cost, and each generated point's backward cost."""
     cost = squared if given is None else given
-    return trip_costs(cost, distance, fake_weights), trip_costs(cost.T, distance.T, real_weights)
+    return trip_costs(cost, distance, fake_weights), trip_costs(cost.mT, distance.mT, real_weights)
 
 
 def reachable(distance: Tensor, weights: Tensor | None) -> Tensor:
     """The distances, with partners of weight zero infinitely far away."""
-    return distance if weights is None else distance.masked_fill(weights == 0, math.inf)
+    if weights is None:
+        return distance
+    return distance.masked_fill(weights[..., None, :] == 0, math.inf)
+
+
+def apart(distance: Tensor, offset: int | None = 0) -> Tensor:
+    """The distances within a batch, with each point infinitely far from itself.
+
+    Row ``i`` is the point of column ``i + offset``. None means that the batches are different.
+    """
+    if offset is None:
+        return distance
+    rows, columns = (torch.arange(size, device=distance.device) for size in distance.shape[-2:])
+    return distance.masked_fill(rows[:, None] + offset == columns, math.inf)
 
 
 def exp(exponent: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.special import logsumexp
 
-from ctlib import GaussianNavigator, ct_loss
+from ctlib import GaussianNavigator, ct_loss, debiased_ct_loss
 from ctlib.errors import UserError
 from ctlib.metrics import sliced_wasserstein
 from ctlib.models.backbones import Backbone
@@ -45,7 +45,12 @@ def trainer(name, path, steps, **fields):
 @pytest.mark.parametrize("name", ON_POINTS)
 def test_every_objective_moves_the_samples_toward_the_data(name, tmp_path):
     dataset = "mixture_1d" if name == "wasserstein_1d" else "8gaussians"
-    borrowed = {"corrected_ct": "entropy", "ct_mmd": "adversarial_ct", "swg_ct": "gan_ct"}
+    borrowed = {
+        "corrected_ct": "entropy",
+        "ct_mmd": "adversarial_ct",
+        "swg_ct": "gan_ct",
+        "debiased_ct": "ct",
+    }
     method = borrowed.get(name, name if name in METHODS else "gan")
     fields = {"directions": 8} | recipe(method, dataset, 400, published=False) | {"objective": name}
     spec = RunSpec(**fields, dataset=dataset, steps=400, batch_size=50)
@@ -192,3 +197,14 @@ def test_the_floor_holds_the_temperature(tmp_path):
         return run.history[-1]["log_variance"]
 
     assert last_phi("ct") < -2.5 and last_phi("corrected_ct") > -2.3
+
+
+def test_the_debiased_objective_is_the_public_loss_and_names_what_it_cannot_do():
+    objective, real, fake = build("debiased_ct", rho=0.3), torch.randn(9, 2), torch.randn(9, 2)
+    loss, log = objective.loss(real, fake)
+    assert loss == debiased_ct_loss(real, fake, objective.navigator, 0.3)
+    assert log["forward"] == ct_loss(real, fake, objective.navigator, 1)
+    with pytest.raises(UserError, match="batch_size 2 or more"):
+        objective.loss(real[:1], fake[:1])
+    with pytest.raises(UserError, match="use gaussian or mlp"):
+        OBJECTIVES["debiased_ct"](Backbone("line", (1,), 1), Recipe(navigator="embedding"))

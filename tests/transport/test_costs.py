@@ -155,7 +155,8 @@ GOOD = torch.zeros(3, 2)
     ("real", "fake", "rho", "error", "words"),
     [
         (torch.zeros(3), GOOD, 0.5, ValueError, r"real must have shape .*\(3,\)"),
-        (GOOD, torch.zeros(3, 1, 2), 0.5, ValueError, "fake must have shape"),
+        (GOOD, torch.zeros(3, 1, 1, 2), 0.5, ValueError, "fake must have shape"),
+        (GOOD, torch.zeros(3, 1, 2), 0.5, ValueError, "same number of sets.*expand"),
         (GOOD, torch.zeros(3, 1), 0.5, ValueError, "same number of features"),
         (torch.zeros(0, 2), GOOD, 0.5, ValueError, "real is empty"),
         (GOOD, GOOD.long(), 0.5, TypeError, "fake .* not torch.int64"),

@@ -146,7 +146,7 @@ def test_pairs_without_weight_are_skipped_at_no_loss():
 
 
 def partly_sharp_mlp(d, slope=0.1):
-    """Like a trained one, it grows with the gap although some weights of each layer are negative."""
+    """Like a trained one, it grows with the gap although some weights are negative."""
     navigator = MLPNavigator(d, 16, slope=slope)
     for layer in navigator.layers[::2]:
         layer.weight.data += 0.7 * layer.weight.data.max()

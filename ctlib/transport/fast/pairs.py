@@ -1,7 +1,7 @@
 """The squared distance and the navigator's distance of every pair, by the quickest safe route."""
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from ctlib.transport.fast import regions
 from ctlib.transport.fast.explicit_mlp import ExplicitMLP
@@ -17,47 +17,66 @@ GAUSSIAN_VALUES = 10  # numbers kept per pair when no activations are
 
 
 class Pairs:
-    """Call it with two batches and the navigator's parameters, for two ``(n, m)`` matrices."""
+    """Call it with two batches and the navigator's parameters, for two ``(..., n, m)`` matrices."""
 
     def __init__(
-        self, navigator: nn.Module, real: Tensor, fake: Tensor, *others: Tensor | None
+        self, navigator: RepeatableNavigator, real: Tensor, fake: Tensor, *others: Tensor | None
     ) -> None:
-        self.navigator, self.dim = RepeatableNavigator(navigator, real.dtype), real.shape[1]
-        mlp = ExplicitMLP.of(navigator, [*self.navigator.own], self.dim)
-        self.obstacle = "" if mlp else coupling(navigator)
-        if traced(real, fake, *others, *self.navigator.parameters):
+        self.navigator, self.dim, module = navigator, real.shape[-1], navigator.module
+        mlp = ExplicitMLP.of(module, [*navigator.own], self.dim)
+        self.obstacle = "" if mlp else coupling(module)
+        if traced(real, fake, *others, *navigator.parameters):
             self.obstacle = "tiles cannot be traced, so call it outside torch.compile or torch.func"
         self.mlp = None if self.obstacle else mlp
         self.kernel = self.mlp or self.navigator
-        can_widen = real.dtype == torch.float32 and real.device.type != "mps"
-        self.gaussian = type(navigator) is GaussianNavigator and (self.dim < SMALL_DIM or can_widen)
-        self.values = GAUSSIAN_VALUES if self.gaussian else values_per_pair(navigator, self.dim)
+        self.gaussian = type(module) is GaussianNavigator and (
+            self.dim < SMALL_DIM or _can_widen(real)
+        )
+        self.values = GAUSSIAN_VALUES if self.gaussian else values_per_pair(module, self.dim)
 
-        most, count = limits(real.device), len(real) * len(fake)
+        most, count = limits(real.device), real.shape[:-1].numel() * fake.shape[-2]
         # Pairs whose activations are held at one time, and pairs whose differences are.
         self.chunk = max(most.activations // self.values, most.fewest_pairs)
         self.tile = max(most.activations // (3 * self.dim), self.chunk)
         # Pairs in a streamed tile, or 0 to hold the matrices whole.
         self.streamed = most.summed_pairs if self.gaussian else most.streamed_pairs
-        if self.obstacle or count <= (most.summed_pairs if self.gaussian else most.whole_pairs):
+        few = count <= (most.summed_pairs if self.gaussian else most.whole_pairs)
+        if few or self.obstacle or real.ndim == 3:
             self.streamed = 0
+        if real.ndim == 3:
+            require_memory(real, fake, GAUSSIAN_VALUES, "sets are held whole, so loop over them")
         # Recomputing through autograd takes a third longer, which only memory can justify.
         self.recompute = count > self.chunk * (1 if self.mlp or not real.is_cpu else 16)
 
-    def __call__(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
+    def __call__(
+        self, real: Tensor, fake: Tensor, *parameters: Tensor, same: bool = False
+    ) -> Matrices:
+        """``same`` says that the batches are equal, so that half of the pairs may be mirrored."""
         if self.gaussian or self.obstacle:
             return self._whole(real, fake, parameters, self.obstacle or "call ct_costs")
-        if self.mlp and real.is_cpu and regions.pays(parameters, len(real) * len(fake)):
+        count = real.shape[:-1].numel() * fake.shape[-2]
+        if self.mlp and real.is_cpu and regions.pays(parameters, count):
             squared = differences(real, fake).square()
-            distance = regions.distances(squared.flatten(1), self.mlp, parameters)
-            return squared.sum(dim=0), distance.view(len(real), len(fake))
-        if self.recompute or self.streamed:
-            return Recomputed.apply(self, real, fake, *parameters)
-        return self.plain(real, fake, *parameters)
+            listed, shape = squared.flatten(1), squared.shape[1:]
+            if not same:
+                return squared.sum(dim=0), regions.distances(listed, self.mlp, parameters).view(
+                    shape
+                )
+            above = torch.ones(shape, dtype=torch.bool).triu_(1).flatten().nonzero()[:, 0]
+            found = regions.distances(
+                listed.gather(1, above.expand(self.dim, -1)), self.mlp, parameters
+            )
+            return squared.sum(dim=0), _mirrored(
+                found.new_zeros(count).scatter(0, above, found).view(shape)
+            )
+        if not (self.recompute or self.streamed):
+            return self.plain(real, fake, *parameters)
+        squared, distance = Recomputed.apply(self, same, real, fake, *parameters)
+        return (_mirrored(squared), _mirrored(distance)) if same else (squared, distance)
 
     def plain(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
         """Algorithm 1."""
-        squared = (real[:, None] - fake[None]).square()
+        squared = (real[..., None, :] - fake[..., None, :, :]).square()
         return squared.sum(dim=-1), self.navigator(squared, parameters)
 
     def second_order(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
@@ -70,16 +89,26 @@ class Pairs:
         require_memory(real, fake, self.values, remedy)
         if not self.gaussian:
             return self.plain(real, fake, *parameters)
-        cost = _squared_distances(real, fake)  # all that a Gaussian navigator needs
+        cost = squared_distances(real, fake)  # all that a Gaussian navigator needs
         return cost, self.navigator(cost[..., None], parameters)
 
 
-def _squared_distances(real: Tensor, fake: Tensor) -> Tensor:
-    if real.shape[1] < SMALL_DIM:
+def squared_distances(real: Tensor, fake: Tensor) -> Tensor:
+    if real.shape[-1] < SMALL_DIM or not _can_widen(real):
+        require_memory(real, fake, real.shape[-1], "their differences are held, so use float32")
         return differences(real, fake).square().sum(dim=0)
     # Centring and float64 absorb the cancellation in |x|^2 + |y|^2 - 2 x.y.
-    centre = real.detach().double().mean(dim=0)
+    centre = real.detach().double().mean(dim=-2, keepdim=True)
     x, y = real.double() - centre, fake.double() - centre
-    summed = torch.addmm(x.square().sum(1, keepdim=True) + y.square().sum(1), x, y.T, alpha=-2)
-    summed = summed.float()
+    lengths = x.square().sum(-1, keepdim=True) + y.square().sum(-1)[..., None, :]
+    summed = (torch.addmm if x.ndim == 2 else torch.baddbmm)(lengths, x, y.mT, alpha=-2).float()
     return summed - summed.detach().clamp(max=0)  # never negative, and every derivative is kept
+
+
+def _can_widen(points: Tensor) -> bool:
+    return points.dtype == torch.float32 and points.device.type != "mps"
+
+
+def _mirrored(matrix: Tensor) -> Tensor:
+    above = matrix.triu(1)
+    return above + above.mT

@@ -22,15 +22,16 @@ class Recomputed(torch.autograd.Function):
     """:meth:`Pairs.plain`, with the differences in tiles and the activations in smaller chunks."""
 
     @staticmethod
-    def forward(ctx: Any, pairs: "Pairs", *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        ctx.pairs = pairs
-        ctx.save_for_backward(*inputs)
+    def forward(ctx: Any, pairs: "Pairs", upper: bool, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """With ``upper``, only the entries above the diagonal may be used."""
         real, fake, *parameters = inputs
-        cost, distance = (real.new_empty(len(real), len(fake)) for _ in range(2))
-        for i, j in tiles(len(real), len(fake), pairs.tile):
-            squared = differences(real[i], fake[j]).square_()
+        ctx.pairs, ctx.tiles = pairs, _tiles(real, fake, pairs.tile, upper)
+        ctx.save_for_backward(*inputs)
+        cost, distance = (real.new_empty(*real.shape[:-1], fake.shape[-2]) for _ in range(2))
+        for rows, columns, block in ctx.tiles:
+            squared = differences(real[rows], fake[columns]).square_()
             found = pairs.kernel.constant(squared.flatten(1), parameters, pairs.chunk)
-            cost[i, j], distance[i, j] = squared.sum(dim=0), found.view(squared.shape[1:])
+            cost[block], distance[block] = squared.sum(dim=0), found.view(squared.shape[1:])
         return cost, distance
 
     @staticmethod
@@ -38,16 +39,21 @@ class Recomputed(torch.autograd.Function):
         pairs, inputs = ctx.pairs, ctx.saved_tensors
         with full_precision(d_cost.device):
             if not is_plain_backward(d_cost, d_distance):
-                return None, *pull_back_whole(pairs.second_order, inputs, (d_cost, d_distance))
-            real, fake, *parameters = inputs = leaves(inputs, ctx.needs_input_grad[1:])
+                return (
+                    None,
+                    None,
+                    *pull_back_whole(pairs.second_order, inputs, (d_cost, d_distance)),
+                )
+            real, fake, *parameters = inputs = leaves(inputs, ctx.needs_input_grad[2:])
             totals = Totals(inputs)
-            # Together, all the pairs below this weigh less than the rounding of the sum.
-            negligible = torch.finfo(real.dtype).eps / 2 * d_distance.abs().mean()
-            for i, j in tiles(len(real), len(fake), pairs.tile):
-                difference = differences(real[i], fake[j])
-                squared, gradient = difference.flatten(1).square(), d_distance[i, j].flatten()
-                d_squared = d_cost[i, j].flatten().repeat(pairs.dim, 1)
-                for chunk in _chunks(gradient, negligible, pairs.chunk):
+            # Together, all the pairs of a set below this weigh less than the rounding of its sum.
+            sizes, rounding = d_distance.abs(), torch.finfo(real.dtype).eps / 2
+            negligible = sizes < rounding * sizes.mean(dim=(-2, -1), keepdim=True)
+            for rows, columns, block in ctx.tiles:
+                difference = differences(real[rows], fake[columns])
+                squared, gradient = difference.flatten(1).square(), d_distance[block].flatten()
+                d_squared = d_cost[block].flatten().repeat(pairs.dim, 1)
+                for chunk in _chunks(negligible[block].flatten(), pairs.chunk):
                     more, *parts = pairs.kernel.pull_back(
                         squared[:, chunk], gradient[chunk], parameters
                     )
@@ -55,20 +61,29 @@ class Recomputed(torch.autograd.Function):
                         d_squared[:, chunk] += more
                     totals.add_parameters(parts)
                 difference *= d_squared.view_as(difference)
-                totals.add(0, 2 * difference.sum(dim=2).T, i)
-                totals.add(1, -2 * difference.sum(dim=1).T, j)
-        return None, *totals.sums
+                totals.add(0, 2 * difference.sum(dim=-1).movedim(0, -1), *rows)
+                totals.add(1, -2 * difference.sum(dim=-2).movedim(0, -1), *columns)
+        return None, None, *totals.sums
 
 
 def differences(real: Tensor, fake: Tensor) -> Tensor:
-    """Shape ``(d, n, m)``: vector instructions want a long last axis."""
-    return real.T.contiguous()[:, :, None] - fake.T.contiguous()[:, None]
+    """Shape ``(d, ..., n, m)``: vector instructions want a long last axis."""
+    x, y = real.movedim(-1, 0).contiguous(), fake.movedim(-1, 0).contiguous()
+    return x[..., None] - y[..., None, :]
 
 
-def _chunks(gradient: Tensor, negligible: Tensor, size: int) -> list[slice] | list[Tensor]:
+def _tiles(real: Tensor, fake: Tensor, size: int, upper: bool) -> list[list[tuple[slice, ...]]]:
+    """Each tile's place in ``real``, in ``fake`` and in the matrices. Small sets share a tile."""
+    n, m = real.shape[-2], fake.shape[-2]
+    step = max(size // (n * m), 1)
+    sets = [(slice(b, b + step),) for b in range(0, len(real), step)] if real.ndim == 3 else [()]
+    return [[(*b, i), (*b, j), (*b, i, j)] for b in sets for i, j in tiles(n, m, size, upper)]
+
+
+def _chunks(negligible: Tensor, size: int) -> list[slice] | list[Tensor]:
     """The pairs whose gradient matters. A trained navigator leaves most of them no weight."""
-    if gradient.is_cpu:  # elsewhere, counting them would make the host wait
-        kept = (~(gradient.abs() < negligible)).nonzero()[:, 0]
-        if len(kept) < 0.9 * len(gradient):
+    if negligible.is_cpu:  # elsewhere, counting them would make the host wait
+        kept = (~negligible).nonzero()[:, 0]
+        if len(kept) < 0.9 * len(negligible):
             return list(kept.split(size)) if len(kept) else []
-    return [slice(start, start + size) for start in range(0, len(gradient), size)]
+    return [slice(start, start + size) for start in range(0, len(negligible), size)]

@@ -46,10 +46,11 @@ class RepeatableNavigator:
                 own.copy_(state[name].detach())
         self._called = True
         expected = (*squared.shape[:-1], 1)
-        if distance.shape != expected:
+        if (found := getattr(distance, "shape", None)) != expected:
             raise ValueError(
                 f"navigator must map shape {tuple(squared.shape)} to {expected}, "
-                f"but it returned {tuple(distance.shape)}"
+                f"but it returned {type(distance).__name__ if found is None else tuple(found)}: "
+                "keep the last axis, as sum(-1, keepdim=True) does"
             )
         return distance.squeeze(-1).to(squared.dtype)
 

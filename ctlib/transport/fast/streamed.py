@@ -4,6 +4,7 @@ The forward pass visits each tile of pairs once, and updates a running softmax f
 another for its columns. The backward pass computes the tile again.
 """
 
+import math
 from typing import Any
 
 import torch
@@ -19,7 +20,7 @@ from ctlib.transport.fast.tiles import (
     tiles,
 )
 from ctlib.transport.modes import full_precision
-from ctlib.transport.plain import MAX_LEAD, exp, reachable, whole_trips
+from ctlib.transport.plain import MAX_LEAD, apart, exp, reachable, whole_trips
 
 
 class RunningTrips:
@@ -55,7 +56,7 @@ class RunningTrips:
         self, gradient: Tensor, cost: Tensor, distance: Tensor, own: slice, partners: slice
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         """The gradients of a tile's costs, its negated distances and its partners' weights."""
-        total = self.total[own]
+        total = self.total[own].clamp(min=torch.finfo(cost.dtype).tiny)  # 0 without any partner
         shares = exp((self.nearest[own] - distance).clamp_(max=MAX_LEAD))
         shares *= gradient[own, None] / total
         regret = (cost - self.base[own]).sub_(self.excess[own] / total).mul_(shares)
@@ -69,19 +70,27 @@ class StreamedTrips(torch.autograd.Function):
     """:func:`plain.whole_trips`, a tile at a time.
 
     The inputs are real, fake, the navigator's parameters, and last the real weights, the fake
-    weights and a cost matrix, each of which may be None.
+    weights and a cost matrix, each of which may be None. ``offset`` is that of
+    :func:`plain.apart`. With ``same``, rows and columns are one symmetric problem, so each pair is
+    visited once for both of its points.
     """
 
     @staticmethod
-    def forward(ctx: Any, pairs: Pairs, *inputs: Any) -> tuple[Tensor, Tensor]:
+    def forward(
+        ctx: Any, pairs: Pairs, offset: int | None, same: bool, *inputs: Any
+    ) -> tuple[Tensor, Tensor]:
         real, fake, *parameters, real_weights, fake_weights, given = inputs
-        rows, columns = RunningTrips(real, fake_weights), RunningTrips(fake, real_weights)
-        for i, j in tiles(len(real), len(fake), pairs.streamed):
+        rows = RunningTrips(real, fake_weights)
+        columns = rows if same else RunningTrips(fake, real_weights)
+        for i, j in tiles(len(real), len(fake), pairs.streamed, same):
             squared, distance = pairs(real[i], fake[j], *parameters)
-            cost = squared if given is None else given[i, j]
+            cost, distance = (
+                squared if given is None else given[i, j],
+                _open(distance, i, j, offset, same),
+            )
             rows.add(cost, distance, i, j)
             columns.add(cost.T, distance.T, j, i)
-        ctx.pairs, ctx.trips = pairs, (rows, columns)
+        ctx.pairs, ctx.trips, ctx.offset = pairs, (rows, columns), offset
         ctx.save_for_backward(*inputs)
         return rows.costs(), columns.costs()
 
@@ -89,24 +98,29 @@ class StreamedTrips(torch.autograd.Function):
     def backward(ctx: Any, d_rows: Tensor, d_columns: Tensor) -> tuple[Tensor | None, ...]:
         pairs, inputs, (rows, columns) = ctx.pairs, ctx.saved_tensors, ctx.trips
         real, fake, *parameters, _, _, given = inputs
-        needed = ctx.needs_input_grad[1:]
+        needed, offset, same = ctx.needs_input_grad[3:], ctx.offset, rows is columns
 
         def whole(*inputs: Any) -> tuple[Tensor, Tensor]:
             *arguments, real_weights, fake_weights, given = inputs
             squared, distance = pairs.second_order(*arguments)
-            return whole_trips(squared, distance, real_weights, fake_weights, given)
+            return whole_trips(squared, apart(distance, offset), real_weights, fake_weights, given)
 
         with full_precision(real.device):
             if not is_plain_backward(d_rows, d_columns):
-                return None, *pull_back_whole(whole, inputs, (d_rows, d_columns))
+                return None, None, None, *pull_back_whole(whole, inputs, (d_rows, d_columns))
             totals = Totals(leaves(inputs, needed))
-            for i, j in tiles(len(real), len(fake), pairs.streamed):
+            if same:
+                d_rows = d_columns = d_rows + d_columns
+            for i, j in tiles(len(real), len(fake), pairs.streamed, same):
                 tile = leaves([real[i], fake[j], *parameters], needed[:-3])
                 with torch.enable_grad():
                     squared, distance = pairs(*tile)
-                cost = squared if given is None else given[i, j]
-                d_cost, regret, d_fake_weights = rows.pull_back(d_rows, cost, distance, i, j)
-                more, other, d_real_weights = columns.pull_back(d_columns, cost.T, distance.T, j, i)
+                cost, far = (
+                    squared if given is None else given[i, j],
+                    _open(distance, i, j, offset, same),
+                )
+                d_cost, regret, d_fake_weights = rows.pull_back(d_rows, cost, far, i, j)
+                more, other, d_real_weights = columns.pull_back(d_columns, cost.T, far.T, j, i)
                 d_cost, d_distance = d_cost.add_(more.T), regret.add_(other.T).neg_()
                 if given is None:
                     parts = pull_back((squared, distance), (d_cost, d_distance), tile)
@@ -118,4 +132,16 @@ class StreamedTrips(torch.autograd.Function):
                 totals.add(-3, d_real_weights, i)
                 totals.add(-2, d_fake_weights, j)
                 totals.add(-1, d_cost, i, j)
-        return None, *totals.sums
+        return None, None, None, *totals.sums
+
+
+def _open(distance: Tensor, i: slice, j: slice, offset: int | None, same: bool) -> Tensor:
+    """A tile's distances: infinite for a point with itself, and for a pair's mirror image."""
+    if offset is None or i.stop + offset <= j.start:  # wholly above the diagonal
+        return distance
+    diagonal = offset + i.start - j.start
+    if not same:
+        return apart(distance, diagonal)
+    return distance.masked_fill(
+        torch.ones_like(distance, dtype=torch.bool).tril_(diagonal), math.inf
+    )

@@ -1,7 +1,7 @@
 """Cutting a matrix of pairs into tiles, and differentiating what was computed tile by tile."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
 from typing import Any
 
@@ -13,15 +13,19 @@ from ctlib.transport.modes import traced
 Gradients = list[Tensor | None]
 
 
-def tiles(n: int, m: int, pairs: int) -> Iterator[tuple[slice, slice]]:
-    """Rows and columns of nearly equal, nearly square tiles of at most ``pairs`` entries."""
+def tiles(n: int, m: int, pairs: int, upper: bool = False) -> list[tuple[slice, slice]]:
+    """Rows and columns of nearly equal, nearly square tiles of at most ``pairs`` entries.
+
+    With ``upper``, those that lie wholly under the diagonal are left out.
+    """
 
     def cut(count: int, most: int) -> list[slice]:
         size = math.ceil(count / math.ceil(count / most))
         return [slice(start, start + size) for start in range(0, count, size)]
 
     rows = cut(n, max(math.isqrt(pairs), pairs // m))
-    return product(rows, cut(m, pairs // rows[0].stop))
+    every = product(rows, cut(m, pairs // rows[0].stop))
+    return [(i, j) for i, j in every if not upper or i.start < j.stop]
 
 
 def is_plain_backward(*gradients: Tensor) -> bool:
@@ -37,7 +41,10 @@ def leaves(tensors: Sequence[Any], needed: Sequence[bool]) -> list[Any]:
 
 
 def pull_back(
-    outputs: Sequence[Tensor], gradients: Sequence[Tensor], inputs: Sequence[Tensor | None]
+    outputs: Sequence[Tensor],
+    gradients: Sequence[Tensor],
+    inputs: Sequence[Tensor | None],
+    retain_graph: bool | None = None,
 ) -> Gradients:
     """The gradient of each input, or None if it needs none or has none."""
     wanted = [t for t in inputs if t is not None and t.requires_grad]
@@ -45,10 +52,8 @@ def pull_back(
     if not wanted or not live:
         return [None] * len(inputs)
     ends, seeds = zip(*live, strict=True)
-    create_graph = torch.is_grad_enabled()
-    found = iter(
-        torch.autograd.grad(ends, wanted, seeds, allow_unused=True, create_graph=create_graph)
-    )
+    options = {"retain_graph": retain_graph, "create_graph": torch.is_grad_enabled()}
+    found = iter(torch.autograd.grad(ends, wanted, seeds, allow_unused=True, **options))  # type: ignore[arg-type]
     return [next(found) if t is not None and t.requires_grad else None for t in inputs]
 
 
