@@ -3,6 +3,8 @@
 Each case is timed in a process of its own, with the methods taking turns so that they meet the
 same machine. Each peak of memory is measured in another fresh process, and for the two
 largest cases that single pass is also the timing. Needs Linux or macOS.
+
+The debiased loss is timed beside them, and batches of sets beside a Python loop over the sets.
 """
 
 import json
@@ -30,11 +32,14 @@ class Case(NamedTuple):
     dim: int
     hidden: int  # 0 for the Gaussian navigator
     trained: bool = False
+    sets: int = 0
 
     @property
     def methods(self) -> list[str]:
         """Algorithm 1 would need over 30 GB at 5,000 points, and Sinkhorn as much at 50,000."""
-        limits = {"ctlib": self.points, "algorithm_1": 2000, "sinkhorn": 5000}
+        if self.sets:
+            return ["ctlib", "loop"]
+        limits = {"ctlib": self.points, "debiased": 5000, "algorithm_1": 2000, "sinkhorn": 5000}
         return [method for method, most in limits.items() if self.points <= most]
 
     @property
@@ -42,7 +47,7 @@ class Case(NamedTuple):
         """Of Algorithm 1's matrix products, or of the one that replaces a Gaussian navigator."""
         second = self.hidden // 2
         products = self.dim * self.hidden + (self.hidden + 1) * second if second else self.dim
-        return 3 * 2 * products * self.points**2
+        return 3 * 2 * products * self.points**2 * max(self.sets, 1)
 
 
 CASES = {
@@ -54,6 +59,8 @@ CASES = {
     "gaussian-50000": Case(50_000, 2, 0),
     "features": Case(256, 10, 100),
     "features-trained": Case(256, 10, 100, trained=True),
+    "sets": Case(32, 16, 0, sets=256),
+    "sets-mlp": Case(32, 16, 100, sets=256),
 }
 
 
@@ -66,10 +73,23 @@ def algorithm_1(real: Tensor, fake: Tensor, navigator: nn.Module, rho: float = 0
     return rho * forward + (1 - rho) * backward
 
 
+def loop(real: Tensor, fake: Tensor, navigator: nn.Module) -> Tensor:
+    return torch.stack([ctlib.ct_loss(x, y, navigator) for x, y in zip(real, fake, strict=True)])
+
+
+LOSSES = {
+    "ctlib": ctlib.ct_loss,
+    "debiased": ctlib.debiased_ct_loss,
+    "algorithm_1": algorithm_1,
+    "loop": loop,
+}
+
+
 def prepare(case: Case, method: str, device: str) -> Callable[[], Tensor]:
     """A function that does one pass, and returns the generated points' gradient."""
     torch.manual_seed(0)
-    real, fake = (torch.randn(2, case.points, case.dim) / case.dim**0.5).to(device)
+    shape = (case.sets, case.points) if case.sets else (case.points,)
+    real, fake = (torch.randn(2, *shape, case.dim) / case.dim**0.5).to(device)
     fake.requires_grad_()
     navigator = (
         ctlib.MLPNavigator(case.dim, case.hidden) if case.hidden else ctlib.GaussianNavigator()
@@ -82,34 +102,40 @@ def prepare(case: Case, method: str, device: str) -> Callable[[], Tensor]:
             ctlib.ct_loss(real[:64], fake[:64].detach(), navigator).backward()
             optimizer.step()
     sinkhorn = samples_loss(p=2, blur=0.05) if method == "sinkhorn" else None
-    loss = ctlib.ct_loss if method == "ctlib" else algorithm_1
 
     def run() -> Tensor:
         navigator.zero_grad()
         fake.grad = None
-        (sinkhorn(real, fake) if sinkhorn else loss(real, fake, navigator)).backward()
+        (
+            sinkhorn(real, fake) if sinkhorn else LOSSES[method](real, fake, navigator)
+        ).sum().backward()
         return fake.grad
 
     return run
 
 
 def seconds(work: Callable[[], Any], device: str) -> float:
-    started = time.perf_counter()
+    """On one thread this is CPU time, which other processes do not add to."""
+    clock = (
+        time.process_time if (device, torch.get_num_threads()) == ("cpu", 1) else time.perf_counter
+    )
+    started = clock()
     work()
     if device.startswith("cuda"):
         torch.cuda.synchronize(device)
-    return time.perf_counter() - started
+    return clock() - started
 
 
 def time_case(case: Case, device: str, budget: float) -> dict[str, Any]:
     """Median seconds of each method, and the machine's matrix-product rate in between."""
-    methods = case.methods if "algorithm_1" in case.methods else []  # the others take minutes
+    plain = "loop" if case.sets else "algorithm_1"
+    methods = case.methods if plain in case.methods else []  # the others take minutes
     work = {method: prepare(case, method, device) for method in methods}
     matrix = torch.randn(1024, 1024, device=device)
     work["product"] = lambda: matrix @ matrix
     result: dict[str, Any] = {}
-    if "algorithm_1" in work:
-        got, want = work["ctlib"](), work["algorithm_1"]()
+    if plain in work:
+        got, want = work["ctlib"](), work[plain]()
         result["gradient_gap"] = ((got - want).norm() / want.norm()).item()
     times: dict[str, list[float]] = {name: [] for name in work}
     end = time.perf_counter() + budget
@@ -132,7 +158,9 @@ def one_pass(case: Case, method: str, device: str) -> tuple[float, dict[str, int
         unit = 1 if sys.platform == "darwin" else 1024
         return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
 
-    prepare(Case(8, case.dim, case.hidden), method, device)()  # loads the libraries' code
+    prepare(
+        Case(8, case.dim, case.hidden, sets=min(case.sets, 2)), method, device
+    )()  # loads the libraries' code
     run, before = prepare(case, method, device), peak()
     return seconds(run, device), {"process": peak(), "added": peak() - before}
 
@@ -166,9 +194,10 @@ def main(
             for method, taken in row["seconds"].items():
                 added, process = (row["bytes"][method][key] / 1e6 for key in ("added", "process"))
                 share = f"{case.flops / taken / row['machine_flops']:6.0%} of the product rate"
+                share = "" if method in ("sinkhorn", "debiased") else share
                 print(
                     f"{name:17}{method:12}{taken * 1e3:10.1f} ms {added:7.0f} MB added "
-                    f"{process:7.0f} MB in all {share if method != 'sinkhorn' else ''}",
+                    f"{process:7.0f} MB in all {share}",
                     flush=True,
                 )
     if out:

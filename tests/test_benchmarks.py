@@ -4,10 +4,17 @@ import json
 import runpy
 import subprocess
 import sys
+import time
+from collections import defaultdict
 
 import pytest
 import torch
 from places import ROOT
+
+from ctlib.data.dataset import LazyItems
+from ctlib.training.batches import Batches
+from ctlib.training.loop import Trainer
+from ctlib.training.spec import RunSpec
 
 BENCHMARKS = ROOT / "benchmarks"
 
@@ -15,13 +22,44 @@ BENCHMARKS = ROOT / "benchmarks"
 @pytest.mark.skipif(sys.platform == "win32", reason="reads peak memory through resource")
 def test_the_loss_benchmark_reports_every_method(tmp_path):
     out = tmp_path / "loss.json"
-    subprocess.run(
-        [sys.executable, BENCHMARKS / "loss.py", "toy", "--budget", "0.1", "--out", out], check=True
-    )
+    options = ["--budget", "0.1", "--out", out]
+    subprocess.run([sys.executable, BENCHMARKS / "loss.py", "toy", *options], check=True)
     case = json.loads(out.read_text())["cases"]["toy"]
-    assert case["seconds"].keys() == case["bytes"].keys() == {"ctlib", "algorithm_1", "sinkhorn"}
+    methods = {"ctlib", "debiased", "algorithm_1", "sinkhorn"}
+    assert case["seconds"].keys() == case["bytes"].keys() == methods
     assert case["gradient_gap"] < 1e-4
     assert case["flops"] == 6 * 100**2 * (2 * 100 + 100 * 50 + 50)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="reads peak memory through resource")
+def test_sets_are_timed_beside_a_loop_with_the_same_gradient():
+    loss = runpy.run_path(BENCHMARKS / "loss.py")
+    row = loss["time_case"](loss["Case"](5, 3, 0, sets=4), "cpu", 0.01)
+    assert row["seconds"].keys() == {"ctlib", "loop"} and row["gradient_gap"] < 1e-5
+
+
+@pytest.mark.parametrize("method", ["CT", "AdvCT"])
+def test_the_plain_loop_takes_the_librarys_steps(method, tmp_path):
+    step = runpy.run_path(BENCHMARKS / "step.py")
+    spec = RunSpec(**step["PUBLISHED"][method], dataset="8gaussians", steps=3, batch_size=20)
+    trainer, log = Trainer(spec, spec.load_data(), tmp_path / "c"), defaultdict(list)
+    plain = step["plain_loop"](trainer)
+    for number in range(3):
+        torch.manual_seed(number)
+        loss = plain(trainer._batches[number])
+        torch.manual_seed(number)
+        trainer._step(log)
+        torch.testing.assert_close(loss, log["generator_loss"][-1], rtol=1e-4, atol=0)
+
+
+def test_the_step_benchmark_counts_algorithm_1s_products_at_each_stage(tmp_path):
+    out = tmp_path / "step.json"
+    runpy.run_path(BENCHMARKS / "step.py")["main"](["CT", "SWD"], 1, 0.001, out)
+    rows = {(row["method"], row["stage"]): row for row in json.loads(out.read_text())["steps"]}
+    assert [*rows] == [("CT", "new"), ("CT", "trained"), ("CT", "frozen"), ("SWD", "new")]
+    one_pass = 2 * 100**2 * (2 * 100 + 100 * 50 + 50)  # the generator adds about 2%
+    assert rows["CT", "trained"]["flops"] == pytest.approx(3 * one_pass, rel=0.03)
+    assert rows["CT", "frozen"]["flops"] == pytest.approx(2 * one_pass, rel=0.03)
 
 
 def test_the_race_stops_at_a_good_fit_and_keeps_finished_runs(tmp_path):
@@ -36,20 +74,48 @@ def test_the_race_stops_at_a_good_fit_and_keeps_finished_runs(tmp_path):
     assert out.read_text() == first
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="reads peak memory through wait4")
-def test_the_curves_benchmark_reports_errors_and_memory():
+def test_the_curves_benchmark_reports_small_errors():
     curves = runpy.run_path(BENCHMARKS / "curves.py")
     curves["accuracy"].__globals__.update(KINDS=["shifted by 3"], DIMS=[2])
     rows = curves["accuracy"](samples=1000, seeds=(0,))
     assert [row["estimator"] for row in rows] == ["classifier", "linear", "kmeans"]
     assert all(0 < abs(row["at_1"]) < 0.1 for row in rows)
-    (row,) = curves["scale"](counts=(50,), width=4)
-    assert row["bytes"] > 1e8  # torch alone
 
 
-def test_the_step_profile_sees_the_wait_for_data():
-    row = runpy.run_path(BENCHMARKS / "images.py")["profile"]("photos", True, 2, "smoke")
-    assert row["streamed"] and 0 < row["loading_share"] < 1
+@pytest.mark.skipif(sys.platform != "linux", reason="reads Linux's peak memory")
+def test_the_curves_benchmark_reports_the_commands_own_peak_memory(monkeypatch, tmp_path):
+    """The command is run by a wrapper, which notes the files and then its own peak."""
+    wrapper = f"""
+import atexit, json, resource, runpy, numpy
+shapes = [numpy.load(name).shape for name in ("real.npy", "fake.npy")]
+peak = lambda: resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+atexit.register(lambda: open({str(tmp_path / "seen")!r}, "w").write(json.dumps([shapes, peak()])))
+runpy.run_module("ctlib", run_name="__main__")
+"""
+    scale, start = runpy.run_path(BENCHMARKS / "curves.py")["scale"], subprocess.Popen
+    monkeypatch.setattr(
+        subprocess,
+        "Popen",
+        lambda words, cwd: start([words[0], "-c", wrapper, *words[3:]], cwd=cwd),
+    )
+    (row,) = scale(counts=(50,), width=4)
+    shapes, peak = json.loads((tmp_path / "seen").read_text())
+    assert shapes == [[row["samples"], row["width"]]] * 2 == [[50, 4]] * 2
+    assert row["bytes"] == pytest.approx(peak, rel=0.1)
+
+
+@pytest.mark.parametrize("streamed", [False, True])
+def test_the_step_profile_sees_a_known_wait_for_data(streamed, monkeypatch):
+    def late(batches, number):
+        lazy.append(isinstance(batches.data.items, LazyItems))
+        time.sleep(0.3)
+        return get(batches, number)
+
+    lazy, get = [], Batches.__getitem__
+    monkeypatch.setattr(Batches, "__getitem__", late)
+    row = runpy.run_path(BENCHMARKS / "images.py")["profile"]("photos", streamed, 2, "smoke")
+    assert lazy == [streamed] * 2
+    assert 0.3 <= row["loading_share"] * row["step_seconds"] < row["step_seconds"]
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="reads peak memory through resource")

@@ -140,6 +140,12 @@ def test_second_derivatives(name):
     torch.testing.assert_close(got, want)
 
 
+def test_second_derivatives_of_wide_points_in_float32():
+    real, fake, navigator = torch.randn(5, 9), torch.randn(3, 9), GaussianNavigator(2.0)
+    losses = [lambda y, f=f: f(real, y, navigator, 0.3) for f in (debiased_ct_loss, direct)]
+    torch.testing.assert_close(*(hessian(loss, fake, vectorize=True) for loss in losses))
+
+
 @every_navigator
 @pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
 def test_half_precision_and_autocast_are_computed_in_float32(name, dtype):

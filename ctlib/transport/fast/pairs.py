@@ -1,5 +1,7 @@
 """The squared distance and the navigator's distance of every pair, by the quickest safe route."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -53,7 +55,7 @@ class Pairs:
     ) -> Matrices:
         """``same`` says that the batches are equal, so that half of the pairs may be mirrored."""
         if self.gaussian or self.obstacle:
-            return self._whole(real, fake, parameters, self.obstacle or "call ct_costs")
+            return self._whole(real, fake, parameters, self.obstacle or "call ct_costs", same)
         count = real.shape[:-1].numel() * fake.shape[-2]
         if self.mlp and real.is_cpu and regions.pays(parameters, count):
             squared = differences(real, fake).square()
@@ -84,25 +86,50 @@ class Pairs:
         return self._whole(real, fake, parameters, remedy)
 
     def _whole(
-        self, real: Tensor, fake: Tensor, parameters: tuple[Tensor, ...], remedy: str
+        self,
+        real: Tensor,
+        fake: Tensor,
+        parameters: tuple[Tensor, ...],
+        remedy: str,
+        same: bool = False,
     ) -> Matrices:
         require_memory(real, fake, self.values, remedy)
         if not self.gaussian:
             return self.plain(real, fake, *parameters)
-        cost = squared_distances(real, fake)  # all that a Gaussian navigator needs
+        cost = squared_distances(real, fake, same)  # all that a Gaussian navigator needs
         return cost, self.navigator(cost[..., None], parameters)
 
 
-def squared_distances(real: Tensor, fake: Tensor) -> Tensor:
+def squared_distances(real: Tensor, fake: Tensor, same: bool = False) -> Tensor:
     if real.shape[-1] < SMALL_DIM or not _can_widen(real):
         require_memory(real, fake, real.shape[-1], "their differences are held, so use float32")
         return differences(real, fake).square().sum(dim=0)
     # Centring and float64 absorb the cancellation in |x|^2 + |y|^2 - 2 x.y.
     centre = real.detach().double().mean(dim=-2, keepdim=True)
-    x, y = real.double() - centre, fake.double() - centre
-    lengths = x.square().sum(-1, keepdim=True) + y.square().sum(-1)[..., None, :]
-    summed = (torch.addmm if x.ndim == 2 else torch.baddbmm)(lengths, x, y.mT, alpha=-2).float()
+    x = real.double() - centre
+    if same:
+        summed = _OwnDistances.apply(x).float()
+    else:
+        y = fake.double() - centre
+        lengths = x.square().sum(-1, keepdim=True) + y.square().sum(-1)[..., None, :]
+        summed = (torch.addmm if x.ndim == 2 else torch.baddbmm)(lengths, x, y.mT, alpha=-2).float()
     return summed - summed.detach().clamp(max=0)  # never negative, and every derivative is kept
+
+
+class _OwnDistances(torch.autograd.Function):
+    """Squared distances within a batch. Their gradient takes one product, and autograd's two."""
+
+    @staticmethod
+    def forward(ctx: Any, points: Tensor) -> Tensor:
+        ctx.save_for_backward(points)
+        products = points @ points.mT
+        lengths = products.diagonal(dim1=-2, dim2=-1).clone()
+        return products.mul_(-2).add_(lengths[..., None]).add_(lengths[..., None, :])
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> Tensor:
+        (points,), both = ctx.saved_tensors, gradient + gradient.mT
+        return 2 * (both.sum(dim=-1, keepdim=True) * points - both @ points)
 
 
 def _can_widen(points: Tensor) -> bool:
