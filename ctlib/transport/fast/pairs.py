@@ -104,15 +104,11 @@ def squared_distances(real: Tensor, fake: Tensor, same: bool = False) -> Tensor:
     if real.shape[-1] < SMALL_DIM or not _can_widen(real):
         require_memory(real, fake, real.shape[-1], "their differences are held, so use float32")
         return differences(real, fake).square().sum(dim=0)
-    # Centring and float64 absorb the cancellation in |x|^2 + |y|^2 - 2 x.y.
-    centre = real.detach().double().mean(dim=-2, keepdim=True)
-    x = real.double() - centre
     if same:
-        summed = _OwnDistances.apply(x).float()
-    else:
-        y = fake.double() - centre
-        lengths = x.square().sum(-1, keepdim=True) + y.square().sum(-1)[..., None, :]
-        summed = (torch.addmm if x.ndim == 2 else torch.baddbmm)(lengths, x, y.mT, alpha=-2).float()
+        return _OwnDistances.apply(real)
+    x, y = _widened(real, real), _widened(fake, real)
+    lengths = x.square().sum(-1, keepdim=True) + y.square().sum(-1)[..., None, :]
+    summed = (torch.addmm if x.ndim == 2 else torch.baddbmm)(lengths, x, y.mT, alpha=-2).float()
     return summed - summed.detach().clamp(max=0)  # never negative, and every derivative is kept
 
 
@@ -122,14 +118,21 @@ class _OwnDistances(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, points: Tensor) -> Tensor:
         ctx.save_for_backward(points)
-        products = points @ points.mT
-        lengths = products.diagonal(dim1=-2, dim2=-1).clone()
-        return products.mul_(-2).add_(lengths[..., None]).add_(lengths[..., None, :])
+        products = (x := _widened(points, points)) @ x.mT
+        halves = products.diagonal(dim1=-2, dim2=-1) / 2
+        products.sub_(halves[..., None]).sub_(halves[..., None, :])
+        return products.float().mul_(-2).clamp_(min=0)
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        (points,), both = ctx.saved_tensors, gradient + gradient.mT
-        return 2 * (both.sum(dim=-1, keepdim=True) * points - both @ points)
+        (points,), both = ctx.saved_tensors, (gradient + gradient.mT).double()
+        x = _widened(points, points)
+        return -2 * (both @ x).addcmul_(both.sum(dim=-1, keepdim=True), x, value=-1).float()
+
+
+def _widened(points: Tensor, around: Tensor) -> Tensor:
+    """Centring and float64 absorb the cancellation in ``|x|^2 + |y|^2 - 2 x.y``."""
+    return points.double().sub_(around.detach().mean(dim=-2, keepdim=True).double())
 
 
 def _can_widen(points: Tensor) -> bool:
