@@ -60,7 +60,7 @@ def memory(case: dict) -> dict:
     }
 
 
-cases = list(report["cases"].values())
+cases = [case for case in report["cases"].values() if not case.get("sets")]
 rates = [case["machine_flops"] / 1e9 for case in cases]
 page.table(
     [speed(case) for case in cases],
@@ -84,6 +84,81 @@ page.command(
 # shared virtual one whose speed drifts, so trust the ratios more than the times. `--threads`,
 # `--device cuda` and case names choose other settings; nothing has been measured on a GPU.
 #
+# ## The debiased loss, and batches of sets
+#
+# `debiased_ct_loss` has three terms, but two are symmetric and the data's needs no gradient.
+# One call on sets `(B, N, d)` saves the overhead of `B` calls. That is most of the time with a
+# Gaussian navigator. With an MLP, most of it is the network's own arithmetic, which stays.
+
+# %% tags=["remove-input"]
+variants = json.loads((results_root().parent / "benchmarks/loss.variants.json").read_text())
+page.table(
+    [
+        {
+            "each side": name(case),
+            "ct_loss": duration(case["seconds"]["ctlib"]),
+            "debiased_ct_loss": duration(case["seconds"]["debiased"]),
+            "ratio": f"{case['seconds']['debiased'] / case['seconds']['ctlib']:.1f}",
+        }
+        for case in variants["cases"].values()
+        if not case["sets"]
+    ],
+    "Median CPU time of a forward and backward pass.",
+)
+page.table(
+    [
+        {
+            "each side": f"{case['sets']} sets of {name(case)}",
+            "one call": duration(case["seconds"]["ctlib"]),
+            "a loop of calls": duration(case["seconds"]["loop"]),
+            "speed-up": f"{case['seconds']['loop'] / case['seconds']['ctlib']:.1f}",
+        }
+        for case in variants["cases"].values()
+        if case["sets"]
+    ],
+    "The same for batches of sets.",
+)
+page.command(
+    f"python benchmarks/loss.py {' '.join(variants['cases'])} --threads 1 "
+    "--out benchmarks/loss.variants.json",
+    f"{variants['hardware']}, commit {variants['commit']}.",
+)
+
+# %% [markdown]
+# ## A published step
+#
+# A toy run at the `paper` preset takes 200,000 steps on batches of 100, and in Figs 7 to 10 only
+# the generator learns in the second half. A step of CT gets cheaper as training goes on, because a
+# sharp navigator leaves most pairs without weight.
+
+# %% tags=["remove-input"]
+steps = json.loads((results_root().parent / "benchmarks/step.json").read_text())
+
+
+def step_row(row: dict) -> dict:
+    ours, plain = row["seconds"]["ctlib"], row["seconds"].get("algorithm_1")
+    stage = f"after {row['step']:,} steps" if row["stage"] == "trained" else row["stage"]
+    return {
+        "method": f"{row['method']}, {stage}",
+        "ctlib": duration(ours),
+        "Algorithm 1 in a plain loop": duration(plain),
+        "speed-up": plain and f"{plain / ours:.1f}",
+        "share of rate": f"{row['flops'] / ours / row['machine_flops']:.0%}",
+    }
+
+
+page.table(
+    [step_row(row) for row in steps["steps"]],
+    "Median CPU time of a whole step on eight Gaussians, the optimisers included. Share of rate is "
+    "as above; for the baselines it counts their own matrix products, which are too small to "
+    "matter beside Python's overhead.",
+)
+page.command(
+    "python benchmarks/step.py --out benchmarks/step.json",
+    f"{steps['hardware']}, torch {steps['versions']['torch']}, commit {steps['commit']}.",
+)
+
+# %% [markdown]
 # ## How the loss picks its route
 #
 # The formula itself is in `ctlib/transport/plain.py`. What changes is how the distances reach it,
@@ -92,16 +167,20 @@ page.command(
 # | When | What happens | File |
 # |---|---|---|
 # | Gaussian navigator | It needs only squared distances. From 8 dimensions up they come from a centred matrix product in float64. | `pairs.py` |
+# | A sharp MLP navigator on a small batch of up to 16 dimensions, on a CPU, with no weights or `cost` | A cheap bound under each distance finds the pairs whose weight is below the square of the rounding error. The loss runs on a list of the rest. | `sparse.py` |
 # | MLP navigator in 1 or 2 dimensions, on a CPU | The network is affine on each of a few thousand regions. Gradients are taken once per region, and not per pair. | `regions.py` |
 # | Other MLP navigators, and yours if it has `independent_pairs = True` | Activations are computed in cache-sized chunks, and again in the backward pass. On a CPU that pass skips pairs whose gradients together are below rounding. | `recomputed.py`, `explicit_mlp.py` |
 # | Any of these, with very many pairs | Not even the distances are kept. Both softmaxes run over tiles. | `streamed.py` |
 # | Any other navigator, or one with active batch norm or dropout | Algorithm 1. | `pairs.py` |
 #
-# A GPU gets large tiles, and no step that makes the host wait for it.
+# The debiased loss takes the same routes. Its self terms are symmetric, so most routes visit
+# little more than half of their pairs. A GPU gets large tiles, and no step that makes the host
+# wait for it.
 #
 # ## What still needs whole matrices
 #
-# - `ct_plans`, and a `cost` of your own, hold $N \times M$ numbers.
+# - `ct_plans`, and a `cost` or `distance` of your own, hold $N \times M$ numbers. Batches of sets
+#   hold that many for each set.
 # - Second derivatives are exact, but go through Algorithm 1. So do `torch.compile`, `torch.func`
 #   and forward-mode differentiation.
 #

@@ -132,7 +132,7 @@ class _OwnDistances(torch.autograd.Function):
 
 def _widened(points: Tensor, around: Tensor) -> Tensor:
     """Centring and float64 absorb the cancellation in ``|x|^2 + |y|^2 - 2 x.y``."""
-    return points.double().sub_(around.detach().mean(dim=-2, keepdim=True).double())
+    return points.double() - around.detach().mean(dim=-2, keepdim=True).double()
 
 
 def _can_widen(points: Tensor) -> bool:
