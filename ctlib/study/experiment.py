@@ -238,11 +238,11 @@ class Experiment:
 
     def _require_current(self) -> None:
         study, known = self._defined, self._namespace
+        if repr(self._read()) != repr(self._given) or known.get("study", study) is not study:
+            raise UserError("this has not been trained: run the cell with Experiment(...) again")
         for part in (study.plan, study.measure):
             if known.get(part.__name__, part) is not part:
                 raise UserError(f"{part.__name__} was edited: run the cell with Study(...) again")
-        if repr(self._read()) != repr(self._given) or known.get("study", study) is not study:
-            raise UserError("this has not been trained: run the cell with Experiment(...) again")
 
     def _output_dir(self, results: Results) -> Path:
         if self.parameters.output_dir:

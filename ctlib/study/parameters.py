@@ -152,6 +152,8 @@ class Form:
         for name, value in values.items():
             if isinstance(value, bool) and "bool" not in str(model.model_fields[name].annotation):
                 raise UserError(f"{name} is {value!r}: it should not be a truth value")
+            if name == "dataset" and value == "":
+                raise UserError("dataset is empty: give a name or a path, or leave it unset")
         usual = self._usual(values.get("preset", "quick"), values.get("dataset"))
         if values.get("extractor", usual.get("extractor")) != usual.get("extractor"):
             usual.pop("resolution", None)  # it is for the preset's own extractor

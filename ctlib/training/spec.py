@@ -25,7 +25,7 @@ class RunSpec(Recipe):
     that keeps the old behaviour, and no default may change.
     """
 
-    dataset: str = Field(min_length=1)
+    dataset: str
     """the name of a data set, or a path"""
     columns: str | None = None
     """two columns of a wider file, by name or number: height,weight or 2,3"""

@@ -94,6 +94,7 @@ def test_overrides_reach_every_run(overrides):
         ("feature_spaces", {"space": "pixels"}, "space is 'pixels'"),
         ("feature_spaces", {"space": "slices", "methods": "gan"}, "set only one"),
         ("fit_2d", {"entropy": True, "navigator": "mlp"}, "set navigator gaussian"),
+        ("stability", {"dataset": ""}, "dataset is empty"),
         ("stability", {"overrides": "slop: 1"}, "did you mean slope"),
         ("stability", {"overrides": "slope: 7"}, "slope is 7"),
         ("stability", {"overrides": "slope"}, "write it as"),
