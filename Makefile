@@ -4,10 +4,22 @@ BIN := .venv/bin
 READY := .venv/ready
 ESLINT := node_modules/.bin/eslint
 
-.PHONY: book test lab sync
+.PHONY: book check test lab sync
 
 book: $(READY)
 	CTLIB_BOOK_PRESET=$(PRESET) $(BIN)/jupyter-book build . --warningiserror --keep-going
+
+# The tests that start no kernel, browser, rank or cluster, and train for seconds at most.
+QUICK := ctlib tests/data tests/models tests/test_analytic.py tests/test_layers.py \
+	tests/metrics/test_scores.py tests/objectives/test_published.py tests/records/test_records.py \
+	tests/study/test_claims.py tests/study/test_plans.py tests/training/test_training.py \
+	tests/transport/test_costs.py tests/transport/test_keywords.py
+
+check: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest $(QUICK)
 
 test: $(READY) $(ESLINT)
 	npm run --silent lint

@@ -121,7 +121,7 @@ def measure(trainer: Trainer, rounds: int) -> dict[str, Any]:
 
 
 def stages(method: str, folder: Path, training: int, rounds: int) -> dict[str, dict[str, Any]]:
-    spec = RunSpec(**PUBLISHED[method], dataset="8gaussians", steps=training, log_every=1000)
+    spec = RunSpec(**PUBLISHED[method], dataset="8gaussians", steps=training or 1, log_every=1000)
     trainer = Trainer(spec, spec.load_data(), folder / f"{method}.pt")
     found = {"new": measure(trainer, rounds)}
     if training:

@@ -403,13 +403,13 @@ for pool in (pool for pool in experiment.recorded() if len(pool.runs)):
 
 # %% tags=["hide-input"]
 if (p := experiment.parameters).generators:
-    real, extractor = experiment.images, open_extractor(p)
+    real, extract = experiment.images, open_extractor(p)
 
     def features(images: Images) -> FeatureSet:
         some = np.sort(
             np.random.default_rng(0).permutation(len(images))[: p.samples]
         )
-        return FeatureSet(images.name, extractor(images, some))
+        return FeatureSet(images.name, extract(images, some))
 
     data, scores, curves = features(real), {}, {}
     for number, path in enumerate(p.sources, 1):

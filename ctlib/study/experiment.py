@@ -238,8 +238,13 @@ class Experiment:
 
     def _require_current(self) -> None:
         study, known = self._defined, self._namespace
-        if repr(self._read()) != repr(self._given) or known.get("study", study) is not study:
-            raise UserError("this has not been trained: run the cell with Experiment(...) again")
+        now, then = self._read(), self._given
+        changed = [key for key in now | then if repr(now.get(key)) != repr(then.get(key))]
+        if changed := changed + ["study"] * (known.get("study", study) is not study):
+            raise UserError(
+                f"this has not been trained, since {changed[0]} has changed: "
+                "run the cell with Experiment(...) again"
+            )
         for part in (study.plan, study.measure):
             if known.get(part.__name__, part) is not part:
                 raise UserError(f"{part.__name__} was edited: run the cell with Study(...) again")

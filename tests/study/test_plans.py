@@ -3,6 +3,7 @@
 import math
 import re
 import subprocess
+import symtable
 import sys
 from types import SimpleNamespace
 
@@ -47,6 +48,16 @@ def test_a_first_cell_says_what_the_study_and_the_settings_declare(name):
     assert len(re.findall(r"^\w+:", few, re.M)) <= 10
     for key in re.findall(r"^(\w+):", others, re.M):
         assert shown[key]["help"] == DECLARED[key].description
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_no_later_cell_overwrites_a_parameter(name):
+    notebook = catalogue.load(name)
+    source = notebook.path.with_suffix(".py").read_text()
+    later = "# %%" + source.split("# %%", 3)[3]
+    symbols = symtable.symtable(later, name, "exec").get_symbols()
+    assigned = {own.get_name() for own in symbols if own.is_assigned() or own.is_imported()}
+    assert assigned & notebook.study.first_cell.keys() == set()
 
 
 def test_values_arrive_as_papermill_or_the_shell_types_them():
