@@ -93,8 +93,10 @@ def _raise_first_cause(statuses: list[int | None], logs: list[Path]) -> None:
     failed = [(status, index) for index, status in enumerate(statuses) if status]
     if not failed:
         return
-    blame = {UserError: 1, Diverged: 1, Stopped: 2, RankLost: 3}
-    status, index = min(failed, key=lambda f: blame[ERRORS[f[0]]] if f[0] in ERRORS else 0)
+    order = {UserError: 1, Diverged: 1, Stopped: 2, RankLost: 3}
+    # SIGTERM is how the others end once one has failed. Any other crash is the cause.
+    blame = {status: order[kind] for status, kind in ERRORS.items()} | {-signal.SIGTERM: 4}
+    status, index = min(failed, key=lambda f: blame.get(f[0], 0))
     *_, last = ["", *logs[index].read_text("utf-8", "replace").strip().splitlines()]
     if status in ERRORS:
         raise ERRORS[status](last)
