@@ -3,6 +3,7 @@
 import re
 import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -59,10 +60,12 @@ def watched(trainer: Trainer, folder: Path | None) -> Iterator[Callable[[], None
         yield lambda: None
         return
     files, note_at, look_at = RunFolder(folder), 0.0, time.monotonic() + LOOK_SECONDS
-    logged = files.cut_log(trainer.step)
+    logged, noted = files.cut_log(trainer.step), deque([(0, 0.0)], maxlen=20)
 
     def note(state: str) -> None:
-        speed = trainer.seconds / trainer.step if trainer.step else None
+        noted.append((trainer.step, trainer.seconds))  # a shared machine's speed drifts
+        steps, seconds = (now - then for now, then in zip(noted[-1], noted[0], strict=True))
+        speed = seconds / steps if steps else None
         progress.note(folder, state=state, step=trainer.step, seconds_per_step=speed, error=None)
 
     def on_log() -> None:

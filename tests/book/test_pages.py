@@ -104,6 +104,10 @@ def test_a_published_notebook_names_the_repository_and_links_to_the_book():
 def run_download(html, tmp_path):
     """Runs a page's notebook in an empty folder, on a copy of ctlib that has no checkout."""
     shutil.copytree(ROOT / "ctlib", tmp_path / "site/ctlib")
+    packaged = tmp_path / "site/ctlib/notebooks"  # as in the wheel
+    for name in ("toy_experiments", "image_experiments"):
+        shutil.copytree(ROOT / name, packaged / name)
+    shutil.copy(ROOT / "_toc.yml", packaged)
     folder = tmp_path / "downloads"
     folder.mkdir()
 
