@@ -108,4 +108,6 @@ def _figures(runs: pd.DataFrame, metric: str, swept: Sequence[str]) -> Iterator[
         else:
             plots.over_seeds(ax, runs.astype({name: float}), name, metric)
             plots.legend_above(figure, ax)
+            if 0 < 30 * runs[name].min() < runs[name].max():
+                ax.set_xscale("log")
         yield f"_by_{name}" * (len(swept) > 1), figure
