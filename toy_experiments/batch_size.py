@@ -162,8 +162,8 @@ experiment.show(
 # %% [markdown]
 # A batch of 20 rarely holds exactly five points from the left mode. Sorting then pairs some generated
 # points with data across the gap, and pulls them into it. Look for that bridge between the modes.
-# CT has no such quota to fill, but for the same reason little holds its modes at the right weights.
-# With our short recipe, which this slider shows, watch its left mode as the batch grows.
+# CT has no such quota to fill, but for the same reason little holds its modes at the right weights:
+# compare the left shares in the tables below.
 #
 # ## Move the batch size
 
