@@ -59,6 +59,9 @@ show_lead(
 # With our short recipes, CT and AdvCT keep the ring once frozen, and SWD covers it without its density.
 # The GAN does not collapse on the ring, though it does on the Swiss roll and on 25 Gaussians.
 #
+# At the published settings we have [recorded](#recorded-runs) only the GAN on the ring. There, too, it
+# keeps all eight modes, before the freeze and after it, on every seed.
+#
 # ## What is trained
 #
 # GAN and WGAN-GP play against a critic, and SWD has nothing to freeze. CT works on the points
