@@ -27,7 +27,7 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # a path to images, or photos (embedded) or cifar10 (downloaded)
-methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,ct,swg,swg_ct,mmd,mmd_ct,sngan,sngan_ct,stylegan2,stylegan2_ct,ablation
+methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,ct,swg,swg_ct,mmd,mmd_ct,sngan,sngan_ct,stylegan2,stylegan2_ct,debiased_ct,ablation
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
@@ -91,7 +91,7 @@ show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
 #
 # The models are DCGAN, SWG, MMD-GAN, SNGAN and StyleGAN2, which [Methods](../book/methods.py)
 # defines. The ablation trains CT again at $\rho$ = 1, 0.75, 0.25 and 0. `gpu` and `paper` run them
-# all, and `cpu` runs DCGAN, CT and the ablation.
+# all, and `cpu` runs DCGAN, CT and the ablation. `gpu` adds our [debiased CT](debiased_images.ipynb).
 #
 # The `quick` preset trains two narrow models for seconds, on embedded crops of two photographs, and
 # measures them on pixels. It shows the machinery and judges no claim, so the book folds its pictures
@@ -123,7 +123,8 @@ WITH_CT = {
     "sngan": "sngan_ct",
     "stylegan2": "stylegan2_ct",
 }
-METHODS = [*(name for pair in WITH_CT.items() for name in pair), "ablation"]
+PAIRED = [name for pair in WITH_CT.items() for name in pair]
+METHODS = [*PAIRED, "debiased_ct", "ablation"]
 
 
 def plan(p: Parameters) -> list[RunSpec]:
@@ -141,7 +142,9 @@ def plan(p: Parameters) -> list[RunSpec]:
 study = Study(
     "image_experiments/natural_images",
     presets=photo_presets(
-        quick={"methods": "dcgan,ct"}, cpu={"methods": "dcgan,ct,ablation"}
+        quick={"methods": "dcgan,ct"},
+        cpu={"methods": "dcgan,ct,ablation"},
+        paper={"methods": ",".join([*PAIRED, "ablation"])},
     ),
     plan=plan,
     measure=photo_metrics,

@@ -33,7 +33,8 @@ def train(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The run's folder.")],
     preset: Annotated[str | None, typer.Option(help=f"One of {PRESETS}. Default: cpu.")] = None,
     objective: Annotated[
-        str | None, typer.Option(help=f"One of {', '.join(_METHODS)}. Default: ct.")
+        str | None,
+        typer.Option(help=f"One of {', '.join(_METHODS)}. Default: debiased_ct, or at paper ct."),
     ] = None,
     backbone: Annotated[
         str | None, typer.Option(help="dcgan, resnet, stylegan2 or small_dcgan.")

@@ -25,14 +25,16 @@ from ctlib.training.spec import RunSpec
 from ctlib.training.stopping import INTERRUPTS, on_signals
 
 GRID_COLUMNS = 8
-ON_STYLEGAN2 = {"ct": "stylegan2_ct", "dcgan": "stylegan2"}
+ON_STYLEGAN2 = {"ct": "stylegan2_ct", "dcgan": "stylegan2", "debiased_ct": "stylegan2_debiased_ct"}
+OF_PLAIN_CT = images.FOR_PLAIN_CT | {"navigator_width", "navigator_batch_norm", "cost", "kernel"}
+OF_PLAIN_CT |= {"unit_features", "reuse_real"}
 COLLAPSED = 0.2  # of the data's spread
 # These may differ each time. The others belong to the run.
 FREE = ["dataset", "steps", "device", "grid_every", "evaluate_every", "micro_batch"]
 FREE += ["extractor", "resolution", "weights", "samples", "value_range"]
 FIXED = ["preset", "objective", "seed", "batch_size", "size", "channels", "crop"]
 FIXED += ["backbone", "width", "features", "decay_steps", "half_life"]
-FOR_POINTS = ("min_log_variance", "entropy", "debias", "power", "blur")
+FOR_POINTS = ("min_log_variance", "entropy", "power", "blur")
 FIXED += [name for name in Recipe.model_fields if name not in FOR_POINTS]
 _OWN = {"objective": "ct", "grid_every": 500, "evaluate_every": 2000}
 _OWN |= {"extractor": "pixels", "resolution": 16}
@@ -143,8 +145,12 @@ def _plan(
 
 def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:
     p = resolve({"preset": "cpu"} | given)
-    for key in given.keys() & images.FOR_CT if not IMAGE_METHODS[p.objective].uses_ct else ():
-        raise UserError(f"{key} is for CT, and the objective is {p.objective}: leave it out")
+    # The paper's preset, or a setting that only the paper's CT has, asks for that CT.
+    if "objective" not in given and p.preset != "paper" and not given.keys() & OF_PLAIN_CT:
+        p = p.but(objective="debiased_ct")
+    for key in given.keys() & images.not_for(IMAGE_METHODS[p.objective]):
+        owner = "debiased CT" if key in images.FOR_DEBIASED_CT else "CT"
+        raise UserError(f"{key} is for {owner}, and the objective is {p.objective}: leave it out")
     on_stylegan2 = p.backbone == "stylegan2"
     method = ON_STYLEGAN2.get(p.objective, p.objective) if on_stylegan2 else p.objective
     if not IMAGE_METHODS[method].is_stylegan2:

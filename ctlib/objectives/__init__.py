@@ -5,7 +5,7 @@ from ctlib.objectives.base import Objective
 from ctlib.objectives.corrected_ct import CorrectedCT
 from ctlib.objectives.ct import CT
 from ctlib.objectives.ct_mmd import CtMmd
-from ctlib.objectives.debiased_ct import DebiasedCT
+from ctlib.objectives.debiased_ct import DebiasedCT, GanDebiasedCT
 from ctlib.objectives.gan import GAN
 from ctlib.objectives.gan_ct import GanCT
 from ctlib.objectives.hinge import Hinge
@@ -15,7 +15,7 @@ from ctlib.objectives.pacgan import PacGAN
 from ctlib.objectives.presgan import PresGAN
 from ctlib.objectives.sinkhorn import Sinkhorn
 from ctlib.objectives.sliced_ct import SlicedCT
-from ctlib.objectives.stylegan2 import StyleGAN2, StyleGAN2CT
+from ctlib.objectives.stylegan2 import StyleGAN2, StyleGAN2CT, StyleGAN2DebiasedCT
 from ctlib.objectives.swg import SWG, SwgCT
 from ctlib.objectives.veegan import VEEGAN
 from ctlib.objectives.wasserstein import SlicedWasserstein, Wasserstein1d
@@ -31,6 +31,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "mmd_ct": MmdCT,
     "corrected_ct": CorrectedCT,
     "debiased_ct": DebiasedCT,
+    "gan_debiased_ct": GanDebiasedCT,
     "gan": GAN,
     "mmd": MMD,
     "wgan_gp": WGANGP,
@@ -46,4 +47,5 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "presgan": PresGAN,
     "stylegan2": StyleGAN2,
     "stylegan2_ct": StyleGAN2CT,
+    "stylegan2_debiased_ct": StyleGAN2DebiasedCT,
 }

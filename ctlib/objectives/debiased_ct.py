@@ -1,23 +1,99 @@
-"""Debiased CT in the data's own space. It is ours, not the paper's."""
+"""Debiased CT, in the data's own space and in a discriminator's. It is ours, not the paper's."""
 
-from torch import Tensor
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+from torch.nn.utils import parametrize
 
 from ctlib.errors import UserError
 from ctlib.models.backbones import Backbone
-from ctlib.objectives.base import Loss, Recipe
+from ctlib.models.resnet import SumPool
+from ctlib.objectives.base import Batch, Loss, Recipe
 from ctlib.objectives.ct import CT
+from ctlib.objectives.gan import GAN
+from ctlib.transport.costs import CTCosts, balance
+from ctlib.transport.plain import apart, plan
+
+
+def held_plan_loss(real: Tensor, fake: Tensor, recipe: Recipe) -> Loss:
+    """Debiased CT with nothing to learn and no unit, averaged over any sets.
+
+    The cost is the distance over its mean, and the plans are held at its softmax. In the self term
+    a copy of the samples stands in for the data, so that at every ``rho`` the two terms' gradients
+    cancel where the distributions are equal.
+    """
+    assert recipe.temperature
+    temperature, centre = recipe.temperature, real.detach().mean(dim=-2, keepdim=True)
+    real, fake = real - centre, fake - centre  # cdist rounds badly far from the origin
+    across, within = torch.cdist(real, fake), torch.cdist(fake.detach(), fake)
+    unit = across.detach().mean() + 1e-12
+
+    def costs(cost: Tensor, offset: int | None) -> CTCosts[Tensor]:
+        distance = apart(cost.detach() / temperature, offset)
+        halves = ((cost, distance), (cost.mT, distance.mT))
+        return CTCosts(*((c * plan(d, None)).sum(dim=-1).mean() for c, d in halves))
+
+    loss, log = recipe.balance(costs(across / unit, None))
+    return loss - 2 * recipe.debias * balance(costs(within / unit, 0), recipe.rho), log
 
 
 class DebiasedCT(CT):
-    """The generator descends the debiased loss, and the navigator CT as published."""
+    """Without a ``temperature``, it is ``debiased_ct_loss`` with the recipe's navigator."""
 
     def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
         if recipe.navigator == "embedding":
             raise UserError("debiased_ct has no embedding navigator: use gaussian or mlp")
         super().__init__(backbone, recipe)
+        if recipe.temperature:
+            del self.navigator
 
     def loss(self, *features: Tensor) -> Loss:
         real, fake = features
-        if len(real) < 2:
-            raise UserError("debiased_ct compares a batch with itself: give batch_size 2 or more")
+        _require_partners(real)
+        if self.recipe.temperature:
+            return held_plan_loss(real, fake, self.recipe)
         return self.recipe.debiased_ct(real, fake, self.navigator)
+
+
+class GanDebiasedCT(GAN):
+    """The discriminator learns as in a GAN, and the generator never sees its verdict.
+
+    It descends two losses: one between whole images, in the last hidden layer, and the mean of
+    one for each place in the last feature map, between the batches' patches at that place.
+    """
+
+    def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
+        if not recipe.temperature:
+            raise UserError("gan_debiased_ct has no navigator: give a temperature, such as 0.1")
+        super().__init__(backbone, recipe)
+
+    def features(self, batch: Batch) -> tuple[Tensor, ...]:
+        with parametrize.cached():
+            with torch.no_grad():
+                real = self._views(batch.real)
+            return *real, *self._views(self.generator(batch.noise))
+
+    def _views(self, images: Tensor) -> list[Tensor]:
+        """Each has shape ``(images, places, features)``."""
+        maps: list[Tensor] = []
+        ends = [own for own in self.critic.modules() if isinstance(own, nn.Flatten | SumPool)]
+        hooks = [end.register_forward_pre_hook(lambda _, x: maps.extend(x)) for end in ends]
+        try:
+            whole = self.critic[:-1](images)[:, None]
+        finally:
+            for hook in hooks:
+                hook.remove()
+        patches = (own.movedim(1, -1).reshape(len(images), -1, own.shape[1]) for own in maps)
+        return [normalize(view, dim=-1) for view in (whole, *patches)]
+
+    def loss(self, *features: Tensor) -> Loss:
+        _require_partners(features[0])
+        sets, half = [view.transpose(0, 1) for view in features], len(features) // 2
+        pairs = zip(sets[:half], sets[half:], strict=True)
+        losses, logs = zip(*(held_plan_loss(*pair, self.recipe) for pair in pairs), strict=True)
+        return torch.stack(losses).mean(), logs[0]
+
+
+def _require_partners(batch: Tensor) -> None:
+    if len(batch) < 2:
+        raise UserError("debiased_ct compares a batch with itself: give batch_size 2 or more")

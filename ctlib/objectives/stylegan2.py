@@ -13,6 +13,7 @@ from ctlib.models.backbones import Backbone
 from ctlib.models.stylegan2 import StyleGenerator
 from ctlib.objectives.adversarial_ct import AdversarialCT
 from ctlib.objectives.base import Batch, Loss, Objective, Phase, Recipe
+from ctlib.objectives.debiased_ct import GanDebiasedCT
 from ctlib.objectives.gan import GAN
 
 R1_INTERVAL, PATH_INTERVAL, PATH_DECAY = 16, 4, 0.01
@@ -74,6 +75,10 @@ class Regularised(Objective):
 class StyleGAN2(Regularised, GAN):
     def judged(self, images: Tensor) -> Tensor:
         return self.critic(images)
+
+
+class StyleGAN2DebiasedCT(StyleGAN2, GanDebiasedCT):
+    pass
 
 
 class StyleGAN2CT(Regularised, AdversarialCT):

@@ -24,7 +24,7 @@ FIGURES = {
     "tells every sample from the data.",
     "coarse_curves": f"Precision-recall curves at {COARSE_PIXELS} by {COARSE_PIXELS} pixels, "
     "where only colour and layout are left.",
-    "nearest": "Top: CT's samples. Bottom: the nearest training image to each, in pixel space.",
+    "nearest": "Samples, and under each the nearest training image in pixel space.",
 }
 
 
@@ -54,15 +54,20 @@ def show_samples(experiment: Experiment) -> dict[str, NDArray[np.uint8]]:
     return images
 
 
-def show_nearest(experiment: Experiment, method: str) -> None:
-    for run in first_seed(experiment.runs).query("method == @method").itertuples():
-        samples = run.samples[:12]
-        nearest = nearest_real(samples, run.data)
-        experiment.save_arrays("nearest", samples=samples, nearest=nearest)
-        figure, (ax,) = plots.panels(1, height=0.2 + 2 * plots.WIDTH / len(samples))
-        plots.image_grid(ax, np.concatenate([samples, nearest]), len(samples))
-        alt = "A row of generated images above a row of the most similar real ones."
-        experiment.show("nearest", figure, FIGURES["nearest"], alt)
+def show_nearest(experiment: Experiment, *methods: str) -> None:
+    runs = first_seed(experiment.runs).query("method in @methods")
+    if runs.empty:
+        return
+    samples = [own[:12] for own in runs.samples]
+    nearest = list(map(nearest_real, samples, runs.data))
+    arrays = {"samples": np.concatenate(samples), "nearest": np.concatenate(nearest)}
+    experiment.save_arrays("nearest", **arrays)
+    columns = len(samples[0])
+    figure, axes = plots.grid(len(runs), 1, len(runs) * (0.35 + 2 * plots.WIDTH / columns))
+    for ax, method, *rows in zip(axes.flat, runs.method, samples, nearest, strict=True):
+        plots.image_grid(ax, np.concatenate(rows), columns, method)
+    alt = "Rows of generated images, each above a row of the most similar real ones."
+    experiment.show("nearest", figure, FIGURES["nearest"], alt)
 
 
 def show_curves(experiment: Experiment) -> None:

@@ -17,8 +17,10 @@ ACCEPTS = {
     "backbone": ImageBackboneName,
     "navigator": Literal["gaussian", "mlp"],
 }
-FOR_CT = {"rho", "features", "navigator", "navigator_rate", "log_variance", "encoder_interval"}
-FOR_CT |= {"loss_floor"}
+FOR_PLAIN_CT = {"features", "encoder_interval", "loss_floor"}
+FOR_PLAIN_CT |= {"navigator", "navigator_rate", "log_variance"}
+FOR_DEBIASED_CT = {"temperature", "debias"}
+FOR_CT = {"rho"} | FOR_PLAIN_CT | FOR_DEBIASED_CT
 FOR_STYLEGAN2 = {"r1", "path_length", "mixing"}
 
 
@@ -58,11 +60,18 @@ def image_recipe(method: Method, preset: str, steps: int, digits: bool) -> dict[
     return {**shared, **ours, **(method.digits if digits else {})}
 
 
+def not_for(method: Method) -> set[str]:
+    """The settings of CT that mean nothing to this method."""
+    if not method.uses_ct:
+        return FOR_CT
+    return FOR_PLAIN_CT if "debiased" in method.objective else FOR_DEBIASED_CT
+
+
 def image_run(p: Parameters, method: str | Method, **own: Any) -> RunSpec:
     """A run on images: the method's recipe, then the parameters that apply, then ``own``."""
     method = IMAGE_METHODS[method] if isinstance(method, str) else method
     fields = image_recipe(method, p.preset, p.steps or PAPER_STEPS, own.get("stacked", False))
-    foreign = {"objective"} | (set() if method.uses_ct else FOR_CT)
+    foreign = {"objective"} | not_for(method)
     foreign |= {"backbone"} if method.is_stylegan2 else FOR_STYLEGAN2
     given = {name: value for name, value in p.settings.items() if name not in foreign} | own
     if method.is_stylegan2:
