@@ -34,7 +34,7 @@
 # | `fetch` | Downloads the rest. Jobs run with `CTLIB_OFFLINE=1`, and never use the network. |
 # | `--pilot` | Trains each kind of run for a minute on one card, with its real data. It keeps the speed, the peak memory, the time spent waiting for data and a sample grid in `pilot/` under `--out`. Without `--slurm`, it does so here. |
 # | `--dry-run` | Lists the jobs and the pilots' figures, and totals the hours. A run with no pilot takes a few steps on noise, on the device at hand. It names each missing data set or weight file, and then exits with 1. |
-# | `--slurm` | Checks the inputs, and submits a job for each training run. A run that two notebooks share is trained once. Each notebook's figures are a further job, which waits for its runs. |
+# | `--slurm` | Checks the inputs, and submits the training runs as job arrays. A run that two notebooks share is trained once. Each notebook's figures are a further job, which waits for its runs. |
 # | `status` | Shows whether each run is waiting, running, finished or failed, with its step, time left and last score, and a failed one's error. `--json` is for scripts. |
 # | `record` | Copies each finished notebook [into the book](results.md#recording-a-run-for-the-book). The next build shows it on its page and on the scoreboard. |
 #
@@ -47,7 +47,13 @@
 # | `--cpus` | 4 with a card, else 1 | Cores for each rank. |
 # | `--memory` | Slurm's | For each node, such as `64G`. |
 #
-# Logs go to `slurm/` under `--out`. One command submits at most 5,000 jobs.
+# Logs go to `slurm/` under `--out`. One command submits at most 5,000 jobs. If Slurm refuses one, as at
+# a site's limit on queued jobs, those that it accepted stay, and the command exits with 1. **The same
+# command sends whatever is neither queued nor done**, so give it again when there is room.
+#
+# Processes that share a file take turns through `flock`. On a file system without it, such as Lustre
+# mounted with `noflock`, they use a marker file. A node that crashes can leave one behind: a waiting
+# process names the file, and you may then delete it.
 #
 # Each run writes its log to `progress/` in its notebook's folder. About once a minute it adds a grid of
 # its images and a rough score: the Frechet distance on 8 by 8 pixels, or for points the sliced
@@ -78,7 +84,7 @@
 # | `scancel` | The run saves and ends, and its figures are cancelled. |
 # | An error, or a dead rank | The job fails, and its figures are cancelled. |
 #
-# Give the same command again to go on: finished runs are found in the cache. `ctlib record` refuses
+# Give the same command again to go on from the checkpoints in the cache. `ctlib record` refuses
 # an unfinished notebook.
 #
 # ## With plain sbatch

@@ -8,9 +8,11 @@ import typer
 
 from ctlib import devices
 from ctlib.commands.common import fail_if, print_table
+from ctlib.errors import UserError
 from ctlib.files import offline_for_now
 from ctlib.launch import pilot, preflight, slurm
 from ctlib.launch.jobs import Job
+from ctlib.launch.submission import Submission
 from ctlib.records import provenance
 
 
@@ -44,13 +46,23 @@ def submit(jobs: Sequence[Job], flags: ClusterFlags, out: Path, as_pilot: bool) 
     wanted = slurm.requests(plans, cluster)
     wanted = slurm.pilots(wanted) if as_pilot else wanted
     require_inputs(plans)
-    ids = slurm.submit(wanted, cluster, out)
-    rows = [[id_, r.planned.job.name, r.title] for id_, r in zip(ids, wanted, strict=True)]
+    submission = Submission(cluster, out)
+    ids = submission.send(wanted)
+    jobs_and_ids = zip(wanted, ids, strict=True)
+    rows = [[id_ or "not sent", r.planned.job.name, r.title] for r, id_ in jobs_and_ids]
     print_table([["job", "notebook", "does"], *rows])
+    if submission.refusal:
+        raise UserError(
+            f"Slurm refused a job ({submission.refusal}). {len(submission.queued):,} stay queued: "
+            f"mend that or wait for room, and the same command sends the other {ids.count(None):,}"
+        )
+    if not submission.sent:
+        typer.echo(f"Every job is queued or done already. ctlib status {out} shows the runs.")
+        return
     then = f"ctlib status {out} shows the runs. Once they are done: ctlib record {out}"
     if as_pilot:
         then = "Once they are done, --dry-run in place of --pilot shows what they measured."
-    typer.echo(f"Submitted {len(ids):,} jobs, whose logs are in {out / 'slurm'}. {then}")
+    typer.echo(f"Submitted {submission.sent:,} jobs, with logs in {out / 'slurm'}. {then}")
 
 
 def fly(jobs: Sequence[Job], flags: ClusterFlags, out: Path) -> None:

@@ -1,23 +1,17 @@
-"""Submitting notebooks to Slurm: a job for each training run, then one that draws the figures."""
+"""What to ask of Slurm: a job for each training run, then one that draws the figures."""
 
 import re
 import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, NamedTuple
-
-from tqdm import tqdm
+from typing import NamedTuple
 
 from ctlib.errors import UserError
-from ctlib.files import OFFLINE, digest
-from ctlib.launch import slurm_jobs
 from ctlib.launch.preflight import Planned, Training
 from ctlib.study import watching
 
 MAX_JOBS = 5000
-WARNING_SECONDS = 120  # before the time limit, for the step in hand and the checkpoint
 
 
 @dataclass(frozen=True)
@@ -82,7 +76,7 @@ def require_sbatch() -> None:
 def usual_gpus(partition: str | None) -> int:
     """One, unless Slurm says that the partition has none."""
     try:
-        listing = _ask("sinfo", "--noheader", "--format=%P %G")
+        listing = ask("sinfo", "--noheader", "--format=%P %G")
     except (OSError, UserError):  # a dry run needs no Slurm
         return 1
     lines = [line.split() for line in listing.splitlines()]
@@ -121,77 +115,7 @@ def pilots(wanted: Sequence[Request]) -> list[Request]:
     return list(kinds.values())
 
 
-def submit(wanted: Sequence[Request], cluster: Cluster, out: Path) -> list[str]:
-    """The jobs' ids. If one is refused, those before it are cancelled."""
-    import submitit
-
-    logs = out / "slurm"
-    if "%" in str(logs.resolve()):
-        raise UserError(f"Slurm reads the % in {logs.resolve()} as a pattern: choose another --out")
-    queued = _ask("squeue", "--me", "--noheader", "--format=%k").split()
-    for request in wanted:
-        if _tag(request) in queued:
-            raise UserError(
-                f"jobs for {request.planned.job.folder} are still in the queue: "
-                "wait for them, scancel them, or change --out"
-            )
-    # A run that several notebooks share reports to the first one's folder.
-    shared = {r.training.key: r.training.progress for r in wanted if r.training}
-    for planned in (request.planned for request in wanted if not request.training):
-        runs = [(shared[own.key], own.spec) for own in planned.trainings]
-        watching.announce(planned.job.folder.resolve(), runs)
-    ids: dict[Any, str] = {}
-    try:
-        for index, request in enumerate(tqdm(wanted, "submitting", leave=False, delay=1)):
-            executor = submitit.SlurmExecutor(logs / request.planned.job.name)
-            executor.update_parameters(
-                **_options(request, cluster, [ids[k] for k in request.needs])
-            )
-            call: tuple[Any, ...] = (slurm_jobs.draw, request.planned.job)
-            if request.pilot:
-                call = (slurm_jobs.fly, request.training, out.resolve())
-            elif request.training:
-                call = (slurm_jobs.train, request.training)
-            ids[request.training.key if request.training else index] = executor.submit(*call).job_id
-    except BaseException as error:
-        if ids:
-            _ask("scancel", *ids.values())
-        if isinstance(error, submitit.core.utils.FailedJobError):
-            raise UserError(
-                f"Slurm refused a job, so none is queued: {' '.join(str(error).split())}"
-            ) from error
-        raise
-    return list(ids.values())
-
-
-def _options(request: Request, cluster: Cluster, after: list[str]) -> dict[str, Any]:
-    cards = request.ranks if cluster.gpus else 0
-    return {
-        "job_name": f"ctlib-{request.planned.job.study.name}" + "-figures" * (not request.training),
-        "comment": _tag(request),
-        "partition": cluster.partition,
-        "account": cluster.account,
-        "time": cluster.minutes,
-        "nodes": request.nodes,
-        "ntasks_per_node": request.ranks,
-        "cpus_per_task": cluster.cpus,
-        "gres": f"gpu:{cards}" if cards else None,
-        "mem": cluster.memory,
-        "signal_delay_s": min(WARNING_SECONDS, cluster.minutes * 15),
-        "dependency": ":".join(["afterok", *after]) if after else None,
-        "stderr_to_stdout": True,
-        "wckey": None,
-        "additional_parameters": {"requeue": True, "kill-on-invalid-dep": "yes"},
-        "setup": [f"export {OFFLINE}=1 OMP_NUM_THREADS={cluster.cpus}"],
-        "srun_args": ["--kill-on-bad-exit=1", f"--cpus-per-task={cluster.cpus}"],
-    }
-
-
-def _tag(request: Request) -> str:
-    return f"ctlib-{digest(str(request.planned.job.folder.resolve()))}"
-
-
-def _ask(*command: str) -> str:
+def ask(*command: str) -> str:
     answer = subprocess.run(command, capture_output=True, text=True, errors="replace")
     if answer.returncode:
         raise UserError(f"{command[0]} failed: {' '.join(answer.stderr.split())}")

@@ -105,5 +105,8 @@ def _one_line() -> Iterator[None]:
 
 
 def _requeue() -> None:
+    from submitit import JobEnvironment
+
     print("Requeueing.", flush=True)
-    subprocess.run(["scontrol", "requeue", os.environ["SLURM_JOB_ID"]], check=True)
+    # For one task of an array, SLURM_JOB_ID is the whole array's.
+    subprocess.run(["scontrol", "requeue", JobEnvironment().job_id], check=True)

@@ -37,6 +37,10 @@ def note(folder: Path, **facts: Any) -> None:
     _write(folder / "state.json", _read(folder / "state.json") | facts | here)
 
 
+def finished(folder: Path) -> bool:
+    return _read(folder / "state.json").get("state") == "finished"
+
+
 def status(directory: Path) -> list[dict[str, Any]]:
     """An entry for each run of each study at or below ``directory``."""
     plans = sorted(directory.glob("**/progress/plan.json"))

@@ -14,7 +14,9 @@ import pytest
 import slurm_cluster
 from places import ROOT
 from processes import alive, wait_for
+from typer.testing import CliRunner
 
+from ctlib.cli import app
 from ctlib.training.checkpoint import load_checkpoint
 
 NOTEBOOK = "natural_images"
@@ -83,14 +85,13 @@ def resume(job):
 
 def submit(*extra):
     output = run("ctlib", "reproduce", NOTEBOOK, *SETTINGS, "--slurm", "--time", "30m", *extra)
-    return re.findall(r"^\d+", output, re.MULTILINE)
+    return re.findall(r"^[\d_]+", output, re.MULTILINE)
 
 
 def test_a_job_requeues_at_its_time_limit_and_the_figures_follow(cache):
     training, figures = submit("--partition", "main")
-    assert "still in the queue" in run(
-        "ctlib", "reproduce", NOTEBOOK, *SETTINGS, "--slurm", status=1
-    )
+    other = ["ctlib", "reproduce", NOTEBOOK, *SETTINGS, "-p", "rho", "1", "--slurm"]
+    assert "still in the queue" in run(*other, status=1)
     assert (fact(training, "NumTasks"), fact(training, "TimeLimit")) == ("2", "00:30:00")
     step = interrupt(cache, training, "scancel", "--signal=USR2")
     assert step < STEPS and fact(figures, "Reason") == "Dependency"
@@ -103,6 +104,7 @@ def test_a_job_requeues_at_its_time_limit_and_the_figures_follow(cache):
     (entry,) = json.loads(run("ctlib", "status", "runs", "--json"))
     assert (entry["state"], entry["step"]) == ("finished", STEPS)
     assert Path(entry["folder"], f"grids/step-{STEPS:08d}.png").is_file()
+    assert submit() == []  # all is done
 
 
 def test_a_pilot_is_one_job_for_each_kind_of_run_and_the_estimate_uses_it():
@@ -120,12 +122,35 @@ def test_a_cancelled_job_saves_is_not_requeued_and_draws_nothing(cache):
     assert json.loads(run("ctlib", "status", "runs", "--json"))[0]["state"] == "waiting"
 
 
-def test_a_refused_job_leaves_none_in_the_queue():
-    output = run(
-        "ctlib", "reproduce", "fit_2d", NOTEBOOK, "--slurm", "--cpus", "2", *SETTINGS, status=1
-    )
-    assert output.splitlines()[-1].startswith("Error: Slurm refused") and "Traceback" not in output
-    assert not run("squeue", "--noheader", "--states=PENDING,RUNNING")
+LIMITED_SBATCH = """#!/bin/sh
+last=$(sed -n 's/^#SBATCH --array=0-\\([0-9]*\\).*/\\1/p' "$1")
+if [ $(($(squeue --array --noheader | wc -l) + ${{last:-0}} + 1)) -gt $LIMIT ]; then
+  echo "sbatch: error: QOSMaxSubmitJobPerUserLimit" >&2; exit 1
+fi
+exec {} --hold "$@"
+"""
+
+
+def test_at_a_submit_limit_what_was_accepted_stays_and_the_same_command_sends_the_rest(monkeypatch):
+    Path("sbatch").write_text(LIMITED_SBATCH.format(shutil.which("sbatch")))
+    Path("sbatch").chmod(0o755)  # a real limit would need an accounting database
+    monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
+
+    def queue_after(limit, status):
+        monkeypatch.setenv("LIMIT", str(limit))
+        done = CliRunner().invoke(app, ["reproduce", "fit_2d", "-p", "repeats", "6", "--slurm"])
+        assert done.exit_code == status, done.output
+        return set(run("squeue", "--array", "--noheader", "--format=%i").split()), done.output
+
+    first, output = queue_after(4, status=1)
+    assert len(first) == 4 and "4 stay queued" in output and "sends the other 3" in output
+    run("scancel", lost := min(first))
+    wait_for(lambda: lost not in run("squeue", "--array", "--noheader"))
+    second, _ = queue_after(100, status=0)
+    (figures,) = (job for job in second - first if "_" not in job)
+    assert len(second) == 7 and first - second == {lost}
+    assert set(re.findall(r"afterok:([\d_]+)", fact(figures, "Dependency"))) == second - {figures}
+    assert queue_after(100, status=0)[0] == second
 
 
 def test_the_plain_script_requeues_a_notebook_on_two_ranks_and_its_results_can_be_recorded(cache):
