@@ -23,7 +23,7 @@ from ctlib.objectives.base import Batch, Phase
 from ctlib.training.batches import Batches
 from ctlib.training.checkpoint import load_latest, save_checkpoint
 from ctlib.training.randomness import RandomState, Stream, seeded
-from ctlib.training.ranks import ALONE, Ranks
+from ctlib.training.ranks import ALONE, Ranks, StopVote
 from ctlib.training.sampling import generate, update_average
 from ctlib.training.spec import RunSpec
 from ctlib.training.split_batch import SplitBatch, backward
@@ -91,10 +91,11 @@ class Trainer:
         writes, stopped = self.ranks.writes, self.ranks.agree(self.stopping)
         bar = bar if writes else partial(tqdm, disable=True)
         progress = bar(total=self.spec.steps, initial=self.step, desc=title, leave=False)
+        vote = StopVote(self.ranks)
         try:
             with progress, memory_advice(MEMORY_ADVICE):
                 while self.step < self.spec.steps and not stopped:
-                    stopped = self._train_to_next_log(progress)
+                    stopped = self._train_to_next_log(progress, vote)
                     good = self._state()
                     if writes and (now := time.monotonic()) > save_at:
                         save_checkpoint(good, self.checkpoint)
@@ -123,7 +124,7 @@ class Trainer:
         generator, shape = self.average or self.objective.generator, self.data.items.shape[1:]
         return generate(generator, shape, count, self.spec.seed, self.device)
 
-    def _train_to_next_log(self, progress: tqdm) -> bool:
+    def _train_to_next_log(self, progress: tqdm, vote: StopVote) -> bool:
         """Returns whether the ranks agreed to stop."""
         spec, first, started = self.spec, self.step, time.perf_counter()
         stops = (spec.steps, (first // spec.log_every + 1) * spec.log_every, *spec.snapshot_steps)
@@ -132,7 +133,7 @@ class Trainer:
             with seeded(self.device, spec.seed, Stream.STEP, self.step):
                 self._step(log)
             progress.update()
-            if stopped := self.ranks.agree(self.stopping):
+            if stopped := vote(self.stopping):
                 self.stopping = True
                 break
         # Values are read only here, since reading one makes the host wait for the device.

@@ -1,6 +1,7 @@
 """The processes that train one run together. A lone process is a group of one."""
 
 import os
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -16,6 +17,7 @@ from ctlib.transport.shared import Group
 
 # Ranks wait while the first prepares data or evaluates. One that dies is noticed at once.
 PATIENCE = timedelta(hours=6)
+VOTE_SECONDS = 1.0
 
 
 class RankLost(UserError):
@@ -61,6 +63,30 @@ class Ranks:
 
 
 ALONE = Ranks()
+
+
+class StopVote:
+    """Called after each step, it tells every rank at the same step that one wishes to stop.
+
+    A meeting holds all hosts to the slowest, so they meet only about once a second.
+    """
+
+    def __init__(self, ranks: Ranks) -> None:
+        self.ranks, self.gap, self.steps, self.since = ranks, 1, 0, time.monotonic()
+
+    def __call__(self, wish: bool) -> bool:
+        if self.ranks.count == 1:
+            return wish
+        self.steps += 1
+        if self.steps < self.gap:
+            return False
+        ballot = torch.tensor([wish, (time.monotonic() - self.since) / self.steps])
+        dist.all_reduce(ballot, dist.ReduceOp.MAX, self.ranks.group)
+        stop, seconds = ballot.tolist()
+        # A host runs ahead of its card at first, so the gap may only double.
+        self.gap = max(min(int(VOTE_SECONDS / (seconds + 1e-6)), 2 * self.gap), 1)
+        self.steps, self.since = 0, time.monotonic()
+        return bool(stop)
 
 
 @contextmanager

@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import divided
 import psutil
@@ -17,7 +18,7 @@ from ctlib.objectives import OBJECTIVES
 from ctlib.study import run_cache
 from ctlib.study.execution import execute
 from ctlib.training.checkpoint import load_checkpoint
-from ctlib.training.ranks import Ranks
+from ctlib.training.ranks import Ranks, StopVote
 from ctlib.training.spec import RunSpec
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
@@ -60,6 +61,21 @@ def test_every_objective_trains_as_on_one_rank_and_replicas_stay_identical(
 
 def test_ranks_and_micro_batches_together(ranks, tmp_path):
     divided.assert_same_training(ranks[0]["both"], divided.trained("stylegan2_ct", tmp_path / "c"))
+
+
+@pytest.mark.parametrize(("seconds", "meetings"), [(0.01, range(10, 20)), (2, [1000])])
+def test_ranks_vote_on_stopping_about_once_a_second(monkeypatch, seconds, meetings):
+    met, step = [], 0
+    monkeypatch.setattr(
+        "ctlib.training.ranks.time", SimpleNamespace(monotonic=lambda: step * seconds)
+    )
+    monkeypatch.setattr("torch.distributed.all_reduce", lambda *_: met.append(step))
+    vote = StopVote(Ranks(0, 2))
+    while step < 1000:
+        step += 1
+        assert not vote(False)
+    assert len(met) in meetings
+    assert any(vote(True) for _ in range(101))
 
 
 def test_a_batch_too_small_for_the_ranks_is_refused(tmp_path):
