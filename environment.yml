@@ -4,7 +4,7 @@ dependencies:
   - python=3.11
   - pytorch-cpu>=2.6  # pytorch-gpu on a machine with a CUDA card
   - charset-normalizer>=3.3
-  - filelock>=3.13
+  - filelock>=4
   - ipykernel>=6.29
   - ipywidgets>=8.1
   - joblib>=1.3

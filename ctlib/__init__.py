@@ -1,5 +1,6 @@
 """Conditional transport (Zheng and Zhou, NeurIPS 2021) in PyTorch."""
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,10 @@ if TYPE_CHECKING:
     from ctlib.transport.debiased import debiased_ct_loss
     from ctlib.transport.head import FeatureHead
     from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
+
+# By default torch's idle threads spin, which makes a step ten times slower beside a busy process.
+# OpenMP reads this when torch is first imported.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 
 __all__ = [
     "CTCosts",

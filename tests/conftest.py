@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 import torch
-from filelock import FileLock
 from hypothesis import settings
 from places import ROOT
 from playwright.sync_api import sync_playwright
@@ -17,6 +16,14 @@ torch.set_num_threads(1)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A worker takes a whole file. One takes all that read the book, so none waits for it."""
+    for item in items:
+        reads_book = "html" in getattr(item, "fixturenames", ())
+        item.add_marker(pytest.mark.xdist_group("book" if reads_book else item.path.stem))
 
 
 @pytest.fixture(autouse=True)
@@ -41,15 +48,11 @@ def browser():
 
 
 @pytest.fixture(scope="session")
-def html(tmp_path_factory, worker_id):
-    """The built book. The first worker to ask builds it for both."""
-    own = tmp_path_factory.getbasetemp()
-    out = (own if worker_id == "master" else own.parent) / "book"
+def html(tmp_path_factory):
+    """The built book."""
+    out = tmp_path_factory.mktemp("book")
     command = [Path(sys.executable).with_name("jupyter-book"), "build", ROOT, "--path-output", out]
     environment = os.environ | {"CTLIB_BOOK_PRESET": "smoke"}
-    with FileLock(out.with_suffix(".lock")):
-        if not (out / "built").exists():
-            done = subprocess.run([*command, "-W"], env=environment, capture_output=True, text=True)
-            assert done.returncode == 0, done.stdout + done.stderr
-            (out / "built").touch()
+    done = subprocess.run([*command, "-W"], env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
     return out / "_build/html"
