@@ -163,6 +163,21 @@ def test_the_loss_its_gradients_and_the_plans_are_ctlibs(bare, sizes, phi, rho):
     close(got["plans"][1], backward_plan[:, 0])
 
 
+@pytest.mark.parametrize(("phi", "rho"), [(1, 0.5), (-2, 0.2), (-8, 1)])
+def test_the_debiased_loss_and_its_gradients_are_ctlibs(bare, phi, rho):
+    real, fake = (torch.randn(size, 2, dtype=torch.float64) for size in (9, 14))
+    script = """given => {
+        const { loss, byFake, byPhi } = ctPlayground.debiasedLoss(...given);
+        return [loss, [...byFake], byPhi];
+    }"""
+    got = bare.evaluate(script, [flat(real), flat(fake), phi, rho])
+    navigator = ctlib.GaussianNavigator(phi).double()
+    loss = ctlib.debiased_ct_loss(real, fake.requires_grad_(), navigator, rho)
+    loss.backward()
+    for found, due in zip(got, (loss, fake.grad, navigator.log_variance.grad), strict=True):
+        close(found, due)
+
+
 def test_the_generators_gradient_and_three_updates_are_torchs(bare):
     batches = torch.randn(3, 2, 12, 2, dtype=torch.float64)
     script = """batches => {
@@ -267,6 +282,11 @@ def test_the_guided_experiments_do_what_they_say(visit):
     playground.train(300, after="forget")
     modes, forgotten = playground.watch(800, "modes", "weightError")
     assert modes.max() == 8 and forgotten.mean() > 1.5 * kept.mean()
+
+    playground.train(300, after="huddle")
+    assert playground.read("recall") < 10
+    playground.train(400, after="debias")
+    assert playground.watch(300, "recall").mean() > 50 and playground["debiased"].is_checked()
 
     playground.press("Make it cover")
     playground.runs_on()
@@ -408,7 +428,8 @@ def test_a_bad_link_falls_back_to_the_defaults_and_says_so(visit):
     playground.press("Step")
     assert playground.read("forward") > 0
     playground["arrows"].uncheck()
-    assert "?data=8gaussians&batch=100&phi=-1.5&learn=false&rho=0.5&seed=5&" in playground.link()
+    usual = "?data=8gaussians&batch=100&phi=-1.5&learn=false&debiased=false&rho=0.5"
+    assert f"{usual}&seed=5&" in playground.link()
 
 
 @pytest.mark.parametrize("drawing", ["", "20305060"])

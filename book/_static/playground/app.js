@@ -145,6 +145,7 @@
   on("learn", "change", ({ checked }) => {
     change({ learn: checked, phi: snap("phi", state.trainer.phi) });
   });
+  on("debiased", "change", ({ checked }) => change({ debiased: checked }));
   on("seed", "change", setSeed);
   on("arrows", "change", ({ checked }) => change({ arrows: checked }));
   on("pick", "change", ({ value }) => change({ pick: value }));

@@ -6,18 +6,18 @@
   const NEGLIGIBLE = 40;
 
   /** Fills `costs` and `plan` with the squared distance to each partner and its probability. */
-  function navigate(x, y, partners, sharpness, costs, plan) {
+  function navigate(x, y, partners, sharpness, costs, plan, own = -1) {
     let nearest = Infinity;
     for (let j = 0; j < costs.length; j++) {
       const dx = partners[2 * j] - x;
       const dy = partners[2 * j + 1] - y;
       costs[j] = dx * dx + dy * dy;
-      if (costs[j] < nearest) nearest = costs[j];
+      if (j !== own && costs[j] < nearest) nearest = costs[j];
     }
     let total = 0;
     for (let j = 0; j < costs.length; j++) {
       const lag = sharpness * (costs[j] - nearest);
-      plan[j] = lag < NEGLIGIBLE ? Math.exp(-lag) : 0;
+      plan[j] = j !== own && lag < NEGLIGIBLE ? Math.exp(-lag) : 0;
       total += plan[j];
     }
     let trip = 0;
@@ -29,7 +29,7 @@
   }
 
   /** The mean cost of a trip from `starts` to `partners`, and its gradients. */
-  function oneWay(starts, partners, phi) {
+  function oneWay(starts, partners, phi, itself = false) {
     const count = starts.length / 2;
     const sharpness = Math.exp(-phi) / 2;
     const costs = new Float64Array(partners.length / 2);
@@ -41,7 +41,7 @@
     for (let i = 0; i < count; i++) {
       const x = starts[2 * i];
       const y = starts[2 * i + 1];
-      const trip = navigate(x, y, partners, sharpness, costs, plan);
+      const trip = navigate(x, y, partners, sharpness, costs, plan, itself ? i : -1);
       cost += trip / count;
       for (let j = 0; j < costs.length; j++) {
         if (plan[j] === 0) continue;
@@ -74,6 +74,18 @@
     };
   }
 
+  /** The same, less half of each batch's CT with itself. Phi learns from the first term alone. */
+  function debiasedLoss(real, fake, phi, rho) {
+    const between = ctLoss(real, fake, phi, rho);
+    const [ofReal, ofFake] = [real, fake].map((points) => oneWay(points, points, phi, true));
+    const { byStart, byPartner } = ofFake;
+    return {
+      ...between,
+      loss: between.loss - (ofReal.cost + ofFake.cost) / 2,
+      byFake: between.byFake.map((value, k) => value - (byStart[k] + byPartner[k]) / 2),
+    };
+  }
+
   /** Where the navigator sends the point (x, y), and the expected cost of the trip. */
   function planFrom(x, y, partners, phi) {
     const plan = new Float64Array(partners.length / 2);
@@ -81,5 +93,5 @@
     return { plan, cost };
   }
 
-  Object.assign((globalThis.ctPlayground ??= {}), { ctLoss, planFrom });
+  Object.assign((globalThis.ctPlayground ??= {}), { ctLoss, debiasedLoss, planFrom });
 }

@@ -13,13 +13,16 @@
   const MAX_DOTS = 600;
   const DRAWING = new RegExp(`^(\\d{4}){0,${MAX_DOTS}}$`);
 
-  const RING = { data: "8gaussians", batch: 100, phi: DATA_SETS["8gaussians"].phi, learn: false };
+  const { phi: RING_PHI } = DATA_SETS["8gaussians"];
+  const RING = { data: "8gaussians", batch: 100, phi: RING_PHI, learn: false, debiased: false };
   const DEFAULTS = { ...RING, rho: 0.5, seed: 0, arrows: true, pick: "nearest", drawing: "" };
   const PICKS = { nearest: ["real", "fake"], data: ["real"], generated: ["fake"] };
   const EXPERIMENTS = {
     collapse: { ...RING, rho: 0 },
     cover: { ...RING, rho: 0.7 },
     forget: { ...RING, rho: 0.5, phi: -8 },
+    huddle: { ...RING, rho: 0.5, phi: 0.5 },
+    debias: { ...RING, rho: 0.5, phi: 0.5, debiased: true },
   };
 
   /** The allowed value that is nearest to `value`. */
@@ -43,6 +46,7 @@
     batch: (text) => BATCH_SIZES.find((size) => String(size) === text),
     phi: (text) => number("phi", text),
     learn: flag,
+    debiased: flag,
     seed: (text) => number("seed", text),
     arrows: flag,
     pick: (text) => Object.keys(PICKS).find((name) => name === text),

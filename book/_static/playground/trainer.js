@@ -2,7 +2,7 @@
 "use strict";
 {
   const { Adam, Network, Random, DATA_SETS, RANGES } = globalThis.ctPlayground;
-  const { ctLoss, dotsOf, modeMetrics, precisionRecall } = globalThis.ctPlayground;
+  const { ctLoss, debiasedLoss, dotsOf, modeMetrics, precisionRecall } = globalThis.ctPlayground;
 
   const WIDTHS = [2, 24, 24, 24, 24, 2];
   // The rate never falls, so that a slider acts at any step. The decay keeps the weights small
@@ -60,10 +60,10 @@
 
     /** Updates the generator, its average and perhaps the navigator, on one batch. */
     descend(real, noise) {
-      const { rho, learn } = this.settings;
+      const { learn } = this.settings;
       const { generator, average } = this;
       const trace = generator.forward(noise);
-      const result = ctLoss(real, trace.at(-1), this.phi, rho);
+      const result = this.loss(real, trace.at(-1));
       this.generatorAdam.step(generator.weights, generator.backward(trace, result.byFake));
       for (let k = 0; k < average.weights.length; k++) {
         average.weights[k] += AVERAGING * (generator.weights[k] - average.weights[k]);
@@ -74,6 +74,11 @@
         this.phi = Math.max(phi[0], RANGES.phi.min);
       }
       return result;
+    }
+
+    loss(real, fake) {
+      const { debiased, rho } = this.settings;
+      return (debiased ? debiasedLoss : ctLoss)(real, fake, this.phi, rho);
     }
 
     /** How well `fake` matches the data. */
@@ -97,9 +102,9 @@
 
     /** The descent direction of one batch of `fake`, scaled so as not to shrink with the batch. */
     pulls(fake) {
-      const { rho, batch } = this.settings;
+      const { batch } = this.settings;
       const [x, y] = [this.real, fake].map((points) => points.subarray(0, 2 * batch));
-      return ctLoss(x, y, this.phi, rho).byFake.map((value) => -value * batch);
+      return this.loss(x, y).byFake.map((value) => -value * batch);
     }
   }
 

@@ -40,6 +40,7 @@
     showSlider(root, "phi", trainer.phi, trainer.phi.toFixed(1));
     controlOf(root, "data").value = settings.data;
     controlOf(root, "learn").checked = settings.learn;
+    controlOf(root, "debiased").checked = settings.debiased;
     controlOf(root, "arrows").checked = settings.arrows;
     controlOf(root, "pick").value = settings.pick;
     root.querySelector(".ctp-drawing").hidden = settings.data !== "drawing";
