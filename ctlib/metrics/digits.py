@@ -1,4 +1,4 @@
-"""A first check on generated digits, which needs no trained classifier."""
+"""Whether samples are digits, which ones, and the training images nearest to them."""
 
 from typing import Any
 
@@ -7,10 +7,9 @@ import torch
 from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
+from ctlib.metrics.digit_classifier import NOT_A_DIGIT, read_digits
 from ctlib.metrics.samples import row_blocks
 from ctlib.metrics.toy import FOUND_SHARE
-
-NEIGHBOURS = 10
 
 
 def nearest_images(samples: NDArray[Any], images: NDArray[Any], count: int) -> NDArray[np.int64]:
@@ -32,14 +31,16 @@ def nearest_real(samples: NDArray[np.uint8], data: Dataset) -> NDArray[np.uint8]
     return data.items[nearest_images(samples, data.items, 1)[:, 0]]
 
 
-def digit_metrics(votes: NDArray[np.int64], labels: NDArray[np.int64]) -> dict[str, Any]:
-    """Label each sample by ``votes``, its neighbours' labels, and compare with the data's."""
-    weights = np.bincount(labels) / len(labels)
-    tallies = (votes[:, :, None] == np.arange(len(weights))).mean(axis=1)
-    shares = np.bincount(tallies.argmax(axis=1), minlength=len(weights)) / len(votes)
+def digit_metrics(images: NDArray[np.uint8], digits: Dataset) -> dict[str, Any]:
+    """The share of ``images`` that are digits, and those ones' classes against the data's."""
+    assert digits.labels is not None
+    read = read_digits(images, digits).ravel()
+    counts = np.bincount(read, minlength=NOT_A_DIGIT + 1)[:NOT_A_DIGIT]
+    weights = np.bincount(digits.labels, minlength=NOT_A_DIGIT) / len(digits.labels)
+    shares = counts / max(counts.sum(), 1)
     return {
-        "classes_found": int((shares >= FOUND_SHARE * weights)[weights > 0].sum()),
-        "class_error": float(np.abs(shares - weights).sum() / 2),
-        "agreement": float(tallies.max(axis=1).mean()),
+        "digit_share": float(counts.sum() / len(read)),
+        "classes_found": int((counts / len(read) >= FOUND_SHARE * weights)[weights > 0].sum()),
+        "class_error": float((weights - shares).clip(min=0).sum()),  # the total variation
         "class_shares": shares.tolist(),
     }

@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 from ctlib import MLPNavigator
 from ctlib.data import toy_mixture, toy_points
 from ctlib.metrics import mode_metrics, sliced_wasserstein
-from ctlib.metrics.digits import digit_metrics
 from ctlib.models.backbones import Backbone
 
 RING = toy_mixture("8gaussians")
@@ -84,9 +83,3 @@ def test_unequal_counts_equal_repeated_points(n, m):
 def test_bad_samples_are_named(fake):
     with pytest.raises(ValueError, match="fake"):
         sliced_wasserstein(np.zeros((3, 2)), fake)
-
-
-def test_digit_votes():
-    metrics = digit_metrics(np.array([[0, 0, 1], [0, 0, 0]]), np.array([0, 1, 2, 2]))
-    assert metrics.pop("class_shares") == [1, 0, 0]
-    assert metrics == pytest.approx({"classes_found": 1, "class_error": 0.75, "agreement": 5 / 6})
