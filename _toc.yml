@@ -20,6 +20,7 @@ parts:
       - file: toy_experiments/stability
       - file: toy_experiments/batch_size
       - file: toy_experiments/limits
+      - file: toy_experiments/debiased
   - caption: Measuring generators
     chapters:
       - file: book/precision_recall
@@ -31,12 +32,14 @@ parts:
       - file: image_experiments/stacked_mnist
       - file: image_experiments/natural_images
       - file: image_experiments/encoders
+      - file: image_experiments/debiased_images
       - file: image_experiments/high_resolution
   - caption: Use it yourself
     chapters:
       - file: book/install
       - file: book/running
       - file: book/own_loop
+      - file: book/adaptation
       - file: book/training_images
       - file: book/evaluating
       - file: book/images

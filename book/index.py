@@ -36,12 +36,14 @@
 # | Compare it with optimal transport, MMD and GANs | [](relatives.py) |
 # | Test your understanding | [](exercises.py) |
 # | See it train | [](../toy_experiments/fit_2d.py) and [](../image_experiments/mnist.py) |
+# | See where it fails, and our remedy | [](../toy_experiments/limits.py), then [](../toy_experiments/debiased.py) |
 # | Measure any generator | [](precision_recall.py), then [](evaluating.md) |
 # | Train on your own images | [](training_images.md) |
 # | Know which of the paper's claims hold | [](scoreboard.py) |
 # | Retrain with your own settings or points | [](install.md), then [](running.md) |
 # | Reproduce the paper on a GPU cluster | [](cluster.py) |
 # | Find a figure of the papers, or a term | [](terms.md) |
+# | Adapt a classifier to new data | [](adaptation.py) |
 # | Use the loss in your own code | [](own_loop.py), then [](api.md) |
 #
 # We assume that you know some probability and can read PyTorch. Throughout, data are orange and

@@ -25,6 +25,7 @@
 # | `wasserstein_1d` | The squared gap between sorted points | |
 # | `mmd` | The unbiased squared MMD on a critic's 16 outputs, with three rational quadratic kernels and the dot product | That critic, with penalties on the witness function's slope and on its outputs |
 # | `ct` | CT on the points | A navigator |
+# | `debiased_ct` | Our [debiased CT](../toy_experiments/debiased.py#the-recipe) on the points | |
 # | `adversarial_ct` | CT on an encoder's 10 outputs | A navigator, and the encoder, which ascends CT |
 # | `gan_ct` | CT on a discriminator's last hidden layer | A navigator, and the discriminator of `gan` |
 # | `mmd_ct` | CT on a critic's outputs | A navigator, and the critic of `mmd` |
@@ -89,6 +90,7 @@ page.table(rows, "The short recipes on eight Gaussians. The encoder rate is also
 # | `ct` | CT on an encoder's outputs, 256 at `gpu` and `paper` | The encoder, which ascends CT |
 # | `dcgan` | The non-saturating loss | A discriminator |
 # | `gan_ct` | CT on its last hidden layer | The same discriminator |
+# | `debiased_ct`, `stylegan2_debiased_ct` | Our [debiased CT](../image_experiments/debiased_images.py#the-recipe) on a discriminator's features | The discriminator of `dcgan`, or of `stylegan2` |
 # | `swg`, `swg_ct` | The sliced Wasserstein distance, or CT, on random slices of that layer. CT scales the slices to unit spread. | The same discriminator |
 # | `mmd`, `mmd_ct` | As on toy data | As on toy data |
 # | `ct_mmd` | The MMD on an encoder's outputs | The encoder and navigator of `ct` |
@@ -121,9 +123,10 @@ from ctlib.study.methods import IMAGE_METHODS
 
 names = ["learning_rate", "encoder_rate", "beta1", "beta2", "features", "log_variance"]
 on_digits = [name for name, method in IMAGE_METHODS.items() if method.digits]
+on_photographs = ["ct", "debiased_ct", "dcgan", "stylegan2", "stylegan2_ct"]
 for title, digits, methods, more in (
     ("Stacked-MNIST", True, on_digits, ["encoder_interval"]),
-    ("photographs", False, ["ct", "dcgan", "stylegan2", "stylegan2_ct"], ["loss_floor", "r1"]),
+    ("photographs", False, on_photographs, ["loss_floor", "r1", "temperature"]),
 ):
     recipes = {name: image_recipe(IMAGE_METHODS[name], "cpu", 1, digits) for name in methods}
     rows = [{"method": n} | {k: own.get(k) for k in names + more} for n, own in recipes.items()]

@@ -10,8 +10,8 @@
 # # CT in your own loop
 #
 # You have a training loop, and want to try CT in it. For points in a few dimensions, the one line of
-# [Fitting points in the plane](../toy_experiments/fit_2d.py) is enough. Anything wider needs an
-# [encoder](from_nothing.py#the-min-max-loop). Here are two complete recipes, one for images and one
+# [Fitting points in the plane](../toy_experiments/fit_2d.py) is enough. Anything wider needs
+# learned features. Here are two complete recipes, one for images and one
 # for tables. Both ran to make this page, and they use only torch, scikit-learn and `ctlib`'s
 # [public names](api.md).
 
@@ -26,6 +26,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sklearn.utils import check_array
 from torch import Tensor, nn
+from torch.nn.functional import normalize, softplus
 from torch.nn.utils.parametrizations import spectral_norm
 
 import ctlib
@@ -37,7 +38,7 @@ from sklearn.model_selection import train_test_split
 
 from ctlib.data.digits import load_digits
 from ctlib.display import page, plots
-from ctlib.metrics.digits import NEIGHBOURS, digit_metrics, nearest_images
+from ctlib.metrics.digits import digit_metrics
 
 steps = 10 if page.is_smoke_build() else 1000
 origin = f"({steps:,} steps, seed 0.)"
@@ -45,8 +46,8 @@ origin = f"({steps:,} steps, seed 0.)"
 # %% [markdown]
 # ## From a DCGAN to CT
 #
-# Keep the generator, and all of the discriminator but its last layer. These are small ones, for
-# 32 by 32 grey images:
+# Keep both networks, and train the discriminator as before. These are small ones, for 32 by 32 grey
+# images, and the discriminator lacks only its last layer:
 
 
 # %%
@@ -67,37 +68,51 @@ def dcgan() -> tuple[nn.Module, nn.Module]:
 
 
 # %% [markdown]
-# Five things change in the loop. Their numbers mark them in the code.
-#
-# | | In a DCGAN | With CT | Why |
-# |---|---|---|---|
-# | 1 | The last layer gives one logit | `FeatureHead` gives a unit vector | Unbounded features would let the encoder win by scaling them. One number at unit length has no gradient. |
-# | 2 | Two networks learn | The navigator learns too, in the generator's optimiser | It descends the same loss. Keep its rate low: if it sharpens too fast, modes are lost. |
-# | 3 | The discriminator descends a loss of its own | The encoder ascends the generator's loss | It looks for features in which the two batches differ. |
-# | 4 | It steps every time | It steps one time in five | An encoder that gets ahead makes the generator collapse. |
-# | 5 | Autocast covers the networks | It may cover the loss as well | `ct_loss` switches to float32 by itself. |
+# Only the generator's loss changes, to our [debiased CT](../toy_experiments/debiased.py) between the
+# discriminator's features. It takes batches of sets, `(sets, points, features)`:
+
+
+# %%
+def debiased_ct(real: Tensor, fake: Tensor, rho: float = 0.5) -> Tensor:
+    real, fake = normalize(real.float(), dim=-1), normalize(fake.float(), dim=-1)
+    across, within = torch.cdist(real, fake), torch.cdist(fake.detach(), fake)
+    unit = across.detach().mean()
+
+    def ct(cost: Tensor, barred: Tensor | float) -> Tensor:
+        distance = cost.detach() / (0.1 * unit) + barred  # the plans pass no gradient
+        return ctlib.ct_loss(real, fake, None, rho, cost=cost / unit, distance=distance).mean()
+
+    itself = 1e4 * torch.eye(fake.shape[1], device=fake.device)  # no point picks itself
+    return ct(across, 0.0) - 0.9 * ct(within, itself)
+
+
+# %% [markdown]
+# We use it twice: between whole images, and between the patches at each place of the last feature map.
 
 
 # %%
 def fit_images(images: Tensor, steps: int, mixed_precision: bool = False) -> nn.Module:
     device = images.device
     generator, trunk = dcgan()
-    encoder = nn.Sequential(trunk, spectral_norm(ctlib.FeatureHead(64 * 4 * 4)))  # 1
-    navigator = ctlib.GaussianNavigator(log_variance=-2.0)
-    nn.ModuleList([generator, encoder, navigator]).to(device, memory_format=torch.channels_last)
-    groups = [{"params": generator.parameters()}, {"params": navigator.parameters(), "lr": 2e-4}]
-    descend = torch.optim.Adam(groups, lr=4e-3, betas=(0.5, 0.99))  # 2
-    ascend = torch.optim.Adam(encoder.parameters(), lr=3e-3, betas=(0.5, 0.99), maximize=True)  # 3
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(descend, steps)
+    verdict = nn.Sequential(nn.Flatten(), spectral_norm(nn.Linear(64 * 4 * 4, 1)))
+    discriminator = nn.Sequential(trunk, verdict)
+    nn.ModuleList([generator, discriminator]).to(device, memory_format=torch.channels_last)
+    adam = torch.optim.Adam(generator.parameters(), lr=8e-3, betas=(0.5, 0.99))
+    its_adam = torch.optim.Adam(discriminator.parameters(), lr=1e-3, betas=(0.5, 0.99))
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, steps)
 
-    for step in range(steps):
+    for _ in range(steps):
         real = images[torch.randint(len(images), (64,))]
-        encoder.requires_grad_(step % 5 == 0)  # 4: an optimiser skips what has no gradient
-        with torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision):  # 5
+        with torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision):
             fake = generator(torch.randn(64, 8, 1, 1, device=device))
-            loss = ctlib.ct_loss(encoder(real), encoder(fake), navigator, rho=0.5)
-        loss.backward()
-        for optimizer in (descend, ascend):
+            maps = trunk(real), trunk(fake)
+            logistic = softplus(-verdict(maps[0])).mean() + softplus(verdict(maps[1])).mean()
+        whole = (own.flatten(1)[None] for own in maps)
+        patches = (own.flatten(2).permute(2, 0, 1) for own in maps)
+        loss = debiased_ct(*whole) + debiased_ct(*patches)
+        logistic.backward(inputs=[*discriminator.parameters()], retain_graph=True)
+        loss.backward(inputs=[*generator.parameters()])
+        for optimizer in (adam, its_adam):
             optimizer.step()
             optimizer.zero_grad()
         schedule.step()
@@ -105,8 +120,7 @@ def fit_images(images: Tensor, steps: int, mixed_precision: bool = False) -> nn.
 
 
 # %% [markdown]
-# One backward pass serves all three networks, and nothing is detached. Give it images scaled to
-# $[-1, 1]$:
+# Give it images scaled to $[-1, 1]$:
 
 # %%
 digits = load_digits("mnist5k")
@@ -119,20 +133,19 @@ with torch.no_grad():
 figure, (left, right) = plots.panels(2, height=2.7)
 plots.image_grid(left, digits.sample(54), columns=9, title="data")
 plots.image_grid(right, samples[:54], columns=9, title="generated")
-votes = digits.labels[nearest_images(samples, digits.items, NEIGHBOURS)]
+read = digit_metrics(samples, digits)
 page.show(
     figure,
-    caption=f"The first 54 samples. By their nearest real digits, 1,000 samples cover {digit_metrics(votes, digits.labels)['classes_found']} of the 10 classes. {origin}",
+    caption=f"The first 54 samples. Of 1,000, a classifier accepts {read['digit_share']:.0%} as digits, in {read['classes_found']} of the 10 classes. {origin}",
     alt="A grid of real handwritten digits beside a grid of generated ones.",
 )
 
 # %% [markdown]
-# So short a run draws rough digits, and too many ones; [Handwritten
-# digits](../image_experiments/mnist.py) measures that.
+# [Handwritten digits](../image_experiments/mnist.py) sets this loss beside the paper's own way, in which
+# [an encoder ascends CT](from_nothing.py#the-min-max-loop) and there is no discriminator.
 #
 # Turn `mixed_precision` on for a GPU. On a CPU without bfloat16 instructions it is far slower. With
-# float16, scale the loss with one `torch.amp.GradScaler` and step both optimisers through it. The
-# paper's navigator is `ctlib.MLPNavigator(256, 512)`, which [costs much more](performance.py).
+# float16, scale both losses with one `torch.amp.GradScaler` and step both optimisers through it.
 #
 # ## A table of your own
 #
@@ -149,9 +162,9 @@ costs = [ctlib.ct_loss(real, fake, sharp) for fake in (perfect, torch.zeros(256,
 page.say(f"A perfect sample costs {costs[0]:.0f}, and a single point at the mean {costs[1]:.0f}.")
 
 # %% [markdown]
-# The cure is the encoder of the first recipe. It makes a collapsed batch expensive, by sending it
-# far from the data. Nothing bounds a table's values as the last layer bounds pixels, so here the encoder
-# has to keep up, and steps every time.
+# The paper's cure is an encoder that ascends CT. It makes a collapsed batch expensive, by sending it
+# far from the data. `FeatureHead` scales its output to unit length, so that it cannot win by inflating it.
+# Nothing bounds a table's values, so the encoder has to keep up, and steps every time.
 
 
 # %%

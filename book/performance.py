@@ -259,7 +259,7 @@ page.command("python benchmarks/curves.py scale", f"{scale['hardware']}, at {sca
 # %% [markdown]
 # ## Training on images
 #
-# A step of `ctlib train` at its defaults, and the share of it spent waiting for data. Streamed
+# A step of `ctlib train --objective ct`, and the share of it spent waiting for data. Streamed
 # images are decoded on a second thread. CT's encoder takes no gradient from the data in the
 # generator's step, and while a batch is repeated, as at `paper`, its features are kept.
 
@@ -284,3 +284,18 @@ page.command(
     "python benchmarks/images.py MNIST_FOLDER IMAGES",
     f"{images['hardware']}, at {images['commit']}.",
 )
+
+# %% [markdown]
+# A set too large for the cache is decoded as it trains, so these rates bound a card's. Each rank decodes
+# with its share of the node's cores, up to 16.
+
+# %% tags=["remove-input"]
+decoding = json.loads((results_root().parent / "benchmarks/decoding.json").read_text())
+page.table(
+    [
+        {"JPEG": row["stored"], "read at": row["size"], "images a second": f"{row['rate']:,.0f}"}
+        for row in decoding["rows"]
+    ],
+    f"Sides in pixels. The files are enlarged crops of a photograph, at quality 90, decoded on {decoding['cores']} cores.",
+)
+page.command("python benchmarks/decoding.py", f"{decoding['hardware']}, at {decoding['commit']}.")

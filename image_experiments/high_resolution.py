@@ -28,7 +28,7 @@ from ctlib.study import FROM_PRESET
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # a path to images or the name of a set; at paper, each case has its own
 size: int = FROM_PRESET  # 32 to 1024 pixels, a power of two; 256 at most for the ResNet
-methods: str = FROM_PRESET  # which to train, separated by commas: stylegan2,stylegan2_ct,sngan_ct,start, or the cases that the page lists
+methods: str = FROM_PRESET  # which to train, separated by commas: stylegan2,stylegan2_ct,stylegan2_debiased_ct,sngan_ct,start, or the cases that the page lists
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
@@ -120,6 +120,7 @@ from pandas import DataFrame
 from ctlib.files import plain_name
 from ctlib.study import (
     Claim,
+    NotRun,
     Outcome,
     Parameters,
     Study,
@@ -132,15 +133,17 @@ from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
 from ctlib.study.measuring import image_metrics
 from ctlib.training.spec import RunSpec
 
-# The paper's five runs: the method, the data and the pixels.
+# The paper's five runs, and a baseline of ours: the method, the data and the pixels.
 CASES = {
     "resnet_lsun_128": ("sngan_ct", "lsun", 128),
     "resnet_celeba_hq_256": ("sngan_ct", "celeba_hq", 256),
     "stylegan2_lsun_256": ("stylegan2_ct", "lsun", 256),
     "stylegan2_ffhq_256": ("stylegan2_ct", "ffhq", 256),
     "stylegan2_ffhq_1024": ("stylegan2_ct", "ffhq", 1024),
+    "own_loss_ffhq_256": ("stylegan2", "ffhq", 256),
 }
-METHODS = ["stylegan2", "stylegan2_ct", "sngan_ct", "start", *CASES]
+LOSSES = ["stylegan2", "stylegan2_ct", "stylegan2_debiased_ct"]
+METHODS = [*LOSSES, "sngan_ct", "start", *CASES]
 START = "after one step"
 
 
@@ -210,7 +213,8 @@ experiment.train()
 # %% [markdown]
 # ## How it is judged
 #
-# The paper gives no score here, so both claims are ours. The method `start` is their yardstick.
+# The paper gives no score here, so the claims are ours. The method `start` is the yardstick of
+# the first two. The last sets CT beside the loss that StyleGAN2 came with, on the same data.
 
 # %% tags=["study"]
 def learns(runs: DataFrame, method: str) -> Outcome:
@@ -236,6 +240,28 @@ CLAIMS = [
     )
 ]
 
+
+def level(runs: DataFrame) -> Outcome:
+    own = runs[runs.objective == "stylegan2"].method.unique()
+    if not len(own):
+        raise NotRun
+    pair = [f"CT-{own[0]}", own[0]]
+    found = side_by_side(runs, "frechet_distance", "method", pair)
+    ct, usual = (found[name] for name in pair)
+    return ct < 1.1 * usual, f"{span(ct, '.4g')} against {span(usual, '.4g')}"
+
+
+CLAIMS += [
+    Claim(
+        "ct-level-with-own-loss",
+        "StyleGAN2 does as well with CT as with its own loss",
+        "a Frechet distance at most a tenth higher",
+        "Fig. 6",
+        level,
+        ours=True,
+    )
+]
+
 # %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
 images = image_figures.show_samples(experiment)
 image_figures.show_scores(experiment)
@@ -257,13 +283,14 @@ image_figures.show_recorded(experiment, CLAIMS)
 # | `stylegan2_lsun_256` | StyleGAN2, configuration f | `lsun` | 256 |
 # | `stylegan2_ffhq_256` | the same | `ffhq` | 256 |
 # | `stylegan2_ffhq_1024` | the same | `ffhq` | 1024 |
+# | `own_loss_ffhq_256` | the same, with its own loss, which the paper does not show | `ffhq` | 256 |
 #
 # ```bash
 # ctlib fetch --have ffhq=images1024x1024
 # ctlib reproduce high_resolution --preset paper -p methods stylegan2_ffhq_256 --slurm --gpus 4
 # ```
 #
-# Without `methods`, `paper` trains all five. The appendix gives neither their lengths nor their
+# Without `methods`, `paper` trains all six. The appendix gives neither their lengths nor their
 # scores. So StyleGAN2 sees its own 25 million images, the ResNets take the steps of the smaller
-# models, and Figs 6 and 17 get pictures and no verdict. [](../book/cluster.py) has the costs. We
-# have run one step of the full StyleGAN2 on a CPU, and none of the five on a card.
+# models, and only our own comparison gets a verdict. [](../book/cluster.py) has the costs. We
+# have run one step of the full StyleGAN2 on a CPU, and none of these on a card.

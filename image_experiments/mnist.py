@@ -32,6 +32,7 @@ rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover 
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 2 to 1024
 steps: int = FROM_PRESET  # generator steps; to train longer at a useful rate, raise decay_steps too
 backbone: str = FROM_PRESET  # the networks: dcgan (Table 7) or small_dcgan
+debiased: Optional[bool] = None  # train our debiased CT, with rates of its own
 overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
@@ -70,7 +71,7 @@ from ctlib.study.tables import mean_metrics
 show_lead(
     "mnist",
     "samples",
-    "Training images, and the first samples after a longer run than this page's.",
+    "Training images, and the first samples of a recorded run.",
 )
 
 # %% [markdown]
@@ -104,10 +105,10 @@ from typing import Literal
 import numpy as np
 
 from ctlib.data.dataset import Dataset
-from ctlib.metrics.digits import NEIGHBOURS, digit_metrics, nearest_images
+from ctlib.metrics.digits import digit_metrics, nearest_images
 from ctlib.study import Parameters, Study, between
 from ctlib.study.images import PAPER_STEPS
-from ctlib.study.methods import SETTINGS
+from ctlib.study.methods import IMAGE_METHODS, SETTINGS
 from ctlib.study.toys import snapshot_steps
 from ctlib.training.spec import RunSpec
 
@@ -139,7 +140,7 @@ def plan(p: Parameters) -> list[RunSpec]:
     log_every = min(5 * max(p.steps // 250, 1), 500)
     return [
         RunSpec(
-            **p.settings,
+            **p.settings | (debiased_recipe(p) if p.debiased else {}),
             log_every=log_every,
             snapshot_steps=snapshot_steps(p.steps),
             snapshot_size=16,
@@ -147,13 +148,22 @@ def plan(p: Parameters) -> list[RunSpec]:
     ]
 
 
+def debiased_recipe(p: Parameters) -> dict[str, object]:
+    """Its rates replace the preset's, but not those that you set."""
+    method, yours = IMAGE_METHODS["debiased_ct"], study.form.departures(p)
+    fields = {"objective": method.objective, "steps_per_batch": 1}
+    fields |= method.short
+    if p.preset in ("smoke", "quick"):
+        fields |= SETTINGS["digits"]["debiased"]
+    return {name: v for name, v in fields.items() if name not in yours}
+
+
 def measure(
     samples: np.ndarray, data: Dataset, p: Parameters
 ) -> dict[str, float]:
-    return digit_metrics(
-        data.labels[nearest_images(samples, data.items, NEIGHBOURS)],
-        data.labels,
-    )
+    votes = data.labels[nearest_images(samples, data.items, 10)]
+    winning = (votes[..., None] == np.arange(10)).mean(axis=1).max(axis=1)
+    return digit_metrics(samples, data) | {"agreement": float(winning.mean())}
 
 
 study = Study(
@@ -166,6 +176,7 @@ study = Study(
         "navigator": Literal["gaussian", "mlp"],
         "batch_size": between(2, 1024),
         "features": between(2, 512),
+        "debiased": bool,
     },
     sliders={"rho": (0, 0.25, 0.5, 1), "batch_size": (8, 64, 128)},
     minutes={"quick": 1, "cpu": 15, "gpu": 20_000, "paper": 100_000},
@@ -241,6 +252,9 @@ def draw(run: tuple) -> Figure:
     figure, (left, right) = plots.panels(2, height=3.4, width_ratios=[3, 2])
     plots.image_grid(left, run.samples[:48], 8)
     shares = run.metrics["class_shares"]
+    left.set_title(
+        f"{run.metrics['digit_share']:.0%} are digits", fontsize="medium"
+    )
     digits = range(len(shares))
     right.bar(digits, shares, color=plots.FAKE, label="generated")
     right.plot(
@@ -251,7 +265,7 @@ def draw(run: tuple) -> Figure:
     )
     right.set(
         xlabel="digit",
-        ylabel="share",
+        ylabel="share of those",
         xticks=digits,
         ylim=(0, max(0.5, 1.05 * max(shares))),
     )
@@ -268,11 +282,11 @@ experiment.sliders(
 # %% [markdown]
 # ## What we found
 #
-# Each image is labelled by a vote of its ten nearest training images. *Classes found* counts the
-# digits that reach a tenth of their due share, and *class error* is the total variation between
-# the shares and the data's. *Agreement* is the winning label's mean share of the vote, and it
-# falls for shapes that lie between digits. This is a rough check: a blurred average of one digit
-# would score well, so read it beside the pictures.
+# Each image is read by [a classifier that can answer "not a digit"](../book/evaluating.md#is-it-a-digit),
+# and *digit share* is the share that it accepts. *Classes found* counts the digits that reach a tenth of
+# their due share, and *class error* is the total variation between the accepted digits' shares and the
+# data's. *Agreement* is the share of an image's ten nearest training images that have their most common
+# label.
 
 # %% tags=["hide-input"]
 def by_seed(runs: DataFrame, real: dict[str, object]) -> DataFrame:
@@ -286,10 +300,7 @@ def by_seed(runs: DataFrame, real: dict[str, object]) -> DataFrame:
 
 
 data, count = experiment.runs.data[0], experiment.parameters.samples
-voters = nearest_images(data.sample(count), data.items, NEIGHBOURS + 1)[
-    :, 1:
-]  # none votes for itself
-real = digit_metrics(data.labels[voters], data.labels)
+real = digit_metrics(data.sample(count), data)
 page.table(
     by_seed(experiment.runs, real),
     f"Metrics of {count:,} images, and the training time. {experiment.origin}",
@@ -297,23 +308,30 @@ page.table(
 experiment.finish(mean_metrics(experiment.runs) | {"real": real})
 
 # %% [markdown]
-# ## The recorded run
+# ## Recorded runs
 #
-# This is the run whose samples open the page.
+# The recipe above, and then `-p debiased True`: our [debiased CT](debiased_images.ipynb), on the same
+# networks for the same steps.
 
 # %% tags=["hide-input"]
-for pool in experiment.recorded():
+pools = [
+    pool
+    for pool in experiment.recorded(every=True)
+    if not pool.parameters.sweep
+]
+for pool in sorted(pools, key=lambda pool: bool(pool.parameters.debiased)):
     scores = by_seed(pool.runs, pool.records[0].results.metrics["real"])
+    name = "debiased CT" if pool.parameters.debiased else "CT"
     show_pool(
         pool,
-        figures={"samples": "Training images and samples."},
+        figures={"samples": f"Samples of {name}."},
         summary=scores,
-        lead="samples",
+        note=f"Scores of {name}.",
     )
 
 # %% [markdown]
-# Longer training cleans the strokes, but these small networks keep two faults. Some samples are no
-# digit at all. And the shares are uneven, with too many ones, as the modes' were in the plane.
+# CT has two faults here. Many samples are no digit at all. And the shares are uneven, as the modes' were
+# in the plane. Debiased CT lessens both, and removes neither.
 #
 # `-p preset paper` trains the DCGAN of Table 7 with the published settings for images. It needs
 # a GPU, and we have run only its first steps, on a CPU.

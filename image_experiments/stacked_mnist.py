@@ -27,7 +27,7 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # mnist5k (embedded), mnist (downloaded), or a folder of MNIST's IDX files
-methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,veegan,pacgan,presgan,ct,forward,backward
+methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,veegan,pacgan,presgan,ct,forward,backward,debiased_ct
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
@@ -80,12 +80,12 @@ show_lead("stacked_mnist", "channels", CHANNELS)
 # steps: PresGAN's cost several times as much.
 
 # %% [markdown]
-# ## Seven methods
+# ## The methods
 #
 # CT trains three times: with both costs, with only the forward cost ($\rho = 1$) and with only the
 # backward cost ($\rho = 0$). Its rivals are a plain GAN and three that were designed against
 # collapse; [Methods](../book/methods.py) defines them. All get the same networks, batch and number
-# of generator steps.
+# of generator steps. `-p methods debiased_ct` trains our [debiased CT](debiased_images.ipynb).
 #
 # `gpu` and `paper` use the DCGAN of Table 7. The smaller presets use networks of our own, which pass
 # all three channels through one small digit network and join them by dense layers. Those learn
@@ -100,7 +100,17 @@ import numpy as np
 from pandas import DataFrame
 
 from ctlib.data.dataset import Dataset
-from ctlib.study import Claim, Outcome, Parameters, Study, image_run, span
+from ctlib.data.digits import load_digits
+from ctlib.metrics.digit_classifier import NOT_A_DIGIT, read_digits
+from ctlib.study import (
+    Claim,
+    NotRun,
+    Outcome,
+    Parameters,
+    Study,
+    image_run,
+    span,
+)
 from ctlib.study.images import ACCEPTS, ALIASES
 from ctlib.study.measuring import shared_extractor
 from ctlib.training.spec import RunSpec
@@ -110,7 +120,8 @@ ENDS = {
     "forward": {"rho": 1, "label": FORWARD},
     "backward": {"rho": 0, "label": BACKWARD},
 }
-METHODS = ["dcgan", "veegan", "pacgan", "presgan", "ct", *ENDS]
+TABLE_6 = ["dcgan", "veegan", "pacgan", "presgan", "ct", *ENDS]
+METHODS = [*TABLE_6, "debiased_ct"]
 
 
 def plan(p: Parameters) -> list[RunSpec]:
@@ -131,9 +142,13 @@ def measure(
     classifier = shared_extractor(
         "digits", p.weights or p.dataset, device=p.device
     )
-    return classifier.class_scores(classifier.of_pixels(samples))[
-        "stacked_mnist"
-    ]
+    scores = classifier.class_scores(classifier.of_pixels(samples))
+    read = read_digits(samples, load_digits(p.dataset))
+    whole = read[(read != NOT_A_DIGIT).all(axis=1)]
+    return scores["stacked_mnist"] | {
+        "digit_share": float((read != NOT_A_DIGIT).mean()),
+        "legible_modes": len(np.unique(whole, axis=0)),
+    }
 
 
 EMBEDDED = {"dataset": "mnist5k", "backbone": "stacked", "batch_size": 32}
@@ -142,6 +157,7 @@ study = Study(
     presets={
         "all": {
             "dataset": "mnist",
+            "methods": ",".join(TABLE_6),
             "rho": 0.5,
             "width": 1,
             "samples": 26_000,
@@ -199,9 +215,9 @@ experiment.show(
 #
 # *Modes* counts the distinct triples, and *KL* compares their shares with equal ones. The classifier
 # gives a label to any blob, so both can look good for a generator that draws no digits.
-# *Confidence* is its mean probability for the digit that it picks, and *sure share* is the share of
-# digits to which it gives 0.9 or more. The row of real images shows the best that each can be.
-# Look at the pictures too, since a classifier can be sure of a blob.
+# So [a second classifier](../book/evaluating.md#is-it-a-digit) may answer "not a digit". *Digit share* is
+# the share of channels that it accepts, and *legible modes* counts the triples among the samples in which
+# it accepts all three. The row of real images shows the best that each can be.
 #
 # Two of the published KLs exceed $\ln 1000 = 6.9$, which ours cannot. The paper must count KL in
 # another way, so compare the modes.
@@ -217,11 +233,11 @@ PUBLISHED = {
     FORWARD: (999.18, 0.124),
     BACKWARD: (192.0, 9.166),
 }
-NEARLY_ALL, MAX_KL, COLLAPSED, MIN_SURE = 990, 0.3, 900, 0.5
+NEARLY_ALL, MAX_KL, COLLAPSED, MIN_DIGITS = 990, 0.3, 900, 0.8
 
 
 def evidence(runs: DataFrame) -> str:
-    return f"modes: {span(runs.modes, '.0f')}, KL {span(runs.kl)}, sure of {span(runs.sure_share, '.0%')} of the digits"
+    return f"modes: {span(runs.modes, '.0f')}, KL {span(runs.kl)}"
 
 
 def covers(runs: DataFrame) -> Outcome:
@@ -233,11 +249,20 @@ def collapses(runs: DataFrame) -> Outcome:
 
 
 def draws_digits(runs: DataFrame) -> Outcome:
-    return runs.sure_share >= MIN_SURE, evidence(runs)
+    if "digit_share" not in runs:  # a stored run may lack it
+        raise NotRun
+    shares = runs.digit_share
+    return shares >= MIN_DIGITS, f"{span(shares, '.0%')} digits"
+
+
+def covers_evenly(runs: DataFrame) -> Outcome:
+    legible, measured = draws_digits(runs)
+    even = (runs.modes == 1000) & (runs.kl < 0.1)
+    return legible & even, f"{evidence(runs)}, {measured}"
 
 
 CLAIMS = []
-for name, (method, (modes, _)) in zip(METHODS, PUBLISHED.items(), strict=True):
+for name, (method, (modes, _)) in zip(TABLE_6, PUBLISHED.items(), strict=True):
     subject = f"The {name} cost alone" if name in ENDS else method
     if modes < COLLAPSED:
         CLAIMS += [
@@ -261,9 +286,7 @@ for name, (method, (modes, _)) in zip(METHODS, PUBLISHED.items(), strict=True):
                 {"method": method},
             )
         ]
-threshold = (
-    f"the classifier gives {MIN_SURE:.0%} of them a probability of 0.9 or more"
-)
+threshold = f"the classifier accepts {MIN_DIGITS:.0%} of them"
 CLAIMS += [
     Claim(
         "ct-draws-digits",
@@ -272,7 +295,16 @@ CLAIMS += [
         "Fig. 14",
         draws_digits,
         {"method": "CT"},
-    )
+    ),
+    Claim(
+        "debiased-covers-evenly",
+        "Debiased CT finds every mode, evenly and legibly",
+        f"1,000 modes, KL under 0.1, and {MIN_DIGITS:.0%} digits",
+        "Debiased CT",
+        covers_evenly,
+        {"method": "debiased CT"},
+        ours=True,
+    ),
 ]
 
 # %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
@@ -283,8 +315,8 @@ def summary(runs: DataFrame, real: dict[str, float]) -> DataFrame:
         {
             "modes": ".0f",
             "kl": ".3f",
-            "confidence": ".2f",
-            "sure_share": ".2f",
+            "digit_share": ".2f",
+            "legible_modes": ".0f",
             "seconds": ".0f",
         },
     )

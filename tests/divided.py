@@ -73,6 +73,8 @@ def trained(objective, folder, ranks=ALONE, micro_batch=None, rate=1e-12):
     if objective.startswith("stylegan2"):
         fields |= {"backbone": "stylegan2", "width": 1 / 128, "batch_size": 16, "steps": 2}
         items = np.random.default_rng(0).normal(size=(40, 3, 32, 32))
+    if objective.endswith("_debiased_ct"):
+        fields["temperature"] = 0.1
     rates = dict.fromkeys(("learning_rate", "encoder_rate", "navigator_rate"), rate)
     schedule = {"critic_steps": 2, "steps_per_batch": 2, "encoder_interval": 2, "reuse_real": True}
     spec = RunSpec(

@@ -119,6 +119,12 @@ def test_the_step_profile_sees_a_known_wait_for_data(streamed, monkeypatch):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="reads peak memory through resource")
+def test_the_decoding_benchmark_sees_a_known_delay(monkeypatch):
+    monkeypatch.setattr("ctlib.data.images.Images.read", lambda _, rows: time.sleep(0.1) or rows)
+    rate = runpy.run_path(str(ROOT / "benchmarks/decoding.py"))["rate"]
+    assert 0 < rate(64, 64, seconds=0.3) <= 32 / 0.1
+
+
 def test_the_cluster_benchmark_counts_a_known_product_and_takes_a_true_step():
     cluster = runpy.run_path(BENCHMARKS / "cluster.py")
     with cluster["Counter"]() as counter:

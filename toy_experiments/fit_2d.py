@@ -30,6 +30,7 @@ dataset: str = "8gaussians"  # 8gaussians, 25gaussians, swiss_roll, half_moons, 
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # points on each side of a mini-batch, 1 to 5000
 steps: int = FROM_PRESET  # training steps; to train longer at a useful rate, raise decay_steps too
+debiased: Optional[bool] = None  # train our debiased CT; unset, it is used for your own files
 overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
@@ -56,7 +57,7 @@ sweep: bool = False  # also train and store every slider position, for the book
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
 
-from ctlib.display import page, plots
+from ctlib.display import densities, page, plots
 from ctlib.study.experiment import Experiment
 from ctlib.study.showing import show_lead, show_pool
 from ctlib.study.tables import mean_metrics
@@ -91,6 +92,7 @@ from ctlib.data.toy import MIXTURES, TOYS_2D, toy_mixture
 from ctlib.errors import UserError
 from ctlib.metrics.toy import NEAR, mode_metrics, sliced_wasserstein
 from ctlib.study import Claim, Outcome, Parameters, Study, span
+from ctlib.study.methods import TOY_METHODS
 from ctlib.study.toys import planar_sets, snapshot_steps, start_log_variance
 from ctlib.training.spec import RunSpec
 
@@ -101,6 +103,9 @@ SHORT = {
     "navigator_rate": 1e-3,
     "beta1": 0.9,
 }
+DEBIASED = {"objective": "debiased_ct"} | TOY_METHODS["debiased_ct"].short
+OF_THE_NAVIGATOR = {"navigator", "navigator_rate", "navigator_batch_norm"}
+OF_THE_NAVIGATOR |= {"log_variance", "min_log_variance", "entropy", "debias"}
 PRESETS = {
     "all": {
         "dataset": "8gaussians",
@@ -147,13 +152,21 @@ def plan(p: Parameters) -> list[RunSpec]:
         "snapshot_steps": snapshot_steps(p.steps),
         "snapshot_size": 500,
     }
-    return [
-        RunSpec(
-            **p.settings,
-            **watched,
-            objective="corrected_ct" if remedied else "ct",
-        )
-    ]
+    recipe = {"objective": "corrected_ct" if remedied else "ct"}
+    yours = study.form.departures(p)
+    if is_debiased(p, yours.keys() & OF_THE_NAVIGATOR):
+        recipe = {k: v for k, v in DEBIASED.items() if k not in yours}
+    return [RunSpec(**p.settings | recipe, **watched)]
+
+
+def is_debiased(p: Parameters, set_by_you: set[str]) -> bool:
+    """A file's clusters have unknown shares, so it gets the loss that keeps them."""
+    if p.debiased and (unused := set_by_you - {"debias"}):
+        raise UserError(f"debiased CT has no {min(unused)}: unset one of them")
+    if p.debiased is not None:
+        return p.debiased
+    usual = p.preset != "paper" and p.batch_size > 1 and not set_by_you
+    return usual and p.dataset not in TOYS_2D
 
 
 def refuse_conflicts(p: Parameters) -> None:
@@ -198,6 +211,7 @@ study = Study(
     accepts={
         "backbone": Literal["mlp", "deep_mlp"],
         "navigator": Literal["gaussian", "mlp"],
+        "debiased": bool,
     },
     sliders={
         "rho": (0, 0.1, 0.25, 0.5, 0.75, 1),
@@ -260,6 +274,19 @@ experiment.show(
     draw(next(experiment.runs.itertuples())),
     caption="The first seed's final samples, and its two costs.",
     alt="Generated points over the data, beside the forward and backward costs against the step.",
+)
+
+# %% [markdown]
+# Points pile up on a cluster, so a scatter plot can hide a wrong share. A density shows it.
+
+# %% tags=["hide-input"]
+first = next(experiment.runs.itertuples())
+panels = [(first.data, None), (first.data, first.samples)]
+experiment.show(
+    "density",
+    densities.density_grid({"": panels}, ["data", "generated"]),
+    caption="Both densities, on one scale. A cluster with too much mass turns black, and one with too little pale.",
+    alt="The smoothed density of the data beside that of the samples.",
 )
 
 # %% [markdown]
@@ -339,7 +366,9 @@ for pool in experiment.recorded(every=True):
 # generator cannot cut its noise into separate pieces. And the modes' shares are uneven: a sharp
 # navigator asks only whether each point has a close partner, not how many it has. The
 # spread shows that longer training can also draw each mode narrower than it is.
-# [Where CT fails](limits.ipynb) compares remedies for the shares, which are parameters here.
+# [Where CT fails](limits.ipynb) compares remedies for the shares, which are parameters here. The best is
+# our [debiased CT](debiased.ipynb): `-p debiased True`. Your own files get it by default, unless the preset
+# is `paper` or you set one of the navigator's parameters.
 #
 # `-p preset paper` trains the published networks at the published rates, for 5,000 epochs.
 # [Running the notebooks](../book/running.md) shows how to fit your own file.

@@ -539,5 +539,5 @@ for pool in experiment.recorded():
     )
 
 # %% [markdown]
-# We could see all these faults because we knew the modes. For images nobody does, so
-# [the next part](../book/precision_recall.py) builds a measure that needs only samples.
+# Each of these needs a temperature chosen for the data. [The next chapter](debiased.ipynb) goes after
+# the cause.

@@ -22,6 +22,7 @@ SLIDERS = {
     "toy_experiments/stability": ["percent"],
     "toy_experiments/batch_size": ["batch_size"],
     "toy_experiments/limits": ["phi", "dimensions"],
+    "toy_experiments/debiased": ["phi", "rho"],
     "book/precision_recall": ["kept", "invented", "ratio"],
     "image_experiments/pr_modes": ["q"],
     "image_experiments/pr_generators": ["rho"],

@@ -1,4 +1,4 @@
-"""The recipes of the page "CT in your own loop" learn, as they are printed."""
+"""The recipes of the how-to pages learn, as they are printed."""
 
 import runpy
 
@@ -7,6 +7,11 @@ import pytest
 import torch
 from places import ROOT
 from sklearn.datasets import load_breast_cancer, load_digits
+from torch.nn.functional import normalize
+
+from ctlib.objectives.base import Recipe
+from ctlib.objectives.debiased_ct import held_plan_loss
+from ctlib.study.methods import IMAGE_METHODS
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +29,7 @@ def images(recipes):
 
 def test_the_dcgan_recipe_draws_varied_digits(recipes, images):
     torch.manual_seed(1)
-    fake = recipes["fit_images"](images, 400)(torch.randn(500, 8, 1, 1)).detach().flatten(1)
+    fake = recipes["fit_images"](images, 200)(torch.randn(500, 8, 1, 1)).detach().flatten(1)
     real = images.flatten(1)
     closest = torch.cdist(fake, real).min(dim=1)
     blur = torch.cdist(real.mean(dim=0, keepdim=True), real).min()
@@ -69,3 +74,27 @@ def test_the_table_recipe_keeps_a_constant_column_and_refuses_a_gap(recipes):
     table[3, 0] = np.nan
     with pytest.raises(ValueError, match="NaN"):
         recipes["fit_table"](table, 5)
+
+
+def test_the_printed_loss_is_the_one_that_ctlib_trains(recipes):
+    real, fake = normalize(torch.randn(2, 3, 20, 5), dim=-1)
+    settings = Recipe(rho=0.3, **IMAGE_METHODS["debiased_ct"].short)
+    due, _ = held_plan_loss(real, fake, settings)
+    assert recipes["debiased_ct"](real, fake, 0.3) == pytest.approx(due.item(), abs=1e-5)
+
+
+def test_adapting_raises_the_accuracy_and_finds_the_shares(monkeypatch):
+    monkeypatch.setenv("CTLIB_BOOK_PRESET", "smoke")
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    page = runpy.run_path(str(ROOT / "book/adaptation.py"))
+    page["train"].__globals__["STEPS"] = 600
+    images, labels = page["uneven_target"](7)
+
+    def scores(method):
+        torch.manual_seed(7)
+        classifier, shares = page["train"](images, page["TERMS"][method])
+        error = (shares - labels.bincount() / len(labels)).abs().sum() / 2
+        return (classifier(images).argmax(dim=1) == labels).float().mean(), error
+
+    (before, even), (after, estimated) = map(scores, ["no adaptation", "CT, estimated shares"])
+    assert after > before and estimated < even / 2

@@ -1,6 +1,7 @@
 """Each objective against an independent answer, and on the one loop."""
 
 import sys
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -36,6 +37,7 @@ def trainer(name, path, steps, **fields):
         "log_variance": -2,
         "directions": 3,
         "batch_size": 32,
+        "temperature": 0.1 if name == "gan_debiased_ct" else None,
     } | fields
     rates = {"learning_rate": 3e-3, "encoder_rate": 3e-3, "decay_steps": 300}
     spec = RunSpec(
@@ -49,7 +51,9 @@ def test_every_objective_moves_the_samples_toward_the_data(name, tmp_path):
     dataset = "mixture_1d" if name == "wasserstein_1d" else "8gaussians"
     entropy = catalogue.load("limits").cells["METHODS"]["entropy"]
     borrowed = {"corrected_ct": entropy, "ct_mmd": "adversarial_ct", "swg_ct": "gan_ct"}
-    borrowed["debiased_ct"] = "ct"
+    borrowed["gan_debiased_ct"] = replace(
+        TOY_METHODS["gan"], short=TOY_METHODS["gan"].short | {"temperature": 0.1, "debias": 0.45}
+    )
     method = borrowed.get(name, name if name in TOY_METHODS else "gan")
     fields = {"directions": 8} | recipe(method, dataset, 400, published=False) | {"objective": name}
     spec = RunSpec(**fields, dataset=dataset, steps=400, batch_size=50)

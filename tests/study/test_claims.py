@@ -67,7 +67,7 @@ def stability_opposite(spec):
 def stacked(true):
     def metrics(spec):
         covers = (catalogue.load("stacked_mnist").cells["PUBLISHED"][spec.label][0] > 900) == true
-        return {"modes": 1000 if covers else 5, "kl": 0.1 if covers else 5, "sure_share": true}
+        return {"modes": 1000 if covers else 5, "kl": 0.1 if covers else 5, "digit_share": true}
 
     return metrics
 

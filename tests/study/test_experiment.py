@@ -1,6 +1,8 @@
 """Training a study's runs, their cache, and the folder that their results go to."""
 
+import errno
 import json
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -49,6 +51,12 @@ def test_the_quick_recipe_covers_the_ring_and_rho_0_does_not():
     balanced, seeking = fit(seed=7).metrics, fit(seed=7, rho=0).metrics
     assert balanced["modes_found"] == 8 and balanced["near_share"] >= 0.9
     assert seeking["modes_found"] <= 4 and seeking["near_share"] >= 0.9
+
+
+def test_a_run_trains_on_a_file_system_without_flock(monkeypatch, cache):
+    monkeypatch.setattr("fcntl.flock", Mock(side_effect=OSError(errno.ENOSYS, "no flock")))
+    assert np.array_equal(fit(steps=3).samples, fit(steps=3).samples)
+    assert len(list(cache.glob("runs/*/checkpoint.pt"))) == 1
 
 
 def test_runs_are_cached_under_settings_data_and_algorithm(tmp_path, cache, monkeypatch):

@@ -30,7 +30,9 @@ def test_importing_ctlib_loads_no_jupyter_plotting_or_pandas():
 
 
 def test_ctlib_names_no_experiment():
-    own = "|".join(set(NAMES) - {"mnist", "batch_size", "mixture_1d", "stacked_mnist", "limits"})
+    own = "|".join(
+        set(NAMES) - {"mnist", "batch_size", "mixture_1d", "stacked_mnist", "limits", "debiased"}
+    )
     texts = {path: path.read_text() for path in ROOT.glob("ctlib/**/*.py")}
     assert [path.name for path, text in texts.items() if re.search(rf"[\"'`]({own})\b", text)] == []
 
@@ -171,6 +173,30 @@ def test_the_seven_rows_have_equal_budgets():
     )
     assert len({(s.steps, s.batch_size, s.backbone, s.width, s.half_life) for s in specs}) == 1
     assert [spec.rho for spec in specs[-3:]] == [0.5, 1, 0]
+
+
+def test_a_file_is_fitted_with_debiased_ct_unless_something_asks_for_the_papers():
+    def objective(**given):
+        return plan("fit_2d", **{"dataset": "mine.csv"} | given)[0].objective
+
+    assert objective() == objective(dataset="8gaussians", debiased=True) == "debiased_ct"
+    plain = [{"debiased": False}, {"preset": "paper"}, {"log_variance": -4}, {"batch_size": 1}]
+    assert {objective(**given) for given in [*plain, {"dataset": "swiss_roll"}]} == {"ct"}
+    assert objective(debias=0.25) == "corrected_ct"
+    with pytest.raises(UserError, match="debiased CT has no navigator"):
+        objective(debiased=True, navigator="mlp")
+
+
+@pytest.mark.parametrize("name", ["fit_2d", "mnist"])
+def test_a_rate_that_you_set_wins_over_the_debiased_recipes(name):
+    (usual,), (own,) = (plan(name, debiased=True, learning_rate=rate) for rate in (None, 0.0123))
+    assert usual.learning_rate != plan(name)[0].learning_rate and usual.temperature
+    assert own == usual.but(learning_rate=0.0123)
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if catalogue.load(name).study.reproduces])
+def test_no_reproduction_at_paper_is_debiased(name):
+    assert not any("debiased" in s.objective or s.debias for s in plan(name, preset="paper"))
 
 
 def test_the_two_losses_and_the_kernel_are_independent_choices():

@@ -1,0 +1,77 @@
+"""Every printed ``ctlib`` and ``papermill`` command parses, and plans its runs."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer
+from places import ROOT
+
+from ctlib.cli import app
+from ctlib.commands.common import split
+from ctlib.data.named import DOWNLOADS
+from ctlib.launch import jobs, preflight
+from ctlib.records.recorded import results_root
+from ctlib.study import catalogue, showing
+from ctlib.study.pools import pools
+
+COMMANDS = typer.main.get_command(app).commands
+SOURCES = ["README.md", "book/*.md", "book/*.py", "*_experiments/*.py"]
+
+
+def printed():
+    for path in sorted(path for pattern in SOURCES for path in ROOT.glob(pattern)):
+        text = (
+            re.sub(r"(?m)^# ?", "", path.read_text()) if path.suffix == ".py" else path.read_text()
+        )
+        for block in re.findall(r"```bash\n(.*?)```", text, re.S):
+            for name, value in re.findall(r'(?m)^(\w+)="(.*)"$', block):
+                block = block.replace(f"${name}", value)
+            for line in block.replace("\\\n", " ").splitlines():
+                found = re.search(r"(?:^|bin/|-m )((?:ctlib|papermill) .*)", line)
+                if found and "my_study" not in line:  # another test writes that one and runs it
+                    yield found[1]
+
+
+def planned(line):
+    """The runs that a command would train. It raises what the command would."""
+    program, first, *words = shlex.split(line, comments=True)
+    if program == "papermill":
+        assert (ROOT / first).is_file()
+        names, settings = [Path(first).stem], split(words[1:])[1]
+        settings = [pair for pair in settings if pair[0] != "output_dir"]
+    else:
+        given = COMMANDS[first].make_context(first, words).params
+        if first not in ("reproduce", "fetch"):
+            return []
+        names, settings = split(list(given["words"] or ()))
+        settings += [("preset", given["preset"])] if given["preset"] else []
+    chosen = jobs.plan_jobs(jobs.choose(names), settings, Path()) if names else []
+    return [run.spec for job in chosen for run in preflight.plan(job).trainings]
+
+
+@pytest.mark.parametrize("line", sorted(set(printed())))
+def test_a_command_in_the_text(line):
+    assert all(spec.steps > 0 for spec in planned(line))
+
+
+@pytest.mark.parametrize("line", ["ctlib sample run --cuont 3", "ctlib reproduce mnist -p roh 1"])
+def test_a_wrong_command_is_noticed(line):
+    with pytest.raises(Exception, match=r"cuont|roh"):
+        planned(line)
+
+
+@pytest.mark.parametrize("name", catalogue.book_notebooks())
+def test_a_records_command_plans_the_recorded_runs_on_data_that_a_reader_can_get(name, monkeypatch):
+    shown = []
+    monkeypatch.setattr(showing.page, "command", lambda line, note: shown.append(line))
+    for pool in pools(catalogue.load(name).study, results_root()):
+        shown.clear()
+        showing.show_commands(pool)
+        for line, record in zip(shown, pool.records, strict=True):
+            specs, recorded = planned(line), [run.spec for run in record.results.runs]
+            assert [s.settings() for s in specs[: len(recorded)]] == [
+                s.settings() for s in recorded
+            ]
+            assert {s.dataset for s in specs if s.on_images} <= {*DOWNLOADS, "mnist5k", "orl_faces"}
