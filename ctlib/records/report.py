@@ -52,9 +52,9 @@ def write(runs: pd.DataFrame, out: Path) -> list[str]:
 
 
 def _swept(methods: pd.Series, settings: pd.DataFrame) -> list[str]:
-    """The settings that tell a method's runs apart, less those that only follow another."""
-    found: list[str] = []
-    for name in sorted(settings, key=lambda name: name not in ("dataset", "rho", "batch_size")):
+    """The data, and the settings that tell a method's runs apart and follow from no other."""
+    found = ["dataset"] if settings.dataset.nunique() > 1 else []
+    for name in sorted(settings, key=lambda name: name not in ("rho", "batch_size")):
         if settings[name].groupby([methods, *(settings[key] for key in found)]).nunique().max() > 1:
             found.append(name)
     return found

@@ -77,7 +77,7 @@ def test_what_is_left_out_comes_from_the_folder_and_moved_data_are_the_same():
     ctlib(f"{TRAIN} --out b --steps 3 --rho 0.3")
     shutil.move("few", "moved")
     assert "Resuming at step 3" in ctlib(
-        "train moved --out b --steps 7 --objective CT --device cpu"
+        "train moved --out b --steps 7 --objective Debiased_CT --device cpu"
     )
     assert samples("a").equal(samples("b")) and "already" in ctlib("train moved --out b")
 
@@ -94,7 +94,7 @@ def test_streamed_data_train_as_prepared_data_do(monkeypatch):
     [
         ("train few --out a --rho 0.1 --size 64", "size 32, not 64, rho 0.5, not 0.1"),
         ("train few --out a -p encoder_rate 0.5", "encoder_rate"),
-        ("train few --out a --objective dcgan", "objective ct, not dcgan"),
+        ("train few --out a --objective dcgan", "objective debiased_ct, not dcgan"),
         ("train few --out a --steps 1", "past --steps"),
         ("train photos --out a", "other data (few: 5 images, not"),
         ("train few --out new --rho 2", "rho is 2"),

@@ -147,7 +147,8 @@ def test_train_and_sample_with_truncation(tmp_path, monkeypatch):
     train = "train photos --preset smoke --batch-size 5 -p evaluate_every 0 --out"
     for _ in range(2):
         output = ctlib(f"{train} a --backbone stylegan2 --micro-batch 4")
-    assert "already" in output and '"stylegan2_ct"' in (tmp_path / "a/settings.json").read_text()
+    assert "already" in output
+    assert '"stylegan2_debiased_ct"' in (tmp_path / "a/settings.json").read_text()
     spreads = []
     for out, psi in (("all", 1), ("again", 1), ("typical", 0.1)):
         ctlib(f"sample a --out {out} --count 8 --truncation {psi}")
@@ -161,9 +162,10 @@ def test_train_and_sample_with_truncation(tmp_path, monkeypatch):
     assert "only StyleGAN2" in ctlib("sample b --out c --truncation 0.5", 1)
 
 
-def test_the_paper_preset_is_the_paper_s_five_models():
+def test_the_paper_preset_is_the_paper_s_five_models_and_a_baseline():
     study = catalogue.load("high_resolution").study
-    plan = study.runs(study.resolve(preset="paper"))
+    *plan, baseline = study.runs(study.resolve(preset="paper"))
+    assert (baseline.objective, baseline.dataset, baseline.size) == ("stylegan2", "ffhq", 256)
     assert [(s.backbone, s.dataset, s.size, s.width) for s in plan] == [
         ("resnet", "lsun", 128, 1),
         ("resnet", "celeba_hq", 256, 1),
@@ -174,4 +176,4 @@ def test_the_paper_preset_is_the_paper_s_five_models():
     last = plan[-1]
     assert (last.steps * last.batch_size, last.half_life, last.r1) == (25_000_000, 312, 10)
     own = study.runs(study.resolve(preset="paper", dataset="my/cats"))
-    assert len(own) == 4 and all("cats" in s.label and "ffhq" not in s.label for s in own)
+    assert len(own) == 5 and all("cats" in s.label and "ffhq" not in s.label for s in own)

@@ -60,7 +60,7 @@ def test_every_backbone_gives_an_image_and_its_patches_at_unit_length(name, plac
     )
     assert [view.shape[:2] for view in views] == [(4, 1), (4, places)] * 2
     assert [view.requires_grad for view in views] == [False, False, True, True]
-    assert all(view.norm(dim=-1).max() == pytest.approx(1, abs=1e-4) for view in views)
+    assert all(view.norm(dim=-1).max().item() == pytest.approx(1, abs=1e-4) for view in views)
 
 
 def test_three_clusters_keep_their_shares(tmp_path):

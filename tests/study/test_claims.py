@@ -66,8 +66,9 @@ def stability_opposite(spec):
 
 def stacked(true):
     def metrics(spec):
-        covers = (catalogue.load("stacked_mnist").cells["PUBLISHED"][spec.label][0] > 900) == true
-        return {"modes": 1000 if covers else 5, "kl": 0.1 if covers else 5, "digit_share": true}
+        modes, _ = catalogue.load("stacked_mnist").cells["PUBLISHED"].get(spec.label, (1000, 0))
+        covers = (modes > 900) == true
+        return {"modes": 1000 if covers else 5, "kl": 0.05 if covers else 5, "digit_share": true}
 
     return metrics
 
@@ -78,6 +79,10 @@ def distance(sign):
         return {"frechet_distance": sign * good}
 
     return metrics
+
+
+def debiased_at(distance):
+    return lambda spec: {"frechet_distance": distance if "debiased" in spec.objective else 1}
 
 
 def curve(true):
@@ -123,6 +128,7 @@ STORIES = [  # metrics that agree with every claim of a study, and metrics that 
     ("limits", modes(25), modes(24)),
     ("stacked_mnist", stacked(True), stacked(False)),
     ("natural_images", distance(-1), distance(1)),
+    ("debiased_images", debiased_at(0.85), debiased_at(0.95)),
     ("encoders", distance(-1), distance(1)),
     ("pr_generators", curve(True), curve(False)),
 ]
@@ -142,11 +148,12 @@ def test_every_claim_can_get_every_verdict(name, story, opposite):
 
 
 def test_a_narrow_stylegan2_is_judged_against_its_start():
-    def after(distance):
-        return lambda spec: {"frechet_distance": 10 if spec.steps == 1 else distance}
+    def after(own, ct):
+        distances = {"stylegan2": own, "stylegan2_ct": ct}
+        return lambda s: {"frechet_distance": 10 if s.steps == 1 else distances[s.objective]}
 
-    assert verdicts("high_resolution", after(4)) == {"reproduced"}
-    assert verdicts("high_resolution", after(6)) == {"not reproduced"}
+    assert verdicts("high_resolution", after(4, 4.3)) == {"reproduced"}
+    assert verdicts("high_resolution", after(6, 6.7)) == {"not reproduced"}
 
 
 def test_a_sturdy_baseline_does_not_count_against_ct():
@@ -168,7 +175,8 @@ def test_other_settings_are_named_and_stand_in_images_are_not_judged():
 
 def test_only_the_published_settings_go_unmarked():
     def ours(**given):
-        return {found.reconstructed for found in findings("stacked_mnist", stacked(True), **given)}
+        found = findings("stacked_mnist", stacked(True), **given)
+        return {own.reconstructed for own in found if own.source != "Debiased CT"}
 
     assert ours(preset="paper") == {False}
     assert ours(preset="gpu") == ours(preset="paper", samples=1000) == {True}
