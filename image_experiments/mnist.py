@@ -140,7 +140,7 @@ def plan(p: Parameters) -> list[RunSpec]:
     log_every = min(5 * max(p.steps // 250, 1), 500)
     return [
         RunSpec(
-            **p.settings | (debiased_recipe(p) if p.debiased else {}),
+            **p.settings,
             log_every=log_every,
             snapshot_steps=snapshot_steps(p.steps),
             snapshot_size=16,
@@ -148,14 +148,12 @@ def plan(p: Parameters) -> list[RunSpec]:
     ]
 
 
-def debiased_recipe(p: Parameters) -> dict[str, object]:
-    """Its rates replace the preset's, but not those that you set."""
-    method, yours = IMAGE_METHODS["debiased_ct"], study.form.departures(p)
-    fields = {"objective": method.objective, "steps_per_batch": 1}
-    fields |= method.short
+def debiased_defaults(p: Parameters, _given: set[str]) -> dict[str, object]:
+    method = IMAGE_METHODS["debiased_ct"]
+    fields = method.short | {"objective": method.objective, "steps_per_batch": 1}
     if p.preset in ("smoke", "quick"):
         fields |= SETTINGS["digits"]["debiased"]
-    return {name: v for name, v in fields.items() if name not in yours}
+    return fields if p.debiased else {}
 
 
 def measure(
@@ -178,6 +176,7 @@ study = Study(
         "features": between(2, 512),
         "debiased": bool,
     },
+    defaults=debiased_defaults,
     sliders={"rho": (0, 0.25, 0.5, 1), "batch_size": (8, 64, 128)},
     minutes={"quick": 1, "cpu": 15, "gpu": 20_000, "paper": 100_000},
     kept=72,

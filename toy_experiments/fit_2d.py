@@ -103,7 +103,7 @@ SHORT = {
     "navigator_rate": 1e-3,
     "beta1": 0.9,
 }
-DEBIASED = {"objective": "debiased_ct"} | TOY_METHODS["debiased_ct"].short
+DEBIASED = TOY_METHODS["debiased_ct"].short
 OF_THE_NAVIGATOR = {"navigator", "navigator_rate", "navigator_batch_norm"}
 OF_THE_NAVIGATOR |= {"log_variance", "min_log_variance", "entropy", "debias"}
 PRESETS = {
@@ -152,21 +152,20 @@ def plan(p: Parameters) -> list[RunSpec]:
         "snapshot_steps": snapshot_steps(p.steps),
         "snapshot_size": 500,
     }
-    recipe = {"objective": "corrected_ct" if remedied else "ct"}
-    yours = study.form.departures(p)
-    if is_debiased(p, yours.keys() & OF_THE_NAVIGATOR):
-        recipe = {k: v for k, v in DEBIASED.items() if k not in yours}
-    return [RunSpec(**p.settings | recipe, **watched)]
+    objective = "corrected_ct" if remedied else "ct"
+    objective = "debiased_ct" if p.debiased else objective
+    return [RunSpec(**p.settings, **watched, objective=objective)]
 
 
-def is_debiased(p: Parameters, set_by_you: set[str]) -> bool:
+def debiased_defaults(p: Parameters, given: set[str]) -> dict[str, object]:
     """A file's clusters have unknown shares, so it gets the loss that keeps them."""
-    if p.debiased and (unused := set_by_you - {"debias"}):
+    recipe = dict.fromkeys(OF_THE_NAVIGATOR) | DEBIASED
+    if p.debiased and (unused := given & OF_THE_NAVIGATOR - {"debias"}):
         raise UserError(f"debiased CT has no {min(unused)}: unset one of them")
     if p.debiased is not None:
-        return p.debiased
-    usual = p.preset != "paper" and p.batch_size > 1 and not set_by_you
-    return usual and p.dataset not in TOYS_2D
+        return recipe if p.debiased else {}
+    plain = p.preset == "paper" or p.batch_size == 1 or given & OF_THE_NAVIGATOR
+    return {} if plain or p.dataset in TOYS_2D else recipe | {"debiased": True}
 
 
 def refuse_conflicts(p: Parameters) -> None:
@@ -213,6 +212,7 @@ study = Study(
         "navigator": Literal["gaussian", "mlp"],
         "debiased": bool,
     },
+    defaults=debiased_defaults,
     sliders={
         "rho": (0, 0.1, 0.25, 0.5, 0.75, 1),
         "batch_size": (4, 16, 100, 256),

@@ -13,7 +13,7 @@ from ctlib.data.images import Images
 from ctlib.data.named import EMBEDDED
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES
-from ctlib.study.parameters import Form, Parameters, checked, overridden, unknown_name
+from ctlib.study.parameters import Defaults, Form, Parameters, checked, overridden, unknown_name
 from ctlib.training.spec import RunSpec
 
 STYLEGAN2_MICRO_BATCH = {128: 16, 256: 8, 512: 4, 1024: 4}
@@ -52,6 +52,8 @@ class Study:
         paper_datasets: Further data sets, for ``ctlib reproduce all --preset paper``.
         images: Gives the data of a study whose plan is empty.
         micro_batch: Gives the most images of a run that a card computes at one time.
+        defaults: Gives values that replace the preset's, from the parameters and the names of those
+            that the user set. The user's own values still win.
     """
 
     notebook: str
@@ -73,6 +75,7 @@ class Study:
     images: Callable[[Parameters], Images] | None = None
     micro_batch: Callable[[RunSpec], int | None] = usual_micro_batch
     first_cell: Mapping[str, Any] = field(default_factory=dict, repr=False)  # filled in on loading
+    defaults: Defaults = lambda _p, _given: {}
 
     @property
     def name(self) -> str:
@@ -80,7 +83,8 @@ class Study:
 
     @cached_property
     def form(self) -> Form:
-        return Form(list(self.first_cell), self.presets, self.accepts, self.methods, self.aliases)
+        names = list(self.first_cell)
+        return Form(names, self.presets, self.accepts, self.methods, self.aliases, self.defaults)
 
     def resolve(self, **given: Any) -> Parameters:
         """The parameters, as if these values were typed into the notebook's first cell."""

@@ -2,7 +2,7 @@
 
 import difflib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -109,6 +109,7 @@ class Parameters(BaseModel):
 
 
 DECLARED = RunSpec.model_fields | Parameters.model_fields
+Defaults = Callable[[Parameters, set[str]], dict[str, Any]]
 
 
 def between(low: float, high: float) -> Any:
@@ -126,6 +127,7 @@ class Form:
     accepts: Mapping[str, Any] = field(default_factory=dict)
     methods: Sequence[str] = ()
     aliases: Mapping[str, str] = field(default_factory=dict)
+    defaults: Defaults = lambda _p, _given: {}
 
     @cached_property
     def _model(self) -> type[Parameters]:
@@ -159,6 +161,7 @@ class Form:
             usual.pop("resolution", None)  # it is for the preset's own extractor
         if "methods" in values:
             values["methods"] = self._methods(values["methods"])
+        usual |= self.defaults(checked(model, usual | values), set(values))
         p = checked(model, usual | values)
         if p.extractor:
             checked_resolution(p.extractor, p.resolution)
@@ -178,7 +181,8 @@ class Form:
         """The public values that are not the preset's."""
         usual = self._model(**self._usual(p.preset, None), preset=p.preset)
         on_its_data = self._model(**self._usual(p.preset, p.dataset), preset=p.preset)
-        expected = self.public(on_its_data.but(dataset=usual.dataset))
+        following = self.defaults(p, set(p.model_dump(exclude_none=True)))
+        expected = self.public(on_its_data.but(dataset=usual.dataset, **following))
         return {name: value for name, value in self.public(p).items() if value != expected[name]}
 
     def _usual(self, preset: str, dataset: str | None) -> dict[str, Any]:

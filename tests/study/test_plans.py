@@ -166,13 +166,12 @@ def test_the_images_paper_preset_is_the_paper():
         assert {spec.size for spec in plan("natural_images", preset="paper", dataset=path)} == {64}
 
 
-def test_the_seven_rows_have_equal_budgets():
-    specs = plan("stacked_mnist", preset="cpu")
-    assert [spec.label for spec in specs] == list(
-        catalogue.load("stacked_mnist").cells["PUBLISHED"]
-    )
+def test_the_seven_rows_and_ours_have_equal_budgets():
+    specs = plan("stacked_mnist", preset="cpu", repeats=1)
+    published = catalogue.load("stacked_mnist").cells["PUBLISHED"]
+    assert [spec.label for spec in specs] == [*published, "debiased CT"]
     assert len({(s.steps, s.batch_size, s.backbone, s.width, s.half_life) for s in specs}) == 1
-    assert [spec.rho for spec in specs[-3:]] == [0.5, 1, 0]
+    assert [spec.rho for spec in specs[-4:-1]] == [0.5, 1, 0]
 
 
 def test_a_file_is_fitted_with_debiased_ct_unless_something_asks_for_the_papers():
@@ -189,9 +188,14 @@ def test_a_file_is_fitted_with_debiased_ct_unless_something_asks_for_the_papers(
 
 @pytest.mark.parametrize("name", ["fit_2d", "mnist"])
 def test_a_rate_that_you_set_wins_over_the_debiased_recipes(name):
-    (usual,), (own,) = (plan(name, debiased=True, learning_rate=rate) for rate in (None, 0.0123))
-    assert usual.learning_rate != plan(name)[0].learning_rate and usual.temperature
-    assert own == usual.but(learning_rate=0.0123)
+    rate = plan(name)[0].learning_rate  # even the one that the preset has
+    (usual,), (own,) = (plan(name, debiased=True, learning_rate=own) for own in (None, rate))
+    assert usual.learning_rate != rate and usual.temperature
+    assert own == usual.but(learning_rate=rate)
+    study = catalogue.load(name).study
+    p = study.resolve(debiased=True)
+    assert study.form.departures(p) == {"debiased": True}
+    assert study.resolve(**study.form.public(p)) == p
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if catalogue.load(name).study.reproduces])

@@ -123,9 +123,8 @@ def test_a_deleted_parameter_does_not_keep_its_old_value(kernel, tmp_path):
 def test_an_edited_plan_is_not_trained_as_the_old_one(kernel, tmp_path):
     edited = "def plan(p):\n    return [RunSpec(**p.settings, blur=1)]"
     assert "plan was edited" in kernel.run(edited, CELLS[TRAIN])[1]
-    assert not any(
-        kernel.run("study = Study(study.notebook, PRESETS, plan, measure)", CELLS[TRAIN])
-    )
+    again = "study = Study(study.notebook, PRESETS, plan, measure, accepts=study.accepts)"
+    assert not any(kernel.run(again, CELLS[TRAIN]))
     assert (
         json.loads((tmp_path / "earlier-1/results.json").read_text())["runs"][0]["spec"]["blur"]
         == 0.05
