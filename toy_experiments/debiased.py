@@ -54,6 +54,9 @@ FIGURE = "Each method's density on 25 Gaussians, for the first seed. A mode with
 show_lead("debiased", "densities", FIGURE)
 
 # %% [markdown]
+# CT gives some modes far too much mass, and debiased CT weighs them about as evenly as the data do. It takes
+# under a third of the time of the Sinkhorn divergence, which leaves fewer points between the modes.
+#
 # ## The correction
 #
 # Take away half of what each batch pays to travel within itself:
@@ -176,7 +179,7 @@ study = Study(
     measure=plane_metrics,
     methods=list(METHODS),
     accepts={"batch_size": between(2, 5000)},
-    minutes={"quick": 0.4, "cpu": 9, "paper": 9},
+    minutes={"quick": 0.4, "cpu": 7, "paper": 7},
     kept=2000,
 )
 
