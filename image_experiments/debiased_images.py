@@ -76,7 +76,6 @@ show_lead("debiased_images", "samples", image_figures.FIGURES["samples"])
 # the code, and `ctlib train` uses this recipe unless told otherwise.
 
 # %% tags=["study"]
-from dataclasses import replace
 from functools import partial
 
 from pandas import DataFrame
@@ -93,21 +92,13 @@ from ctlib.study import (
 )
 from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
 from ctlib.study.measuring import image_metrics
-from ctlib.study.methods import IMAGE_METHODS
 from ctlib.training.spec import RunSpec
 
-GAN = IMAGE_METHODS["dcgan"]
-METHODS = {
-    "dcgan": replace(
-        GAN, short=GAN.short | {"learning_rate": 1e-3, "encoder_rate": 4e-3}
-    ),
-    "debiased_ct": IMAGE_METHODS["debiased_ct"],
-    "ct": IMAGE_METHODS["ct"],
-}
+METHODS = ["dcgan", "debiased_ct", "ct"]
 
 
 def plan(p: Parameters) -> list[RunSpec]:
-    return [image_run(p, METHODS[name]) for name in p.chosen(METHODS)]
+    return [image_run(p, name) for name in p.chosen(METHODS)]
 
 
 def on_faces(faces: int, others: int) -> object:
@@ -120,7 +111,6 @@ PRESETS = photo_presets(
     smoke={"methods": "dcgan,debiased_ct"},
     quick={"methods": "dcgan,debiased_ct", "steps": 80},
     cpu={
-        "width": 1 / 8,
         "repeats": 3,
         "steps": on_faces(1500, 4000),
         "samples": on_faces(400, 2000),
@@ -132,7 +122,7 @@ study = Study(
     presets=PRESETS | {"paper": PRESETS["gpu"] | {"extractor": "inception"}},
     plan=plan,
     measure=image_metrics,
-    methods=list(METHODS),
+    methods=METHODS,
     aliases=ALIASES,
     accepts=ACCEPTS,
     minutes={"quick": 0.5, "cpu": 100, "gpu": 60_000, "paper": 60_000},
