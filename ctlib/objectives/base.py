@@ -56,6 +56,8 @@ class Recipe(BaseModel):
     """share of the CT between two generated batches to subtract, 0 to 1"""
     temperature: float | None = Field(None, ge=1e-4, le=1e4)
     """of debiased CT's plans, as a share of the mean distance; it takes the navigator's place"""
+    gan_weight: Weight = 0.0
+    """weight of the GAN's own generator loss beside debiased CT in its discriminator's features"""
     learning_rate: float = Field(2e-4, gt=0, le=1e6)
     """Adam's rate for the generator"""
     navigator_rate: Weight = 4e-5

@@ -56,10 +56,11 @@ class DebiasedCT(CT):
 
 
 class GanDebiasedCT(GAN):
-    """The discriminator learns as in a GAN, and the generator never sees its verdict.
+    """The discriminator learns as in a GAN, and the generator descends CT in its features.
 
-    It descends two losses: one between whole images, in the last hidden layer, and the mean of
-    one for each place in the last feature map, between the batches' patches at that place.
+    That is two losses: one between whole images, in the last hidden layer, and the mean of one for
+    each place in the last feature map, between the batches' patches at that place. The generator
+    sees the discriminator's verdict only with a ``gan_weight``.
     """
 
     def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
@@ -70,28 +71,32 @@ class GanDebiasedCT(GAN):
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
         with parametrize.cached():
             with torch.no_grad():
-                real = self._views(batch.real)
-            return *real, *self._views(self.generator(batch.noise))
+                _, *real = self._views(batch.real)
+            logits, *fake = self._views(self.generator(batch.noise))
+        return *real, *fake, logits
 
     def _views(self, images: Tensor) -> list[Tensor]:
-        """Each has shape ``(images, places, features)``."""
+        """The logits, and then views of shape ``(images, places, features)``."""
         maps: list[Tensor] = []
         ends = [own for own in self.critic.modules() if isinstance(own, nn.Flatten | SumPool)]
         hooks = [end.register_forward_pre_hook(lambda _, x: maps.extend(x)) for end in ends]
         try:
-            whole = self.critic[:-1](images)[:, None]
+            whole = self.critic[:-1](images)
         finally:
             for hook in hooks:
                 hook.remove()
         patches = (own.movedim(1, -1).reshape(len(images), -1, own.shape[1]) for own in maps)
-        return [normalize(view, dim=-1) for view in (whole, *patches)]
+        views = (normalize(view, dim=-1) for view in (whole[:, None], *patches))
+        return [self.critic[-1](whole), *views]
 
     def loss(self, *features: Tensor) -> Loss:
-        _require_partners(features[0])
-        sets, half = [view.transpose(0, 1) for view in features], len(features) // 2
+        *views, logits = features
+        _require_partners(logits)
+        sets, half = [view.transpose(0, 1) for view in views], len(views) // 2
         pairs = zip(sets[:half], sets[half:], strict=True)
         losses, logs = zip(*(held_plan_loss(*pair, self.recipe) for pair in pairs), strict=True)
-        return torch.stack(losses).mean(), logs[0]
+        verdict, _ = super().loss(logits)
+        return torch.stack(losses).mean() + self.recipe.gan_weight * verdict, logs[0]
 
 
 def _require_partners(batch: Tensor) -> None:

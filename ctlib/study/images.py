@@ -19,7 +19,7 @@ ACCEPTS = {
 }
 FOR_PLAIN_CT = {"features", "encoder_interval", "loss_floor"}
 FOR_PLAIN_CT |= {"navigator", "navigator_rate", "log_variance"}
-FOR_DEBIASED_CT = {"temperature", "debias"}
+FOR_DEBIASED_CT = {"temperature", "debias", "gan_weight"}
 FOR_CT = {"rho"} | FOR_PLAIN_CT | FOR_DEBIASED_CT
 FOR_STYLEGAN2 = {"r1", "path_length", "mixing"}
 

@@ -10,6 +10,7 @@ from ctlib.launch.train import _new_run
 from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Batch, Recipe
 from ctlib.objectives.debiased_ct import GanDebiasedCT, held_plan_loss
+from ctlib.objectives.gan import GAN
 from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
@@ -55,12 +56,24 @@ def test_units_do_not_matter():
 def test_every_backbone_gives_an_image_and_its_patches_at_unit_length(name, places):
     backbone = Backbone(name, (3, 32, 32), features=2, width=1 / 16)
     objective = GanDebiasedCT(backbone, Recipe(temperature=0.1))
-    views = objective.features(
+    *views, logits = objective.features(
         Batch(torch.randn(4, 3, 32, 32), torch.randn(4, objective.generator.latent_dim))
     )
     assert [view.shape[:2] for view in views] == [(4, 1), (4, places)] * 2
+    assert logits.shape == (4, 1)
     assert [view.requires_grad for view in views] == [False, False, True, True]
     assert all(view.norm(dim=-1).max().item() == pytest.approx(1, abs=1e-4) for view in views)
+
+
+def test_the_gans_own_loss_is_added_with_its_weight():
+    def loss(kind, **recipe):
+        torch.manual_seed(0)
+        objective = kind(Backbone("dcgan", (3, 32, 32), 2, width=1 / 16), Recipe(**recipe)).eval()
+        batch = Batch(torch.randn(4, 3, 32, 32), torch.randn(4, objective.generator.latent_dim))
+        return objective.loss(*objective.features(batch))[0].item()
+
+    alone, both = (loss(GanDebiasedCT, temperature=0.1, gan_weight=weight) for weight in (0, 3))
+    assert both - alone == pytest.approx(3 * loss(GAN), rel=1e-5)
 
 
 def test_three_clusters_keep_their_shares(tmp_path):
