@@ -126,7 +126,7 @@ on_digits = [name for name, method in IMAGE_METHODS.items() if method.digits]
 on_photographs = ["ct", "debiased_ct", "dcgan", "stylegan2", "stylegan2_ct"]
 for title, digits, methods, more in (
     ("Stacked-MNIST", True, on_digits, ["encoder_interval"]),
-    ("photographs", False, on_photographs, ["loss_floor", "r1", "temperature"]),
+    ("photographs", False, on_photographs, ["loss_floor", "r1", "temperature", "gan_weight"]),
 ):
     recipes = {name: image_recipe(IMAGE_METHODS[name], "cpu", 1, digits) for name in methods}
     rows = [{"method": n} | {k: own.get(k) for k in names + more} for n, own in recipes.items()]

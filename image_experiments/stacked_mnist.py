@@ -85,7 +85,8 @@ show_lead("stacked_mnist", "channels", CHANNELS)
 # CT trains three times: with both costs, with only the forward cost ($\rho = 1$) and with only the
 # backward cost ($\rho = 0$). Its rivals are a plain GAN and three that were designed against
 # collapse; [Methods](../book/methods.py) defines them. All get the same networks, batch and number
-# of generator steps. `cpu` and `gpu` add our own [debiased CT](debiased_images.ipynb).
+# of generator steps. `gpu` adds our own [debiased CT](debiased_images.ipynb), as does
+# `-p methods debiased_ct`.
 #
 # `gpu` and `paper` use the DCGAN of Table 7. The smaller presets use networks of our own, which pass
 # all three channels through one small digit network and join them by dense layers. Those learn
@@ -152,7 +153,6 @@ def measure(
 
 
 EMBEDDED = {"dataset": "mnist5k", "backbone": "stacked", "batch_size": 32}
-OURS_TOO = {"methods": ",".join(METHODS)}
 study = Study(
     "image_experiments/stacked_mnist",
     presets={
@@ -172,8 +172,8 @@ study = Study(
             "samples": 2000,
             "methods": "dcgan,ct,backward",
         },
-        "cpu": OURS_TOO | {"backbone": "stacked", "steps": 1500, "repeats": 3},
-        "gpu": OURS_TOO | {"steps": 50_000, "precision": "auto"},
+        "cpu": {"backbone": "stacked", "steps": 1500},
+        "gpu": {"steps": 50_000, "precision": "auto", "methods": ",".join(METHODS)},
         "paper": {"stacks": 50_000, "repeats": 5},
     },
     plan=plan,
