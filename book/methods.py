@@ -90,7 +90,7 @@ page.table(rows, "The short recipes on eight Gaussians. The encoder rate is also
 # | `ct` | CT on an encoder's outputs, 256 at `gpu` and `paper` | The encoder, which ascends CT |
 # | `dcgan` | The non-saturating loss | A discriminator |
 # | `gan_ct` | CT on its last hidden layer | The same discriminator |
-# | `debiased_ct`, `stylegan2_debiased_ct` | Our [debiased CT](../image_experiments/debiased_images.py#the-recipe) on a discriminator's features | The discriminator of `dcgan`, or of `stylegan2` |
+# | `debiased_ct`, `stylegan2_debiased_ct` | Our [debiased CT](../image_experiments/debiased_images.py#the-recipe) on a discriminator's features, plus `gan_weight` times the GAN's own loss | The discriminator of `dcgan`, or of `stylegan2` |
 # | `swg`, `swg_ct` | The sliced Wasserstein distance, or CT, on random slices of that layer. CT scales the slices to unit spread. | The same discriminator |
 # | `mmd`, `mmd_ct` | As on toy data | As on toy data |
 # | `ct_mmd` | The MMD on an encoder's outputs | The encoder and navigator of `ct` |
@@ -134,7 +134,7 @@ for title, digits, methods, more in (
 
 # %% [markdown]
 # The effort was not equal. On Stacked-MNIST, CT had over a dozen tries on other networks and three on
-# these. DCGAN had eight, PacGAN four and VEEGAN one; VEEGAN and PresGAN use DCGAN's rates. On
-# CIFAR-10, CT had over thirty, DCGAN four and `gan_ct` one, and each StyleGAN2 a handful at a
-# sixteenth of its width. The other methods borrow the recipe of CT or of DCGAN untried, so a poor
+# these. DCGAN had ten, PacGAN four, debiased CT two and VEEGAN one; VEEGAN and PresGAN use DCGAN's rates.
+# On CIFAR-10, CT had over thirty, debiased CT about twenty-five, DCGAN ten and `gan_ct` one. `stylegan2` and
+# `stylegan2_ct` had a handful each, at a sixteenth of the width, and `stylegan2_debiased_ct` none. The other methods borrow the recipe of CT or of DCGAN untried, so a poor
 # result from them at `cpu` says little.

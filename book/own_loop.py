@@ -88,10 +88,14 @@ def debiased_ct(real: Tensor, fake: Tensor, rho: float = 0.5) -> Tensor:
 
 # %% [markdown]
 # We use it twice: between whole images, and between the patches at each place of the last feature map.
+# On photographs, [keep the GAN's own loss beside it](../image_experiments/debiased_images.py#the-recipe),
+# with a `gan_weight` of 1.
 
 
 # %%
-def fit_images(images: Tensor, steps: int, mixed_precision: bool = False) -> nn.Module:
+def fit_images(
+    images: Tensor, steps: int, mixed_precision: bool = False, gan_weight: float = 0.0
+) -> nn.Module:
     device = images.device
     generator, trunk = dcgan()
     verdict = nn.Sequential(nn.Flatten(), spectral_norm(nn.Linear(64 * 4 * 4, 1)))
@@ -106,10 +110,12 @@ def fit_images(images: Tensor, steps: int, mixed_precision: bool = False) -> nn.
         with torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision):
             fake = generator(torch.randn(64, 8, 1, 1, device=device))
             maps = trunk(real), trunk(fake)
-            logistic = softplus(-verdict(maps[0])).mean() + softplus(verdict(maps[1])).mean()
+            on_real, on_fake = map(verdict, maps)
+            logistic = softplus(-on_real).mean() + softplus(on_fake).mean()
         whole = (own.flatten(1)[None] for own in maps)
         patches = (own.flatten(2).permute(2, 0, 1) for own in maps)
-        loss = debiased_ct(*whole) + debiased_ct(*patches)
+        loss = (debiased_ct(*whole) + debiased_ct(*patches)) / 2
+        loss = loss + gan_weight * softplus(-on_fake).mean()
         logistic.backward(inputs=[*discriminator.parameters()], retain_graph=True)
         loss.backward(inputs=[*generator.parameters()])
         for optimizer in (adam, its_adam):

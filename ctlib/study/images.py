@@ -57,7 +57,8 @@ def image_recipe(method: Method, preset: str, steps: int, digits: bool) -> dict[
         unscheduled = {"steps": steps, "decay_steps": 0, "epoch_decay": 1.0, "half_life": 1000}
         return {**shared, **method.published, **unscheduled}
     ours = {"even_start": True, "half_life": 100, **method.short}
-    return {**shared, **ours, **(method.digits if digits else {})}
+    on_small_networks = digits and preset not in ("gpu", "paper")
+    return {**shared, **ours, **(method.digits if on_small_networks else {})}
 
 
 def not_for(method: Method) -> set[str]:
