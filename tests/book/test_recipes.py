@@ -29,13 +29,10 @@ def images(recipes):
 
 def test_the_dcgan_recipe_draws_varied_digits(recipes, images):
     torch.manual_seed(1)
-    fake = recipes["fit_images"](images, 200)(torch.randn(500, 8, 1, 1)).detach().flatten(1)
-    real = images.flatten(1)
-    closest = torch.cdist(fake, real).min(dim=1)
-    blur = torch.cdist(real.mean(dim=0, keepdim=True), real).min()
-    assert closest.values.median() < blur  # more like a digit than the mean digit is
-    assert fake.var(dim=0).sum() > 0.4 * real.var(dim=0).sum()
-    assert len(set(recipes["digits"].labels[closest.indices])) >= 8
+    fake = recipes["fit_images"](images, 400)(torch.randn(500, 8, 1, 1)).detach()
+    read = recipes["digit_metrics"](recipes["digits"].restore(fake), recipes["digits"])
+    assert read["digit_share"] > 0.5 and read["classes_found"] >= 8
+    assert fake.var(dim=0).sum() > 0.4 * images.var(dim=0).sum()
 
 
 def test_the_dcgan_recipe_trains_in_mixed_precision(recipes, images):
