@@ -111,11 +111,13 @@ def cost_traces(ax: Axes, history: Mapping[str, NDArray[np.float64]], log: bool 
     ax.legend(frameon=False)
 
 
-def image_grid(ax: Axes, images: NDArray[np.uint8], columns: int, title: str = "") -> None:
-    """``(n, channels, size, size)`` images side by side. Grey ones are drawn as ink on paper."""
+def image_grid(
+    ax: Axes, images: NDArray[np.uint8], columns: int, title: str = "", ink: bool = True
+) -> None:
+    """``(n, channels, size, size)`` images side by side. ``ink`` inverts grey ones, for digits."""
     picture = tile(images, columns).transpose(1, 2, 0)
     if picture.shape[2] == 1:
-        ax.imshow(picture, cmap="gray_r", vmin=0, vmax=255)
+        ax.imshow(picture, cmap="gray_r" if ink else "gray", vmin=0, vmax=255)
     else:
         ax.imshow(picture)
     ax.set_title(title, fontsize="medium")

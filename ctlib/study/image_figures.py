@@ -39,7 +39,7 @@ def sample_grids(
     for ax in axes.flat:
         ax.set_axis_off()
     for ax, (title, own) in zip(axes.flat, images.items(), strict=False):
-        plots.image_grid(ax, own[: rows * columns], min(columns, len(own)), title)
+        plots.image_grid(ax, own[: rows * columns], min(columns, len(own)), title, ink=False)
     return figure
 
 
@@ -65,7 +65,7 @@ def show_nearest(experiment: Experiment, *methods: str) -> None:
     columns = len(samples[0])
     figure, axes = plots.grid(len(runs), 1, len(runs) * (0.35 + 2 * plots.WIDTH / columns))
     for ax, method, *rows in zip(axes.flat, runs.method, samples, nearest, strict=True):
-        plots.image_grid(ax, np.concatenate(rows), columns, method)
+        plots.image_grid(ax, np.concatenate(rows), columns, method, ink=False)
     alt = "Rows of generated images, each above a row of the most similar real ones."
     experiment.show("nearest", figure, FIGURES["nearest"], alt)
 

@@ -143,8 +143,10 @@ def show_commands(pool: Pool) -> None:
 
 
 def _with_figure(records: Sequence[ResultsFolder], name: str) -> ResultsFolder | None:
-    """The first of those that compare the most methods."""
+    """Of those on any of the first one's data, the first that compares the most methods."""
     found = [record for record in records if f"{name}.png" in record.results.files]
+    data = [set(record.results.data["name"].split(", ")) for record in found]
+    found = [record for record, own in zip(found, data, strict=True) if own & data[0]]
     methods = {record: len({run.spec.label for run in record.results.runs}) for record in found}
     return max(found, key=methods.__getitem__, default=None)
 

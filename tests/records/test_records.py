@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import numpy as np
 import pytest
 from places import FIXTURES, ROOT
 from studies import NAMES, made_up, plan
@@ -12,6 +13,7 @@ from ctlib.cli import app
 from ctlib.records import recorded
 from ctlib.records.results import ResultsFolder
 from ctlib.study import catalogue
+from ctlib.study.image_figures import sample_grids
 from ctlib.study.pools import is_current, leading, pools
 
 FIXTURE = FIXTURES / "results-1"
@@ -133,3 +135,8 @@ def test_each_toy_claim_has_a_recorded_verdict_over_three_seeds(name):
     found = pool.findings(notebook.claims)
     assert pool.runs.seed.nunique() >= 3 and len(found) == len(notebook.claims)
     assert all(finding.verdict != "not run" and finding.evidence for finding in found)
+
+
+def test_grey_photographs_are_not_drawn_as_negatives():
+    (drawn,) = sample_grids({"dark": np.zeros((1, 1, 4, 4), np.uint8)}).axes[0].images
+    assert drawn.to_rgba(0)[:3] == (0, 0, 0)
