@@ -310,7 +310,7 @@ experiment.finish(mean_metrics(experiment.runs) | {"real": real})
 # ## Recorded runs
 #
 # The recipe above, and then `-p debiased True`: our [debiased CT](debiased_images.ipynb), on the same
-# networks for the same steps.
+# networks for the same steps. At `quick` it goes without the GAN's own loss.
 
 # %% tags=["hide-input"]
 pools = [
@@ -330,7 +330,8 @@ for pool in sorted(pools, key=lambda pool: bool(pool.parameters.debiased)):
 
 # %% [markdown]
 # CT has two faults here. Many samples are no digit at all. And the shares are uneven, as the modes' were
-# in the plane. Debiased CT lessens both, and removes neither.
+# in the plane. Debiased CT lessens both, and removes neither. The classifier learns from the run's own
+# data, and one that has seen all 60,000 digits accepts fewer, so compare shares on one data set only.
 #
 # `-p preset paper` trains the DCGAN of Table 7 with the published settings for images. It needs
 # a GPU, and we have run only its first steps, on a CPU.
