@@ -154,10 +154,10 @@ page.say(
 # |---|---|---|
 # | To choose between covering and seeking | CT | Only it has two costs and a weight between them. |
 # | A quick fit in a few dimensions | CT | It has no solver and no critic. [Performance](performance.py) times it against its rivals. |
-# | The right weight on each mode | Sinkhorn or SWD | Their plans fix both marginals. That page shows their lower weight errors. |
+# | The right weight on each mode | Sinkhorn, SWD or our [debiased CT](../toy_experiments/debiased.py) | The first two's plans fix both marginals. That page shows their lower weight errors. |
 # | A test of whether two samples differ | MMD | Its unbiased estimate averages zero between equal distributions. CT does not. |
 # | A true distance between distributions | OT | $W_2$ is symmetric, and zero only between equals. |
-# | Photographs on a small budget | A GAN | It beat CT in [our short runs](../image_experiments/natural_images.py). The paper's runs are far longer. |
+# | Photographs on a small budget | A GAN, with or without [debiased CT](../image_experiments/debiased_images.py) | It beat CT in [our short runs](../image_experiments/natural_images.py). The paper's runs are far longer. |
 #
 # The [exercises](exercises.py) test what you have read so far. After them, the
 # [toy studies](../toy_experiments/normal_normal.py) begin to train generators.

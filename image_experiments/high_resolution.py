@@ -81,7 +81,8 @@ show_lead("high_resolution", "samples", image_figures.FIGURES["samples"])
 # rough boats and animals, in a few repeated poses. CT draws textured patches on plausible
 # backgrounds, and only just passes our threshold. Its recipe has no
 # [loss floor](../book/training_images.md#symptoms-and-remedies), which did not help in our short
-# trials with these networks. This is one seed, at a sixteenth of the width.
+# trials with these networks. This is one seed, at a sixteenth of the width. `-p methods stylegan2_debiased_ct`
+# adds our [debiased CT](debiased_images.ipynb) to StyleGAN2's own loss; we have recorded no run of that.
 
 # %% [markdown]
 # ## StyleGAN2, with its own loss and with CT
