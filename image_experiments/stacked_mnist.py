@@ -63,21 +63,22 @@ micro_batch: Optional[int] = None  # the most images that a rank computes at one
 from ctlib.display import page
 from ctlib.study.experiment import Experiment
 from ctlib.study.image_figures import FIGURES, sample_grids, show_samples
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import origin, show_lead, show_pool
 from ctlib.study.tables import means, spans
 
 CHANNELS = "Real images, and each method's first samples. Each column is one sample: its red, green and blue digit."
 show_lead("stacked_mnist", "channels", CHANNELS)
 
 # %% [markdown]
-# CT finds nearly every mode with digits that can mostly be read, and the forward cost alone does a
-# little better. **The backward cost alone collapses**, and further than in the paper: its samples
+# CT finds nearly every mode on three seeds, but a fifth to a third of its digits are malformed. Our
+# debiased CT finds them all, more evenly and legibly. On one seed, the forward cost alone does a
+# little better than CT. **The backward cost alone collapses**, and further than in the paper: its samples
 # are one smudge, of which the classifier is nonetheless sure.
 #
-# Trust the GANs' rows less. DCGAN and PacGAN collapsed on this seed, but both found nearly all modes
-# with the same settings on the seed that we tuned on. At these rates a run seems to either escape
-# an early collapse or stay in it, and one seed cannot say how often. *Equal budgets* means equal
-# steps: PresGAN's cost several times as much.
+# Trust the GANs' rows less. At these rates a GAN either escapes an early collapse or stays in it. DCGAN
+# escaped on one seed of three, and then had the most even modes of all. PacGAN collapsed on its one recorded
+# seed, but not on the seed that we tuned on. So these baselines are unsteady, and no evidence for CT.
+# *Equal budgets* means equal steps: PresGAN's cost several times as much.
 
 # %% [markdown]
 # ## The methods
@@ -337,6 +338,8 @@ experiment.finish(means(runs) | {"real": real}, CLAIMS)
 
 # %% [markdown]
 # ## The recorded run
+#
+# The five methods with one seed have no digit share. Some runs shared their core, so the times are rough.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
@@ -351,6 +354,12 @@ for pool in experiment.recorded():
         scores,
         note,
         lead="channels",
+    )
+    largest = pool.records[0]
+    page.show(
+        (largest.path / "channels.png").read_bytes(),
+        f"The methods with the most seeds. {origin(largest.results)}",
+        CHANNELS,
     )
 
 # %% [markdown]
