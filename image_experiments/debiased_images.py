@@ -60,8 +60,8 @@ from ctlib.study.tables import means
 show_lead("debiased_images", "samples", image_figures.FIGURES["samples"])
 
 # %% [markdown]
-# **On CIFAR-10 it draws level with the GAN, and no more.** It is ahead on two seeds of three, by less than
-# the GAN's seeds differ, and a step takes a sixth longer. Both are far ahead of CT as published.
+# **On CIFAR-10 it draws level with the GAN, and no more.** It is ahead on two seeds of three, but the means
+# differ by less than the seeds do, and a step takes a sixth longer. Both are far ahead of CT as published.
 #
 # ## The recipe
 #
@@ -189,7 +189,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # | Debiased CT and the GAN's | | 784 |
 # | Debiased CT and four times the GAN's | | 803 |
 #
-# Momentum harmed every loss that holds the GAN's. We have not tried a pretrained encoder or larger batches,
+# Two tries with momentum and the GAN's loss did much worse. We have not tried a pretrained encoder or larger batches,
 # and `gpu` runs this recipe on networks four times as wide, which we have never trained.
 #
 # ## Recorded runs

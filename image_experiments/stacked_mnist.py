@@ -358,7 +358,7 @@ for pool in experiment.recorded():
     largest = pool.records[0]
     page.show(
         (largest.path / "channels.png").read_bytes(),
-        f"The methods with the most seeds. {origin(largest.results)}",
+        f"The methods with the most seeds. {origin(largest.results, first_seed=True)}",
         CHANNELS,
     )
 
