@@ -175,6 +175,21 @@ def test_a_sharp_navigator_visits_few_pairs_at_no_loss(listed, d, dtype):
     assert len(listed) == 1 and 90 <= listed[0] < 90 * 70 / 2
 
 
+def test_a_list_of_pairs_sends_no_subnormal_gradient_through_the_navigator(listed, monkeypatch):
+    sent, usual = [], sparse.ExplicitMLP.pull_back
+
+    def watched(network, squared, gradient, *rest):
+        sent.append(gradient.abs())
+        return usual(network, squared, gradient, *rest)
+
+    monkeypatch.setattr(sparse.ExplicitMLP, "pull_back", watched)
+    for scale in (1, 1.5, 2, 3):
+        navigator = partly_sharp_mlp(2)
+        ct_loss(scale * torch.randn(90, 2), scale * torch.randn(70, 2), navigator).backward()
+    sizes = torch.cat(sent)
+    assert listed and (sizes[sizes > 0] > 1e-30).all()
+
+
 def test_a_list_of_pairs_has_second_derivatives_and_passes_nan_on(listed):
     real, fake, navigator = 2 * torch.randn(500, 2), 2 * torch.randn(8, 2), partly_sharp_mlp(2)
     real, fake, navigator = real.double() * 3, fake.double() * 3, navigator.double()

@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu, leaky_relu_, pad
+from torch.nn.functional import leaky_relu, leaky_relu_, pad, threshold_
 
 from ctlib.transport.fast.explicit_mlp import ExplicitMLP, through_leak
 from ctlib.transport.fast.pairs import Pairs
@@ -30,7 +30,7 @@ CHUNK = 2000  # pairs whose first layer is held at one time
 def near_pairs(
     network: ExplicitMLP, real: Tensor, fake: Tensor, parameters: Sequence[Tensor], same: bool
 ) -> Tensor | None:
-    """The flat indices of the pairs that may have weight, or None if a list would not pay.
+    """The row and column of each pair that may have weight, or None if a list would not pay.
 
     Of the ``same`` batch with itself, these are pairs above the diagonal.
     """
@@ -53,7 +53,7 @@ def near_pairs(
     limit = network.distances(squared.index_select(1, likeliest), parameters).add_(reach)
     far = low > torch.maximum(limit[:n, None], limit[n:])  # never true of a NaN
     near = far.logical_not_().put_(likeliest, torch.ones_like(likeliest, dtype=torch.bool))
-    kept = ((near | near.T).triu_(1) if same else near).flatten().nonzero()[:, 0]
+    kept = ((near | near.T).triu_(1) if same else near).nonzero()
     return kept if len(kept) <= n * m / (4 if same else 2) else None
 
 
@@ -69,7 +69,7 @@ class ListedTrips(torch.autograd.Function):
         n, m = len(real), len(fake)
         # Each pair belongs to two points: its real one, and its generated one.
         start = 0 if same else n  # where the generated points' numbers begin
-        owners = torch.stack([kept // m, kept % m + start])
+        owners = torch.stack([kept[:, 0], kept[:, 1] + start])
         points = real.T if same else torch.cat([real.T, fake.T], dim=1)
         ends = points.gather(1, owners.view(1, -1).expand(pairs.dim, -1))
         difference = torch.sub(*ends.chunk(2, dim=1))
@@ -86,6 +86,8 @@ class ListedTrips(torch.autograd.Function):
         lead = each_point(torch.cat([distance, distance]), "amin").take(owners).sub_(distance)
         base, shares = each_point(cost.add(lead, alpha=-1e30), "amin"), exp(lead)
         shares /= each_point(shares, "sum").take(owners)
+        # Smaller shares would give subnormal gradients, which some CPUs multiply very slowly.
+        threshold_(shares, torch.finfo(shares.dtype).eps ** 2, 0)
         over = cost - base.take(owners)  # from the nearest partner's cost, as in plain.py
         excess = each_point(over * shares, "sum")
         ctx.pairs, ctx.owners, ctx.difference, ctx.layers = pairs, owners, difference, layers
@@ -109,8 +111,8 @@ class ListedTrips(torch.autograd.Function):
             difference, layers = ctx.difference, ctx.layers
             shares = seeds.take(owners).mul_(ctx.shares)
             d_cost, d_distance = torch.add(*shares), torch.add(*shares.mul_(ctx.gain))
-            live = ~(ctx.shares.amax(dim=0) < torch.finfo(seeds.dtype).eps ** 2)
-            if 2 * len(live := live.nonzero()[:, 0]) < len(d_cost):  # the bounds were loose
+            live = ctx.shares.amax(dim=0).nonzero()[:, 0]
+            if 2 * len(live) < len(d_cost):  # the bounds were loose
                 parts = (d_cost, d_distance, owners, difference)
                 d_cost, d_distance, owners, difference = (p.index_select(-1, live) for p in parts)
                 layers = None
