@@ -189,7 +189,7 @@ class Trainer:
         loss, scalars = backward(self.objective, phase, batch, split)
         phase.optimizer.step()
         for name, value in {f"{phase.name}_loss": loss, **scalars}.items():
-            log[name].append(value.detach())
+            log[name].append(value.detach().clone())  # a mean can hold on to all its terms
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for phase in self.phases for group in phase.optimizer.param_groups]
