@@ -215,7 +215,7 @@ experiment.train()
 # ## How it is judged
 #
 # The paper gives no score here, so the claims are ours. The method `start` is the yardstick of
-# the first two. The last sets CT beside the loss that StyleGAN2 came with, on the same data.
+# the first two. The others set each kind of CT beside the loss that StyleGAN2 came with, on the same data.
 
 # %% tags=["study"]
 def learns(runs: DataFrame, method: str) -> Outcome:
@@ -242,11 +242,11 @@ CLAIMS = [
 ]
 
 
-def level(runs: DataFrame) -> Outcome:
+def level(runs: DataFrame, kind: str) -> Outcome:
     own = runs[runs.objective == "stylegan2"].method.unique()
     if not len(own):
         raise NotRun
-    pair = [f"CT-{own[0]}", own[0]]
+    pair = [f"{kind}-{own[0]}", own[0]]
     found = side_by_side(runs, "frechet_distance", "method", pair)
     ct, usual = (found[name] for name in pair)
     return ct < 1.1 * usual, f"{span(ct, '.4g')} against {span(usual, '.4g')}"
@@ -254,12 +254,16 @@ def level(runs: DataFrame) -> Outcome:
 
 CLAIMS += [
     Claim(
-        "ct-level-with-own-loss",
-        "StyleGAN2 does as well with CT as with its own loss",
+        f"{name}-level-with-own-loss",
+        f"StyleGAN2 does as well with {kind} as with its own loss",
         "a Frechet distance at most a tenth higher",
-        "Fig. 6",
-        level,
+        source,
+        partial(level, kind=kind),
         ours=True,
+    )
+    for name, kind, source in (
+        ("ct", "CT", "Fig. 6"),
+        ("debiased-ct", "debiased CT", "Narrow StyleGAN2"),
     )
 ]
 
