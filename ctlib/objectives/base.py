@@ -70,6 +70,8 @@ class Recipe(BaseModel):
     """the generator waits for CT's encoder while the loss is below this; 0 for never"""
     critic_steps: PositiveInt = 1
     """a critic's updates in one step, each on a batch of its own"""
+    logit_scale: float = Field(1.0, gt=0, le=1e6)
+    """factor on a GAN's logits, which spectral norm may keep too small to judge by"""
     generator_interval: PositiveInt = 1
     """steps per update of the generator"""
     generator_first: bool = False

@@ -9,9 +9,9 @@ from ctlib.objectives.critic import CriticObjective
 
 class GAN(CriticObjective):
     def critic_loss(self, *features: Tensor) -> Loss:
-        real, fake = features
+        real, fake = (self.recipe.logit_scale * logits for logits in features)
         return softplus(-real).mean() + softplus(fake).mean(), {}
 
     def loss(self, *features: Tensor) -> Loss:
         (fake,) = features
-        return softplus(-fake).mean(), {}
+        return softplus(-self.recipe.logit_scale * fake).mean(), {}

@@ -98,6 +98,15 @@ def test_a_pack_joins_whole_images_along_their_channels():
     assert objective.packed(images).equal(torch.cat([images[0:4:2], images[1:4:2]], dim=1))
 
 
+@pytest.mark.parametrize("name", ["gan", "pacgan"])
+def test_a_gans_losses_are_cross_entropies_of_the_scaled_logits(name):
+    objective, (real, fake) = build(name, logit_scale=16), torch.randn(2, 9, 1).double() / 8
+    on_real, on_fake = torch.sigmoid(16 * real), torch.sigmoid(16 * fake)
+    due = -on_real.log().mean() - (1 - on_fake).log().mean()
+    torch.testing.assert_close(objective.critic_loss(real, fake)[0], due)
+    torch.testing.assert_close(objective.loss(fake)[0], -on_fake.log().mean())
+
+
 def test_veegan_descends_the_mean_logit_and_the_error_of_reconstruction():
     objective, batch = build("veegan", penalty=1), Batch(torch.randn(8, 2), torch.randn(8, 2))
     fake = objective.generator(batch.noise)
