@@ -136,5 +136,5 @@ for title, digits, methods, more in (
 # The effort was not equal. On Stacked-MNIST, CT had over a dozen tries on other networks and three on
 # these. DCGAN had ten, PacGAN four, debiased CT three and VEEGAN one; VEEGAN and PresGAN use DCGAN's rates.
 # On CIFAR-10, CT had over thirty, debiased CT about twenty-five, DCGAN ten and `gan_ct` one. `stylegan2` and
-# `stylegan2_ct` had a handful each, at a sixteenth of the width, and `stylegan2_debiased_ct` none. The other methods borrow the recipe of CT or of DCGAN untried, so a poor
+# `stylegan2_ct` had a handful each, at a sixteenth of the width, and `stylegan2_debiased_ct` one. The other methods borrow the recipe of CT or of DCGAN untried, so a poor
 # result from them at `cpu` says little.

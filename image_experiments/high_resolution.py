@@ -81,8 +81,10 @@ show_lead("high_resolution", "samples", image_figures.FIGURES["samples"])
 # rough boats and animals, in a few repeated poses. CT draws textured patches on plausible
 # backgrounds, and only just passes our threshold. Its recipe has no
 # [loss floor](../book/training_images.md#symptoms-and-remedies), which did not help in our short
-# trials with these networks. This is one seed, at a sixteenth of the width. `-p methods stylegan2_debiased_ct`
-# adds our [debiased CT](debiased_images.ipynb) to StyleGAN2's own loss; we have recorded no run of that.
+# trials with these networks.
+#
+# `-p methods stylegan2_debiased_ct` adds our [debiased CT](debiased_images.ipynb) to StyleGAN2's own loss.
+# [That run](#recorded-runs) scores level with the own loss alone. All this is one seed, at a sixteenth of the width.
 
 # %% [markdown]
 # ## StyleGAN2, with its own loss and with CT

@@ -111,15 +111,18 @@ def show_pool(
 ) -> None:
     """Recorded ``figures``, each a name and its caption; a table; the verdicts; the commands.
 
-    The figure ``lead`` is left out if the page has opened with it.
+    A figure comes from as many records as it takes to show every method, but ``lead`` not from
+    the one that the page has opened with.
     """
     opening = _with_figure(recorded(pool.study.name, results_root()), lead)
     kind = "the published settings" if pool.published else "our short recipes"
     page.heading(f"With {kind}: preset {pool.parameters.preset}")
     for name, caption in (figures or {}).items():
-        found = _with_figure(pool.records, name)
-        if found and not (name == lead and opening and opening.path == found.path):
-            _show_figure(found, name, caption)
+        seen: set[str] = set()
+        while found := _with_figure([r for r in pool.records if _methods(r) - seen], name):
+            seen |= _methods(found)
+            if not (name == lead and opening and opening.path == found.path):
+                _show_figure(found, name, caption)
     if summary is not None:
         page.table(summary, f"{note} {pool_origin(pool)}".strip())
     show_verdicts(pool.findings(claims), pool_origin(pool), mark_ours=pool.published)
@@ -147,8 +150,12 @@ def _with_figure(records: Sequence[ResultsFolder], name: str) -> ResultsFolder |
     found = [record for record in records if f"{name}.png" in record.results.files]
     data = [set(record.results.data["name"].split(", ")) for record in found]
     found = [record for record, own in zip(found, data, strict=True) if own & data[0]]
-    methods = {record: len({run.spec.label for run in record.results.runs}) for record in found}
-    return max(found, key=methods.__getitem__, default=None)
+    return max(found, key=lambda record: len(_methods(record)), default=None)
+
+
+def _methods(record: ResultsFolder) -> set[str]:
+    """A record that trained nothing counts as one method."""
+    return {run.spec.label or run.spec.objective for run in record.results.runs} or {""}
 
 
 def _show_figure(record: ResultsFolder, name: str, caption: str) -> None:

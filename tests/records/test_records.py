@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 from ctlib.cli import app
 from ctlib.records import recorded
 from ctlib.records.results import ResultsFolder
-from ctlib.study import catalogue
+from ctlib.study import catalogue, showing
 from ctlib.study.image_figures import sample_grids
 from ctlib.study.pools import is_current, leading, pools
 
@@ -118,6 +118,26 @@ def test_records_pool_over_seeds_and_methods_but_not_over_settings(tmp_path):
     assert verdicts() == ("inconclusive", "inconclusive")
     store("third", methods="ct", seed=2)
     assert verdicts() == ("reproduced", "inconclusive")
+
+
+def test_a_pool_shows_each_methods_picture_once(tmp_path, monkeypatch):
+    study, shown = catalogue.load("stability").study, []
+    for seed, methods in enumerate(["gan,ct", "ct", "swd"]):
+        given = {"dataset": "8gaussians", "methods": methods, "seed": seed}
+        path = tmp_path / "stability/quick" / str(seed)
+        folder = ResultsFolder(path, ResultsFolder.open(FIXTURE).results)
+        path.mkdir(parents=True)
+        (path / "fig_7.png").write_text(methods)
+        folder.results.files = ["fig_7.png"]
+        folder.results.parameters = study.form.public(study.resolve(**given))
+        folder.save_runs("runs", made_up(plan("stability", **given), lambda _: {}))
+    monkeypatch.setattr(showing, "results_root", lambda: tmp_path)
+    monkeypatch.setattr(showing.page, "show", lambda png, *_: shown.append(png))
+    (pool,) = pools(study, tmp_path)
+    for lead, due in (("", [b"gan,ct", b"swd"]), ("fig_7", [b"swd"])):
+        shown.clear()
+        showing.show_pool(pool, figures={"fig_7": ""}, lead=lead)
+        assert shown == due
 
 
 @pytest.mark.parametrize("name", NAMES)
