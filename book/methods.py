@@ -114,8 +114,9 @@ page.table(rows, "The short recipes on eight Gaussians. The encoder rate is also
 #
 # The smaller presets have narrow networks, an averaged generator, and a Gaussian navigator that does
 # not learn. Their encoders start with orthogonal weights, and their deconvolutions as smooth
-# enlargements. These recipes were tuned on seed 100, in single runs of 700 to 4,000 steps. On
-# photographs, CT has a [loss floor](training_images.md#symptoms-and-remedies), which is our addition.
+# enlargements. These recipes were tuned on seeds 100 to 102, in single runs of 700 to 4,000 steps. Two
+# [remedies](training_images.md#symptoms-and-remedies) are our additions: a loss floor for CT on photographs,
+# and a factor on the logits of DCGAN, PacGAN and PresGAN on Stacked-MNIST.
 
 # %% tags=["remove-input"]
 from ctlib.study.images import image_recipe
@@ -125,7 +126,7 @@ names = ["learning_rate", "encoder_rate", "beta1", "beta2", "features", "log_var
 on_digits = [name for name, method in IMAGE_METHODS.items() if method.digits]
 on_photographs = ["ct", "debiased_ct", "dcgan", "stylegan2", "stylegan2_ct"]
 for title, digits, methods, more in (
-    ("Stacked-MNIST", True, on_digits, ["encoder_interval"]),
+    ("Stacked-MNIST", True, on_digits, ["encoder_interval", "logit_scale"]),
     ("photographs", False, on_photographs, ["loss_floor", "r1", "temperature", "gan_weight"]),
 ):
     recipes = {name: image_recipe(IMAGE_METHODS[name], "cpu", 1, digits) for name in methods}
@@ -134,7 +135,7 @@ for title, digits, methods, more in (
 
 # %% [markdown]
 # The effort was not equal. On Stacked-MNIST, CT had over a dozen tries on other networks and three on
-# these. DCGAN had ten, PacGAN four, debiased CT three and VEEGAN one; VEEGAN and PresGAN use DCGAN's rates.
+# these. DCGAN had about twenty, PacGAN nine, debiased CT three and VEEGAN one. PresGAN uses DCGAN's recipe untried.
 # On CIFAR-10, CT had over thirty, debiased CT about twenty-five, DCGAN ten and `gan_ct` one. `stylegan2` and
 # `stylegan2_ct` had a handful each, at a sixteenth of the width, and `stylegan2_debiased_ct` one. The other methods borrow the recipe of CT or of DCGAN untried, so a poor
 # result from them at `cpu` says little.

@@ -189,8 +189,9 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # | Debiased CT and the GAN's | | 784 |
 # | Debiased CT and four times the GAN's | | 803 |
 #
-# Two tries with momentum and the GAN's loss did much worse. We have not tried a pretrained encoder or larger batches,
-# and `gpu` runs this recipe on networks four times as wide, which we have never trained.
+# Two tries with momentum and the GAN's loss did much worse. We have not tried a pretrained encoder or larger batches.
+# Nor has either method had the `logit_scale` that mends the GANs on [Stacked-MNIST](stacked_mnist.ipynb).
+# `gpu` runs this recipe on networks four times as wide, which we have never trained.
 #
 # ## Recorded runs
 #
