@@ -56,11 +56,12 @@ show_lead(
 )
 
 # %% [markdown]
-# With our short recipes, CT and AdvCT keep the ring once frozen, and SWD covers it without its density.
-# The GAN does not collapse on the ring, though it does on the Swiss roll and on 25 Gaussians.
+# At the published settings, on the ring, **nothing collapses**. The GAN fits best, and keeps all eight modes
+# before the freeze and after it, on three seeds. The other methods have [one seed](#recorded-runs). CT and AdvCT
+# keep every mode once frozen, but weigh them unevenly. WGAN-GP loses two modes, and SWD covers the ring
+# without its density.
 #
-# At the published settings we have [recorded](#recorded-runs) only the GAN on the ring. There, too, it
-# keeps all eight modes, before the freeze and after it, on every seed.
+# With our short recipes the GAN keeps the ring too, though it collapses on the Swiss roll and on 25 Gaussians.
 #
 # ## What is trained
 #
