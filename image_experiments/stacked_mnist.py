@@ -63,22 +63,16 @@ micro_batch: Optional[int] = None  # the most images that a rank computes at one
 from ctlib.display import page
 from ctlib.study.experiment import Experiment
 from ctlib.study.image_figures import FIGURES, sample_grids, show_samples
-from ctlib.study.showing import origin, show_lead, show_pool
+from ctlib.study.showing import show_lead, show_pool
 from ctlib.study.tables import means, spans
 
 CHANNELS = "Real images, and each method's first samples. Each column is one sample: its red, green and blue digit."
 show_lead("stacked_mnist", "channels", CHANNELS)
 
 # %% [markdown]
-# CT finds nearly every mode on three seeds, but a fifth to a third of its digits are malformed. Our
-# debiased CT finds them all, more evenly and legibly. On one seed, the forward cost alone does a
-# little better than CT. **The backward cost alone collapses**, and further than in the paper: its samples
-# are one smudge, of which the classifier is nonetheless sure.
-#
-# Trust the GANs' rows less. At these rates a GAN either escapes an early collapse or stays in it. DCGAN
-# escaped on one seed of three, and then had the most even modes of all. PacGAN collapsed on its one recorded
-# seed, but not on the seed that we tuned on. So these baselines are unsteady, and no evidence for CT.
-# *Equal budgets* means equal steps: PresGAN's cost several times as much.
+# CT finds nearly every mode, but a third of its digits are malformed. **The GANs do not collapse**, and
+# DCGAN and PacGAN have the most even modes of all. Our debiased CT draws the most legible digits.
+# Nor does the backward cost alone collapse, as it does in the paper.
 
 # %% [markdown]
 # ## The methods
@@ -86,13 +80,15 @@ show_lead("stacked_mnist", "channels", CHANNELS)
 # CT trains three times: with both costs, with only the forward cost ($\rho = 1$) and with only the
 # backward cost ($\rho = 0$). Its rivals are a plain GAN and three that were designed against
 # collapse; [Methods](../book/methods.py) defines them. All get the same networks, batch and number
-# of generator steps. `gpu` adds our own [debiased CT](debiased_images.ipynb), as does
+# of generator steps, though PresGAN's steps cost several times as much. `gpu` adds our own [debiased CT](debiased_images.ipynb), as does
 # `-p methods debiased_ct`.
 #
 # `gpu` and `paper` use the DCGAN of Table 7. The smaller presets use networks of our own, which pass
 # all three channels through one small digit network and join them by dense layers. Those learn
 # strokes within minutes on a CPU. They also make the task easier: a generator that can draw ten
-# digits has little more to learn.
+# digits has little more to learn. On these networks DCGAN, PacGAN and PresGAN get a
+# [remedy](../book/training_images.md#symptoms-and-remedies) of ours, `logit_scale`. Without it the first two
+# often collapse early, and that would flatter CT.
 #
 # The `quick` preset trains three of them for seconds, on 5,000 embedded digits. That shows the
 # machinery and draws only blobs, so the book folds its pictures away. The results are in the [recorded run](#the-recorded-run).
@@ -339,7 +335,7 @@ experiment.finish(means(runs) | {"real": real}, CLAIMS)
 # %% [markdown]
 # ## The recorded run
 #
-# The five methods with one seed have no digit share. Some runs shared their core, so the times are rough.
+# Some runs shared their core, so the times are rough.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
@@ -354,12 +350,6 @@ for pool in experiment.recorded():
         scores,
         note,
         lead="channels",
-    )
-    largest = pool.records[0]
-    page.show(
-        (largest.path / "channels.png").read_bytes(),
-        f"The methods with the most seeds. {origin(largest.results, first_seed=True)}",
-        CHANNELS,
     )
 
 # %% [markdown]
