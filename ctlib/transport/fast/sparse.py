@@ -10,7 +10,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import leaky_relu, leaky_relu_, pad, threshold_
+from torch.nn.functional import leaky_relu, leaky_relu_, pad, threshold
 
 from ctlib.transport.fast.explicit_mlp import ExplicitMLP, through_leak
 from ctlib.transport.fast.pairs import Pairs
@@ -87,7 +87,7 @@ class ListedTrips(torch.autograd.Function):
         base, shares = each_point(cost.add(lead, alpha=-1e30), "amin"), exp(lead)
         shares /= each_point(shares, "sum").take(owners)
         # Smaller shares would give subnormal gradients, which some CPUs multiply very slowly.
-        threshold_(shares, torch.finfo(shares.dtype).eps ** 2, 0)
+        threshold(shares, torch.finfo(shares.dtype).eps ** 2, 0, inplace=True)
         over = cost - base.take(owners)  # from the nearest partner's cost, as in plain.py
         excess = each_point(over * shares, "sum")
         ctx.pairs, ctx.owners, ctx.difference, ctx.layers = pairs, owners, difference, layers
