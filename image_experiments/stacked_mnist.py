@@ -70,9 +70,12 @@ CHANNELS = "Real images, and each method's first samples. Each column is one sam
 show_lead("stacked_mnist", "channels", CHANNELS)
 
 # %% [markdown]
-# CT finds nearly every mode, but a third of its digits are malformed. **The GANs do not collapse**, and
-# DCGAN and PacGAN have the most even modes of all. Our debiased CT draws the most legible digits.
-# Nor does the backward cost alone collapse, as it does in the paper.
+# In the one recorded seed, CT finds every mode, but a third of its digits are malformed.
+# **The GANs do not collapse**, and DCGAN and PacGAN have the most even modes of all. Our debiased CT
+# draws digits as legible as theirs. PresGAN has no recorded run.
+#
+# The backward cost alone collapses in the paper, and here it does not. That result is unsteady:
+# in bfloat16 on another processor, the same seed fell to one mode.
 
 # %% [markdown]
 # ## The methods
@@ -80,8 +83,8 @@ show_lead("stacked_mnist", "channels", CHANNELS)
 # CT trains three times: with both costs, with only the forward cost ($\rho = 1$) and with only the
 # backward cost ($\rho = 0$). Its rivals are a plain GAN and three that were designed against
 # collapse; [Methods](../book/methods.py) defines them. All get the same networks, batch and number
-# of generator steps, though PresGAN's steps cost several times as much. `gpu` adds our own [debiased CT](debiased_images.ipynb), as does
-# `-p methods debiased_ct`.
+# of generator steps, though PresGAN's steps cost several times as much. `gpu` adds our own
+# [debiased CT](debiased_images.ipynb), as does `-p methods debiased_ct`.
 #
 # `gpu` and `paper` use the DCGAN of Table 7. The smaller presets use networks of our own, which pass
 # all three channels through one small digit network and join them by dense layers. Those learn
