@@ -84,7 +84,8 @@ show_lead("high_resolution", "samples", image_figures.FIGURES["samples"])
 # trials with these networks.
 #
 # `-p methods stylegan2_debiased_ct` adds our [debiased CT](debiased_images.ipynb) to StyleGAN2's own loss.
-# [That run](#recorded-runs) scores level with the own loss alone. All this is one seed, at a sixteenth of the width.
+# Over [three seeds](#recorded-runs) it scores level with the own loss alone: it is ahead on two, but the means
+# differ by less than the seeds do. CT as published has one seed. All this is at a sixteenth of the width.
 
 # %% [markdown]
 # ## StyleGAN2, with its own loss and with CT

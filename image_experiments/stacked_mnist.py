@@ -70,12 +70,12 @@ CHANNELS = "Real images, and each method's first samples. Each column is one sam
 show_lead("stacked_mnist", "channels", CHANNELS)
 
 # %% [markdown]
-# In the one recorded seed, CT finds every mode, but a third of its digits are malformed.
+# On each of three seeds CT finds every mode, but a fifth to over a third of its digits are malformed.
 # **The GANs do not collapse**, and DCGAN and PacGAN have the most even modes of all. Our debiased CT
 # draws digits as legible as theirs. PresGAN has no recorded run.
 #
 # The backward cost alone collapses in the paper, and here it does not. That result is unsteady:
-# in bfloat16 on another processor, the same seed fell to one mode.
+# in bfloat16 on another processor, seed 0 fell to one mode.
 
 # %% [markdown]
 # ## The methods
@@ -338,7 +338,7 @@ experiment.finish(means(runs) | {"real": real}, CLAIMS)
 # %% [markdown]
 # ## The recorded run
 #
-# Some runs shared their core, so the times are rough.
+# The runs come from two machines, so the times are rough.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
