@@ -148,20 +148,21 @@ def test_every_claim_can_get_every_verdict(name, story, opposite):
 
 
 def test_a_narrow_stylegan2_is_judged_against_its_start():
-    def found(own, ct, debiased, methods="stylegan2,stylegan2_ct,stylegan2_debiased_ct,start"):
+    def after(own, ct, debiased):
         distances = {"stylegan2": own, "stylegan2_ct": ct, "stylegan2_debiased_ct": debiased}
+        return lambda s: {"frechet_distance": 10 if s.steps == 1 else distances[s.objective]}
 
-        def metrics(spec):
-            return {"frechet_distance": 10 if spec.steps == 1 else distances[spec.objective]}
-
+    def by_claim(metrics, methods):
         return {f.id: f.verdict for f in findings("high_resolution", metrics, methods=methods)}
 
-    assert set(found(4, 4.3, 4.3).values()) == {"reproduced"}
-    assert set(found(6, 6.7, 6.7).values()) == {"not reproduced"}
-    apart = found(4, 4.5, 4.3)
+    every = "stylegan2,stylegan2_ct,stylegan2_debiased_ct,start"
+    assert verdicts("high_resolution", after(4, 4.3, 4.3), methods=every) == {"reproduced"}
+    assert verdicts("high_resolution", after(6, 6.7, 6.7), methods=every) == {"not reproduced"}
+    apart = by_claim(after(4, 4.5, 4.3), every)
     assert apart["ct-level-with-own-loss"] == "not reproduced"
     assert apart["debiased-ct-level-with-own-loss"] == "reproduced"
-    assert found(4, 4, 4, "stylegan2,stylegan2_ct")["debiased-ct-level-with-own-loss"] == "not run"
+    without = by_claim(after(4, 4, 4), "stylegan2,stylegan2_ct")
+    assert without["debiased-ct-level-with-own-loss"] == "not run"
 
 
 def test_a_sturdy_baseline_does_not_count_against_ct():
