@@ -126,6 +126,7 @@ def record(
     results: Annotated[
         Path | None, typer.Option(help="Where records go. Default: the checkout's results/.")
     ] = None,
+    pictures: Annotated[bool, typer.Option(help="Copy the figures too.")] = True,
 ) -> None:
     """Copy a finished experiment's small outputs into results/, for the book to show."""
     from ctlib.records import recorded
@@ -134,7 +135,7 @@ def record(
     with one_line_errors():
         for source, name in recorded.sources(folder.expanduser(), label):
             try:
-                target = recorded.record(source, results or recorded.results_root(), name)
+                target = recorded.record(source, results or recorded.results_root(), name, pictures)
                 typer.echo(f"Recorded in {target}")
             except UserError as error:
                 problems.append(str(error))

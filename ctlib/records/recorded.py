@@ -14,7 +14,7 @@ from ctlib.errors import UserError
 from ctlib.records.provenance import SOURCE_ROOT
 from ctlib.records.results import PLAIN_NAME, PRESETS, ResultsFolder
 
-RECORDED_SUFFIXES = (".png", ".npy", ".npz")
+ARRAYS = (".npy", ".npz")
 MAX_BYTES = 25_000_000
 
 
@@ -42,7 +42,7 @@ def _label(name: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-_.") or "run"
 
 
-def record(source: Path, root: Path, label: str | None = None) -> Path:
+def record(source: Path, root: Path, label: str | None = None, pictures: bool = True) -> Path:
     """Copy a finished experiment's small outputs under ``root``, and return their folder."""
     results = ResultsFolder.open(source).results
     if results.status != "finished":
@@ -57,7 +57,8 @@ def record(source: Path, root: Path, label: str | None = None) -> Path:
     target = root / results.experiment / preset / label
     if target.exists():
         raise UserError(f"{target} exists, and records are never edited: give another --label")
-    results.files = [name for name in results.files if name.endswith(RECORDED_SUFFIXES)]
+    kept = (".png", *ARRAYS) if pictures else ARRAYS
+    results.files = [name for name in results.files if name.endswith(kept)]
     files = [source / name for name in results.files]
     for file in files:
         if not file.is_file() or file.is_symlink():
@@ -67,7 +68,7 @@ def record(source: Path, root: Path, label: str | None = None) -> Path:
     if size > MAX_BYTES:
         raise UserError(
             f"{root} would hold {size / 1e6:.1f} MB, over its {MAX_BYTES / 1e6:g} MB: "
-            "delete a record that no page shows"
+            "record further seeds with --no-pictures, or delete a record that no page shows"
         )
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=root, prefix=".") as scratch:

@@ -68,6 +68,15 @@ def test_record_refuses_in_one_line(record, tmp_path, options, changes, words):
     assert not (tmp_path / "results").exists()
 
 
+@pytest.mark.parametrize(("options", "png"), [([], ["fit.png"]), (["--no-pictures"], [])])
+def test_record_can_leave_the_pictures_out(record, tmp_path, options, png):
+    shutil.copy(ROOT / "results/fit_2d/quick/five-seeds/fit.png", tmp_path / "my run")
+    assert record(*options, files=["fit.png", "runs.npz"]).exit_code == 0
+    (found,) = recorded.recorded("fit_2d", tmp_path / "results")
+    assert found.results.files == [*png, "runs.npz"] and len(found.load_runs()) == 1
+    assert [path.name for path in found.path.glob("*.png")] == png
+
+
 def test_record_keeps_results_small(record, monkeypatch):
     monkeypatch.setattr(recorded, "MAX_BYTES", 100)
     assert "over its" in record().output
