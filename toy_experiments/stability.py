@@ -43,17 +43,39 @@ jobs: int = 1  # training runs at one time, each in a process of its own
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from ctlib.display import densities, page, plots
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import Drawing, draw_lead, show_pool
 from ctlib.study.tables import first_seed, means, spans, traces
 
-show_lead(
-    "stability",
-    "fig_7",
-    "Fig. 7: each method's density on eight Gaussians as training goes on. Too much mass turns black.",
-)
+
+def title(run: tuple, step: int) -> str:
+    epoch = step * run.batch_size / len(run.data.items)
+    return f"epoch {epoch:,.5g}" + "\n(frozen)" * (step > run.freeze_step)
+
+
+def over_time(runs: DataFrame) -> Figure:
+    """One seed on one data set: a row for each method, a column for each snapshot."""
+    rows = {}
+    for run in runs.itertuples():
+        shown = [*run.snapshots.values(), None]  # None draws the data
+        rows[run.method] = [(run.data, samples) for samples in shown]
+    titles = [title(run, step) for step in run.snapshots]
+    return densities.density_grid(rows, [*titles, "data"])
+
+
+def paper_figure(number: int, name: str) -> Drawing:
+    return Drawing(
+        over_time,
+        lambda runs: first_seed(runs[runs.dataset == name]),
+        f"Fig. {number}: each method's density on {name} as training goes on. "
+        "Too much mass turns black.",
+    )
+
+
+draw_lead("stability", paper_figure(7, "8gaussians"))
 
 # %% [markdown]
 # At the published settings, on the ring, **nothing collapses**. The GAN fits best, and keeps all eight modes
@@ -161,27 +183,14 @@ experiment.train()
 # %% [markdown]
 # ## Five methods over time
 #
-# `experiment.runs` is a table with a row for each run. The figure takes the first seed's rows, and
-# smooths each snapshot with a bandwidth of 0.1, as the paper does.
+# `experiment.runs` is a table with a row for each run. `over_time`, which drew the opening figure,
+# takes the first seed's rows, and smooths each snapshot with a bandwidth of 0.1, as the paper does.
 
 # %%
-def title(run: tuple, step: int) -> str:
-    epoch = step * run.batch_size / len(run.data.items)
-    return f"epoch {epoch:,.5g}" + "\n(frozen)" * (step > run.freeze_step)
-
-
 for name, own in first_seed(experiment.runs).groupby("dataset", sort=False):
-    rows = {}
-    for run in own.itertuples():
-        rows[run.method] = [
-            *((run.data, samples) for samples in run.snapshots.values()),
-            (run.data, None),
-        ]
     experiment.show(
         f"fig_{FIGURES.get(name, 'own')}",
-        densities.density_grid(
-            rows, [*(title(run, step) for step in run.snapshots), "data"]
-        ),
+        over_time(own),
         caption=f"The density of each method's samples on {name} as training goes on.",
         alt="A grid of density plots, with a row for each method and the data in the last column.",
     )
@@ -191,18 +200,22 @@ for name, own in first_seed(experiment.runs).groupby("dataset", sort=False):
 # smoothed samples and the smoothed data: 0 if they are equal, and 1 if they do not overlap.
 
 # %% tags=["hide-input"]
-by_data = traces(experiment.runs).groupby("dataset", sort=False)
-figure, axes = plots.panels(len(by_data), sharey=True)
-for ax, (name, own) in zip(axes, by_data, strict=True):
-    plots.over_seeds(ax, own, "step", "density_error")
-    ax.axvline(frozen_at(experiment.plan[0]), color="0.6", linestyle=":")
-    ax.set(ylabel="density error", ylim=(0, 1.03))
-    ax.set_title(name, fontsize="medium", parse_math=False)
-plots.legend_above(figure, axes[0])
+def error_curves(runs: DataFrame) -> Figure:
+    by_data = traces(runs).groupby("dataset", sort=False)
+    figure, axes = plots.panels(len(by_data), sharey=True)
+    for ax, (name, own) in zip(axes, by_data, strict=True):
+        plots.over_seeds(ax, own, "step", "density_error")
+        ax.axvline(frozen_at(runs.spec.iloc[0]), color="0.6", linestyle=":")
+        ax.set(ylabel="density error", ylim=(0, 1.03))
+        ax.set_title(name, fontsize="medium", parse_math=False)
+    plots.legend_above(figure, axes[0])
+    return figure
+
+
 ERRORS = "Density error at each snapshot, over the seeds. The dotted line is the freeze."
 experiment.show(
     "errors",
-    figure,
+    error_curves(experiment.runs),
     ERRORS,
     alt="Each method's density error against the step.",
 )
@@ -402,12 +415,11 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # resolve 25 Gaussians, and the rates keep falling after the freeze, which slows a collapse.
 
 # %% tags=["hide-input"]
-CAPTIONS = {
-    f"fig_{n}": f"Fig. {n}: each method's density on {name} as training goes on."
-    for name, n in FIGURES.items()
-}
-for pool in experiment.recorded():
-    show_pool(pool, CLAIMS, CAPTIONS | {"errors": ERRORS}, lead="fig_7")
+GRIDS = [paper_figure(n, name) for name, n in FIGURES.items() if n != 7]
+CURVES = Drawing(error_curves, lambda r: r[r.dataset.isin(FIGURES)], ERRORS)
+for place, pool in enumerate(experiment.recorded()):
+    drawings = [*GRIDS, CURVES] if place == 0 else [CURVES]
+    show_pool(pool, CLAIMS, drawings=drawings)
 
 # %% [markdown]
 # The paper also argues that CT is robust to [small batches](batch_size.ipynb), which we test next.

@@ -32,7 +32,7 @@ from ctlib.study.claims import Claim, judge
 from ctlib.study.definition import Study
 from ctlib.study.execution import execute, trace, train_at_once
 from ctlib.study.parameters import Parameters
-from ctlib.study.pools import Pool, holding, leading, pools, with_toy_data
+from ctlib.study.pools import Pool, holding, leading, pools
 from ctlib.study.tables import first_seed
 from ctlib.training.spec import RunSpec
 
@@ -182,15 +182,15 @@ class Experiment:
     ) -> None:
         """A slider over one axis of the plan. ``draw`` gets the first seed's runs and a value.
 
-        The book reads its largest record that has every position. Elsewhere, if ``name`` is a
+        The book reads its largest pool that has every position. Elsewhere, if ``name`` is a
         parameter, a value outside the plan is trained when the slider reaches it.
         """
-        p, source, runs = self.parameters, self._folder.results, first_seed(self.runs)
+        p, runs = self.parameters, first_seed(self.runs)
+        origin = showing.origin(self._folder.results, first_seed=True)
         trains = name in self.study.first_cell
         positions = [{name: value} for value in values] if trains else [{}]
-        if page.audience() == "book" and (record := holding(self.study, positions, results_root())):
-            source, trains = record.results, False
-            runs = first_seed(table(map(with_toy_data, record.load_runs())))
+        if page.audience() == "book" and (held := holding(self.study, positions, results_root())):
+            origin, runs, trains = showing.runs_origin(*held), held[1], False
         elif trains and getattr(p, name) is not None:
             start = getattr(p, name)
 
@@ -199,9 +199,8 @@ class Experiment:
                 return draw(runs, at[name])
             return draw(table(map(self._sound, self.study.runs(p.but(**at, repeats=1)))), at[name])
 
-        caption = f"{caption} {showing.origin(source, first_seed=True)}"
         keep = self._how_to_keep if trains else None
-        sliders(draw_at, {name: values}, {name: start}, caption, alt, keep)
+        sliders(draw_at, {name: values}, {name: start}, f"{caption} {origin}", alt, keep)
 
     @contextmanager
     def writing(self) -> Iterator[ResultsFolder]:

@@ -1,6 +1,5 @@
 """Recorded runs that have the same settings and different seeds or methods, taken together."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,11 +32,20 @@ class Pool:
 
     @cached_property
     def runs(self) -> pd.DataFrame:
-        """Each run once."""
+        """Each run once, seed by seed in the preset's order, however the records divide them."""
         found: dict[str, Run] = {}
         for run in (run for record in self.records for run in record.load_runs()):
-            found.setdefault(digest([run.spec.dataset, _key(run.spec)]), run)
-        return table(map(with_toy_data, found.values()))
+            key = digest([run.spec.dataset, _key(run.spec)])
+            if key not in found or _points(run) > _points(found[key]):
+                found[key] = run
+        p = self.study.resolve(preset=self.parameters.preset, seed=0, repeats=1)
+        places = {_identity(self.study, spec): n for n, spec in enumerate(self.study.runs(p))}
+
+        def place(run: Run) -> tuple[int, int]:
+            unseeded = _identity(self.study, run.spec.but(seed=0))
+            return run.spec.seed, places.get(unseeded, len(places))
+
+        return table(map(with_toy_data, sorted(found.values(), key=place)))
 
     @property
     def published(self) -> bool:
@@ -96,17 +104,28 @@ def leading(found: Sequence[Pool]) -> list[Pool]:
 
 def holding(
     study: Study, positions: Sequence[Mapping[str, Any]], root: Path
-) -> ResultsFolder | None:
-    """The largest record with all that its preset trains at each of a slider's ``positions``."""
-    for record in (record for pool in pools(study, root) for record in pool.records):
-        stored = parameters_of(study, record)
-        p = study.resolve(preset=stored.preset, seed=stored.seed, repeats=1)
-        needed = {(s.dataset, _key(s)) for at in positions for s in study.runs(p.but(**at))}
-        held = Counter(_key(run.spec) for run in record.results.runs)
-        if Counter(key for _, key in needed) <= held:
-            return record
+) -> tuple[str, pd.DataFrame] | None:
+    """The largest recorded preset with a seed at all of a slider's ``positions``, and its runs."""
+    for pool in pools(study, root):
+        preset = pool.parameters.preset
+        for seed in sorted({parameters_of(study, record).seed for record in pool.records}):
+            p = study.resolve(preset=preset, seed=seed, repeats=1)
+            needed = {_identity(study, s) for at in positions for s in study.runs(p.but(**at))}
+            held = pd.Series([_identity(study, spec) for spec in pool.runs.spec])
+            if needed <= set(held):
+                return preset, pool.runs[held.isin(needed)].reset_index(drop=True)
     return None
 
 
 def _key(spec: RunSpec) -> str:
     return digest([spec.label, spec.settings()])
+
+
+def _identity(study: Study, spec: RunSpec) -> str:
+    """A record may have read its own copy of the data, unless the plan chooses among sets."""
+    return digest([_key(spec), spec.dataset if "dataset" in study.choosing else ""])
+
+
+def _points(run: Run) -> int:
+    """Only a record's first seed keeps them."""
+    return len(run.samples) + sum(map(len, run.snapshots.values()))

@@ -2,17 +2,19 @@
 
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
-from typing import get_args
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import NamedTuple, get_args
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from ctlib.data.named import DOWNLOADS
 from ctlib.display import page
 from ctlib.records.recorded import recorded, results_root
 from ctlib.records.results import Finding, Results, ResultsFolder, Verdict
+from ctlib.study import catalogue
 from ctlib.study.claims import Claim
-from ctlib.study.pools import Pool
+from ctlib.study.pools import Pool, leading, pools
 from ctlib.training.spec import RunSpec
 
 MARKS = dict(zip(get_args(Verdict), "\N{CHECK MARK}\N{BALLOT X}?\N{EN DASH}", strict=True))
@@ -20,19 +22,33 @@ OBSERVING = {"seed", "log_every", "snapshot_steps", "snapshot_size"}
 NO_RECORD = "No such run is recorded here."
 
 
+class Drawing(NamedTuple):
+    """A figure that is drawn from a pool's runs, so that it can span several records."""
+
+    draw: Callable[[pd.DataFrame], Figure]
+    choose: Callable[[pd.DataFrame], pd.DataFrame]
+    caption: str
+
+
 def origin(*results: Results, first_seed: bool = False) -> str:
     """Where a figure came from, for its caption."""
     given = [own.parameters for own in results]
     seeds = sorted({p.get("seed", 0) + n for p in given for n in range(p.get("repeats", 1))})
     seeds = sorted({run.spec.seed for own in results for run in own.runs}) or seeds
-    seeds = seeds[:1] if first_seed else seeds
+    data = [name for own in results for name in own.data["name"].split(", ")]
+    machines = [run.hardware for own in results for run in own.runs]
+    machines = machines or [results[0].provenance.hardware]
+    return _origin(given[0]["preset"], data, seeds[:1] if first_seed else seeds, machines)
+
+
+def runs_origin(preset: str, runs: pd.DataFrame) -> str:
+    return _origin(preset, runs.dataset, sorted(set(runs.seed)), runs.hardware)
+
+
+def _origin(preset: str, data: Iterable[str], seeds: list[int], machines: Iterable[str]) -> str:
+    names, hardware = ", ".join(dict.fromkeys(data)), "; ".join(dict.fromkeys(machines))
     which = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
-    data = ", ".join(dict.fromkeys(n for own in results for n in own.data["name"].split(", ")))
-    machines = "; ".join(dict.fromkeys(run.hardware for own in results for run in own.runs))
-    return (
-        f"(Preset {given[0]['preset']}, data {data}, {which}, "
-        f"{machines or results[0].provenance.hardware}.)"
-    )
+    return f"(Preset {preset}, data {names}, {which}, {hardware}.)"
 
 
 def pool_origin(pool: Pool) -> str:
@@ -101,6 +117,14 @@ def show_lead(notebook: str, figure: str, caption: str) -> None:
         page.say(NO_RECORD)
 
 
+def draw_lead(notebook: str, drawing: Drawing) -> None:
+    """A drawing of the leading pool that has the most methods for it."""
+    found = leading(pools(catalogue.load(notebook).study, results_root()))
+    pool = max(found, key=lambda own: drawing.choose(own.runs).method.nunique(), default=None)
+    if not (pool and _draw(pool, drawing)):
+        page.say(NO_RECORD)
+
+
 def show_pool(
     pool: Pool,
     claims: Sequence[Claim] = (),
@@ -108,8 +132,9 @@ def show_pool(
     summary: pd.DataFrame | None = None,
     note: str = "",
     lead: str = "",
+    drawings: Sequence[Drawing] = (),
 ) -> None:
-    """Recorded ``figures``, each a name and its caption; a table; the verdicts; the commands.
+    """Recorded ``figures``, each a name and its caption; drawings; a table; verdicts; commands.
 
     A figure comes from as many records as it takes to show every method, but ``lead`` not from
     the one that the page has opened with.
@@ -123,6 +148,8 @@ def show_pool(
             seen |= _methods(found)
             if not (name == lead and opening and opening.path == found.path):
                 _show_figure(found, name, caption)
+    for drawing in drawings:
+        _draw(pool, drawing)
     if summary is not None:
         page.table(summary, f"{note} {pool_origin(pool)}".strip())
     show_verdicts(pool.findings(claims), pool_origin(pool), mark_ours=pool.published)
@@ -143,6 +170,14 @@ def show_commands(pool: Pool) -> None:
             command = command.replace(f" -p dataset {shlex.quote(str(read))}", "")
             note += f" This downloads {usual}; the record read a copy of its own, {read}."
         page.command(command, note)
+
+
+def _draw(pool: Pool, drawing: Drawing) -> bool:
+    """Returns whether the pool has runs for it."""
+    if len(runs := drawing.choose(pool.runs)):
+        source = runs_origin(pool.parameters.preset, runs)
+        page.show(drawing.draw(runs), f"{drawing.caption} {source}", drawing.caption)
+    return len(runs) > 0
 
 
 def _with_figure(records: Sequence[ResultsFolder], name: str) -> ResultsFolder | None:

@@ -1,4 +1,4 @@
-"""``ctlib record``, and the pools of recorded runs."""
+"""``ctlib record``, and the records that come with the book."""
 
 import json
 import shutil
@@ -6,13 +6,13 @@ import shutil
 import numpy as np
 import pytest
 from places import FIXTURES, ROOT
-from studies import NAMES, made_up, plan
+from studies import NAMES
 from typer.testing import CliRunner
 
 from ctlib.cli import app
 from ctlib.records import recorded
 from ctlib.records.results import ResultsFolder
-from ctlib.study import catalogue, showing
+from ctlib.study import catalogue
 from ctlib.study.image_figures import sample_grids
 from ctlib.study.pools import is_current, leading, pools
 
@@ -89,64 +89,6 @@ def test_record_refuses_a_file_that_is_cut_short(record, tmp_path, name, kept):
     (tmp_path / "my run" / name).write_bytes(whole[: int(kept * len(whole))])
     assert f"{name} is damaged" in record(files=[name]).output
     assert not (tmp_path / "results").exists()
-
-
-def test_records_pool_over_seeds_and_methods_but_not_over_settings(tmp_path):
-    notebook = catalogue.load("stability")
-    study = notebook.study
-
-    def store(label, changed=(), **given):
-        given = {"preset": "paper", "dataset": "8gaussians", "repeats": 1} | given
-        folder = ResultsFolder(
-            tmp_path / "stability" / given["preset"] / label, ResultsFolder.open(FIXTURE).results
-        )
-        folder.path.mkdir(parents=True)
-        folder.results.parameters = study.form.public(study.resolve(**given))
-        specs = [spec.but(**dict(changed)) for spec in plan("stability", **given)]
-        metrics = {
-            "density_error": 0.1,
-            "density_error_at_freeze": 0.1,
-            "covered": 1,
-            "modes_found_at_freeze": 8,
-        }
-        folder.save_runs("runs", made_up(specs, lambda _: metrics))
-
-    def verdicts():
-        (pool, *_) = leading([pool for pool in pools(study, tmp_path) if not pool.unmet])
-        found = {
-            f.id.removesuffix("-8gaussians"): f.verdict for f in pool.findings(notebook.claims)
-        }
-        return found["ct-holds"], found["gan-collapses"]
-
-    store("all")
-    store("again", methods="ct")
-    store("second", methods="ct,gan", seed=1)
-    store("other-rho", seed=2, rho=0.3)
-    store("outdated", {"slope": 0.5}, seed=2)
-    store("short", preset="cpu", seed=2)
-    assert verdicts() == ("inconclusive", "inconclusive")
-    store("third", methods="ct", seed=2)
-    assert verdicts() == ("reproduced", "inconclusive")
-
-
-def test_a_pool_shows_each_methods_picture_once(tmp_path, monkeypatch):
-    study, shown = catalogue.load("stability").study, []
-    for seed, methods in enumerate(["gan,ct", "ct", "swd"]):
-        given = {"dataset": "8gaussians", "methods": methods, "seed": seed}
-        path = tmp_path / "stability/quick" / str(seed)
-        folder = ResultsFolder(path, ResultsFolder.open(FIXTURE).results)
-        path.mkdir(parents=True)
-        (path / "fig_7.png").write_text(methods)
-        folder.results.files = ["fig_7.png"]
-        folder.results.parameters = study.form.public(study.resolve(**given))
-        folder.save_runs("runs", made_up(plan("stability", **given), lambda _: {}))
-    monkeypatch.setattr(showing, "results_root", lambda: tmp_path)
-    monkeypatch.setattr(showing.page, "show", lambda png, *_: shown.append(png))
-    (pool,) = pools(study, tmp_path)
-    for lead, due in (("", [b"gan,ct", b"swd"]), ("fig_7", [b"swd"])):
-        shown.clear()
-        showing.show_pool(pool, figures={"fig_7": ""}, lead=lead)
-        assert shown == due
 
 
 @pytest.mark.parametrize("name", NAMES)

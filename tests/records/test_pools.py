@@ -1,0 +1,132 @@
+"""Records taken together."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from matplotlib.figure import Figure
+from places import FIXTURES
+from studies import made_up, plan
+
+from ctlib.records.results import ResultsFolder
+from ctlib.study import catalogue, showing
+from ctlib.study.pools import holding, leading, pools
+from ctlib.study.tables import first_seed
+
+FIXTURE = FIXTURES / "results-1"
+METHODS = ["GAN", "WGAN-GP", "SWD", "CT", "AdvCT"]
+METRICS = {
+    "density_error": 0.1,
+    "density_error_at_freeze": 0.1,
+    "covered": 1,
+    "modes_found_at_freeze": 8,
+}
+
+
+@pytest.fixture
+def notebook():
+    return catalogue.load("stability")
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch, notebook):
+    """Makes up a record. Its first seed's snapshots are kept, as a notebook keeps them."""
+    monkeypatch.setattr(showing, "results_root", lambda: tmp_path)
+
+    def made(label, changed=(), picture="", **given):
+        given = {"preset": "paper", "dataset": "8gaussians", "repeats": 1, "seed": 0} | given
+        path = tmp_path / "stability" / given["preset"] / label
+        folder = ResultsFolder(path, ResultsFolder.open(FIXTURE).results)
+        path.mkdir(parents=True)
+        if picture:
+            (path / "fig_7.png").write_text(picture)
+            folder.results.files = ["fig_7.png"]
+        folder.results.parameters = notebook.study.form.public(notebook.study.resolve(**given))
+        specs = [spec.but(**dict(changed)) for spec in plan("stability", **given)]
+        runs = [
+            replace(run, snapshots={1: np.ones((3, 2))}) if run.spec.seed == given["seed"] else run
+            for run in made_up(specs, lambda _: METRICS)
+        ]
+        folder.save_runs("runs", runs)
+
+    return made
+
+
+def test_records_pool_over_seeds_and_methods_but_not_over_settings(tmp_path, notebook, store):
+    def verdicts():
+        (pool, *_) = leading([pool for pool in pools(notebook.study, tmp_path) if not pool.unmet])
+        found = {
+            f.id.removesuffix("-8gaussians"): f.verdict for f in pool.findings(notebook.claims)
+        }
+        return found["ct-holds"], found["gan-collapses"]
+
+    store("all")
+    store("again", methods="ct")
+    store("second", methods="ct,gan", seed=1)
+    store("other-rho", seed=2, rho=0.3)
+    store("outdated", {"slope": 0.5}, seed=2)
+    store("short", preset="cpu", seed=2)
+    assert verdicts() == ("inconclusive", "inconclusive")
+    store("third", methods="ct", seed=2)
+    assert verdicts() == ("reproduced", "inconclusive")
+
+
+def test_a_pool_shows_each_methods_picture_once(tmp_path, monkeypatch, notebook, store):
+    shown = []
+    for seed, methods in enumerate(["gan,ct", "ct", "swd"]):
+        store(str(seed), picture=methods, methods=methods, seed=seed)
+    monkeypatch.setattr(showing.page, "show", lambda png, *_: shown.append(png))
+    (pool,) = pools(notebook.study, tmp_path)
+    for lead, due in (("", [b"gan,ct", b"swd"]), ("fig_7", [b"swd"])):
+        shown.clear()
+        showing.show_pool(pool, figures={"fig_7": ""}, lead=lead)
+        assert shown == due
+
+
+def test_a_pool_keeps_the_copy_of_a_run_that_has_its_points(tmp_path, notebook, store):
+    store("large", methods="ct", repeats=3)
+    store("small", methods="ct", seed=1)
+    (pool,) = pools(notebook.study, tmp_path)
+    assert [len(kept) for kept in pool.runs.snapshots] == [1, 1, 0]
+
+
+def test_the_opening_figure_is_drawn_across_records_in_the_papers_order(monkeypatch, store):
+    drawn, said = [], []
+    monkeypatch.setattr(showing.page, "show", lambda _figure, caption, _alt: said.append(caption))
+    monkeypatch.setattr(showing.page, "say", said.append)
+
+    def draw(runs):
+        drawn.append(list(runs.method))
+        return Figure()
+
+    def lead():
+        ring = showing.Drawing(draw, lambda r: first_seed(r[r.dataset == "8gaussians"]), "Ring.")
+        showing.draw_lead("stability", ring)
+        return said[-1]
+
+    assert lead() == showing.NO_RECORD
+    store("roll", dataset="swiss_roll")
+    assert lead() == showing.NO_RECORD
+    store("short", preset="cpu")
+    store("a", methods="adversarial_ct,swd", repeats=2)
+    assert lead().startswith("Ring. (Preset cpu, data 8gaussians, seed 0,")
+    store("b", methods="ct")
+    store("c", methods="gan,wgan_gp")
+    assert lead().startswith("Ring. (Preset paper, data 8gaussians, seed 0,")
+    assert drawn == [METHODS, METHODS]
+
+
+def test_a_slider_reads_the_largest_preset_with_a_whole_seed(tmp_path, notebook, store):
+    def held():
+        preset, runs = holding(notebook.study, [{}], tmp_path)
+        assert list(runs.method) == METHODS * 4 and runs.snapshots.all()
+        return preset, set(runs.seed)
+
+    assert holding(notebook.study, [{}], tmp_path) is None
+    store("short", preset="cpu", dataset=None)
+    store("part", methods="gan")
+    for name in ("swiss_roll", "half_moons", "8gaussians", "mine.csv"):
+        store(name, dataset=name, seed=1)
+    assert held() == ("cpu", {0})
+    store("last", dataset="25gaussians", seed=1)
+    assert held() == ("paper", {1})
