@@ -78,10 +78,10 @@ def paper_figure(number: int, name: str) -> Drawing:
 draw_lead("stability", paper_figure(7, "8gaussians"))
 
 # %% [markdown]
-# At the published settings, on the ring, **nothing collapses**. The GAN fits best, and keeps all eight modes
-# before the freeze and after it, on three seeds. The other methods have [one seed](#recorded-runs). CT and AdvCT
-# keep every mode once frozen, but weigh them unevenly. WGAN-GP loses two modes, and SWD covers the ring
-# without its density.
+# At the published settings, over [three seeds](#recorded-runs), **CT keeps its fit, but nothing on the ring
+# collapses**. The GAN fits best on average, and has all eight modes before the freeze and after it. CT and
+# AdvCT keep every mode too, but weigh them unevenly. WGAN-GP loses two modes on one seed, and SWD covers
+# the ring without its density.
 #
 # With our short recipes the GAN keeps the ring too, though it collapses on the Swiss roll and on 25 Gaussians.
 #
