@@ -417,9 +417,8 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # %% tags=["hide-input"]
 GRIDS = [paper_figure(n, name) for name, n in FIGURES.items() if n != 7]
 CURVES = Drawing(error_curves, lambda r: r[r.dataset.isin(FIGURES)], ERRORS)
-for place, pool in enumerate(experiment.recorded()):
-    drawings = [*GRIDS, CURVES] if place == 0 else [CURVES]
-    show_pool(pool, CLAIMS, drawings=drawings)
+for pool in experiment.recorded():
+    show_pool(pool, CLAIMS, drawings=[*GRIDS, CURVES])
 
 # %% [markdown]
 # The paper also argues that CT is robust to [small batches](batch_size.ipynb), which we test next.

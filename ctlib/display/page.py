@@ -18,6 +18,7 @@ from tqdm import tqdm
 
 BOOK_PRESET = "CTLIB_BOOK_PRESET"  # set while the book builds
 DPI = 110
+OPEN_COMMANDS = 3
 AS_TEXT = "tex2jax_ignore mathjax_ignore"  # dollar signs in users' text are not maths
 SYMBOLS = {"f8": "F_8", "f1_8": "F_1/8"}  # as a table's headings
 
@@ -79,11 +80,20 @@ def heading(text: str, link: str = "") -> None:
 
 
 def command(line: str, caption: str) -> None:
-    html = (
+    commands([(line, caption)])
+
+
+def commands(captioned: Sequence[tuple[str, str]]) -> None:
+    """Command lines, each with its caption. A long list is folded."""
+    html = "".join(
         f'<figure class="ct-command {AS_TEXT}"><pre>{escape(line)}</pre>'
         f"<figcaption>{escape(caption)}</figcaption></figure>"
+        for line, caption in captioned
     )
-    show_html(html, f"{line}\n{caption}")
+    if len(captioned) > OPEN_COMMANDS:
+        summary = f"The {len(captioned)} commands that made these runs"
+        html = f"<details><summary>{summary}</summary>{html}</details>"
+    show_html(html, "\n".join(f"{line}\n{caption}" for line, caption in captioned))
 
 
 class Cell(NamedTuple):

@@ -159,6 +159,7 @@ def show_pool(
 def show_commands(pool: Pool) -> None:
     """What repeats each record, and what its training cost."""
     usual = pool.study.resolve(preset=pool.parameters.preset).dataset
+    captioned = []
     for results in (record.results for record in pool.records):
         made_by, seconds = results.provenance, sum(run.seconds for run in results.runs)
         commits = dict.fromkeys(run.commit or "unknown" for run in results.runs)
@@ -169,7 +170,8 @@ def show_commands(pool: Pool) -> None:
         if usual in DOWNLOADS and read not in DOWNLOADS and str(read).startswith(usual):
             command = command.replace(f" -p dataset {shlex.quote(str(read))}", "")
             note += f" This downloads {usual}; the record read a copy of its own, {read}."
-        page.command(command, note)
+        captioned.append((command, note))
+    page.commands(captioned)
 
 
 def _draw(pool: Pool, drawing: Drawing) -> bool:

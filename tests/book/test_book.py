@@ -69,6 +69,18 @@ def test_a_page_works_offline(browser, html, name):
     assert problems == []
 
 
+def test_a_long_list_of_commands_unfolds(browser, html):
+    with browser.new_context(offline=True) as context:
+        page = context.new_page()
+        page.goto((html / "toy_experiments/stability.html").as_uri())
+        folded = page.locator("details:has(.ct-command)").first
+        lines, summary = folded.locator("pre"), folded.locator("summary")
+        assert f"The {lines.count()} commands" in summary.inner_text()
+        assert not lines.last.is_visible()
+        summary.click()
+        assert lines.last.is_visible() and "--preset paper" in lines.last.inner_text()
+
+
 def test_the_page_cache_follows_the_library_and_the_results(tmp_path, monkeypatch):
     spec = importlib.util.spec_from_file_location("ctbook", ROOT / "book/_ext/ctbook.py")
     ctbook = importlib.util.module_from_spec(spec)

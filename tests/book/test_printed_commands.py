@@ -65,11 +65,11 @@ def test_a_wrong_command_is_noticed(line):
 @pytest.mark.parametrize("name", catalogue.book_notebooks())
 def test_a_records_command_plans_the_recorded_runs_on_data_that_a_reader_can_get(name, monkeypatch):
     shown = []
-    monkeypatch.setattr(showing.page, "command", lambda line, note: shown.append(line))
+    monkeypatch.setattr(showing.page, "commands", shown.extend)
     for pool in pools(catalogue.load(name).study, results_root()):
         shown.clear()
         showing.show_commands(pool)
-        for line, record in zip(shown, pool.records, strict=True):
+        for (line, _), record in zip(shown, pool.records, strict=True):
             specs, recorded = planned(line), [run.spec for run in record.results.runs]
             assert [s.settings() for s in specs[: len(recorded)]] == [
                 s.settings() for s in recorded
