@@ -83,7 +83,9 @@ draw_lead("stability", paper_figure(7, "8gaussians"))
 # AdvCT keep every mode too, but weigh them unevenly. WGAN-GP loses two modes on one seed, and SWD covers
 # the ring without its density.
 #
-# With our short recipes the GAN keeps the ring too, though it collapses on the Swiss roll and on 25 Gaussians.
+# Harder data bear the paper out better, on one seed each. On 25 Gaussians the GAN misses about half the
+# modes, WGAN-GP collapses once frozen, and **only CT resolves the grid**. On the Swiss roll CT fits best
+# and stays there, while both GANs get worse without collapsing.
 #
 # ## What is trained
 #
@@ -171,7 +173,7 @@ study = Study(
         f"Fig. {number}": f"Stability on {name}"
         for name, number in FIGURES.items()
     },
-    minutes={"quick": 0.7, "cpu": 9, "paper": 1500},
+    minutes={"quick": 0.7, "cpu": 9, "paper": 1000},
     kept=0,
     kept_snapshots=1000,
 )
@@ -410,9 +412,12 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# Read the measurements as well as the verdicts, since some thresholds are missed narrowly. Our short
-# recipes train for about a hundredth as many epochs as the paper. That is too few for any method to
-# resolve 25 Gaussians, and the rates keep falling after the freeze, which slows a collapse.
+# Read the measurements as well as the verdicts, since some are close: on the ring, CT ends just under the
+# threshold and AdvCT just over it. At the published settings only the ring has three seeds, so the other
+# verdicts are inconclusive, and the half moons of Fig. 9 have no run of SWD or of either CT.
+#
+# Our short recipes train for about a hundredth as many epochs as the paper, which is too few for any
+# method to resolve 25 Gaussians. With them the GAN does collapse, on that grid and on the Swiss roll.
 
 # %% tags=["hide-input"]
 GRIDS = [paper_figure(n, name) for name, n in FIGURES.items() if n != 7]
