@@ -412,9 +412,9 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# Read the measurements as well as the verdicts, since some are close: on the ring, CT ends just under the
-# threshold and AdvCT just over it. At the published settings only the ring has three seeds, so the other
-# verdicts are inconclusive, and the half moons of Fig. 9 have no run of SWD or of either CT.
+# Read the measurements as well as the verdicts, since some are close: on the ring, CT's worst seed ends just
+# under the threshold, and AdvCT's best just over it. At the published settings only the ring has three seeds,
+# so the other verdicts are inconclusive, and the half moons of Fig. 9 have no run of SWD or of either CT.
 #
 # Our short recipes train for about a hundredth as many epochs as the paper, which is too few for any
 # method to resolve 25 Gaussians. With them the GAN does collapse, on that grid and on the Swiss roll.
