@@ -78,7 +78,7 @@ def test_a_long_list_of_commands_unfolds(browser, html):
         assert f"The {lines.count()} commands" in summary.inner_text()
         assert not lines.last.is_visible()
         summary.click()
-        assert lines.last.is_visible() and "--preset paper" in lines.last.inner_text()
+        assert lines.last.is_visible() and "-p preset paper" in lines.last.inner_text()
 
 
 def test_the_page_cache_follows_the_library_and_the_results(tmp_path, monkeypatch):
