@@ -85,7 +85,8 @@ draw_lead("stability", paper_figure(7, "8gaussians"))
 #
 # Harder data bear the paper out better, on one seed each. On 25 Gaussians the GAN misses about half the
 # modes, WGAN-GP collapses once frozen, and **only CT resolves the grid**. On the Swiss roll CT fits best
-# and stays there, while both GANs get worse without collapsing.
+# and stays there, while both GANs get worse without collapsing. On half moons, where only they have been
+# run, both fit closely and then shrink towards two spots.
 #
 # ## What is trained
 #
