@@ -418,7 +418,8 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # so the other verdicts are inconclusive, and the half moons of Fig. 9 have no run of SWD or of either CT.
 #
 # Our short recipes train for about a hundredth as many epochs as the paper, which is too few for any
-# method to resolve 25 Gaussians. With them the GAN does collapse, on that grid and on the Swiss roll.
+# method to resolve 25 Gaussians. Their rates keep falling after the freeze, which slows a collapse. Even so,
+# the GAN collapses with them, on that grid and on the Swiss roll.
 
 # %% tags=["hide-input"]
 GRIDS = [paper_figure(n, name) for name, n in FIGURES.items() if n != 7]
