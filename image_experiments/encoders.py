@@ -126,6 +126,8 @@ CELLS = {
     ("ct", "ct"): "ct",
 }
 KERNELS = ("rational_quadratic", "distance")
+# Our loss floor is a squared distance of 1.7. This is what each kernel makes it cost.
+FLOORS = {"rational_quadratic": 4.14, "distance": 2.61}
 
 
 def cell_label(critic: str, generator: str, kernel: str) -> str:
@@ -143,20 +145,16 @@ def plan(p: Parameters) -> list[RunSpec]:
         if all(
             one in (None, own) for one, own in zip(wanted, cell, strict=True)
         ):
-            # The usual floor is for the squared cost, and would be out of a kernel's scale.
-            cost = {
-                "kernel": kernel,
-                "cost": "kernel",
-                "loss_floor": p.loss_floor or 0,
-            }
-            specs.append(
-                image_run(
-                    p,
-                    CELLS[critic, generator],
-                    **cost,
-                    label=cell_label(*cell),
-                )
+            spec = image_run(
+                p,
+                CELLS[critic, generator],
+                kernel=kernel,
+                cost="kernel",
+                label=cell_label(*cell),
             )
+            if spec.loss_floor and "loss_floor" not in p.settings:
+                spec = spec.but(loss_floor=FLOORS[kernel])
+            specs.append(spec)
     return specs
 
 

@@ -48,15 +48,17 @@ class AdversarialCT(CT):
             return self.encode(batch.real), self.encode(fake)
 
     def loss(self, *features: Tensor) -> Loss:
-        """Below the floor there is no gradient, so the generator waits for the encoder.
+        loss, costs = super().loss(*features)
+        return self.waiting(loss, ct=loss), costs
+
+    def waiting(self, loss: Tensor, ct: Tensor) -> Tensor:
+        """With ``ct`` under the floor there is no gradient: the generator waits for the encoder.
 
         The encoder earns some cost, at most 2, just by spreading all images apart. Only above that
         has it found a difference between the batches, which the generator can learn from.
         """
-        loss, costs = super().loss(*features)
-        if floor := self.recipe.loss_floor:
-            loss = torch.where(loss < floor, loss.detach(), loss)
-        return loss, costs
+        floor = self.recipe.loss_floor
+        return torch.where(ct < floor, loss.detach(), loss) if floor else loss
 
     def gain(self, real: Tensor, fake: Tensor) -> Loss:
         with held(self.navigator):

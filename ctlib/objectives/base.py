@@ -5,10 +5,10 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import torch
-from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt
+from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 from torch.nn.functional import normalize
 
@@ -66,7 +66,7 @@ class Recipe(BaseModel):
     """Adam's rate for an encoder or a critic; 0 freezes it"""
     encoder_interval: PositiveInt = 1
     """generator steps per step of CT's encoder"""
-    loss_floor: float = Field(0.0, ge=0, lt=4)
+    loss_floor: float = Field(0.0, ge=0)
     """the generator waits for CT's encoder while the loss is below this; 0 for never"""
     critic_steps: PositiveInt = 1
     """a critic's updates in one step, each on a batch of its own"""
@@ -110,6 +110,14 @@ class Recipe(BaseModel):
     """weight of StyleGAN2's path-length penalty; 0 leaves it out"""
     mixing: Share = 0.9
     """chance that a sample of StyleGAN2 mixes two styles in training"""
+
+    @model_validator(mode="after")
+    def _floor_in_reach(self) -> Self:
+        """No two features of unit length cost more than opposite ones."""
+        most = 7.5 if (self.cost, self.kernel) == ("kernel", "rational_quadratic") else 4
+        if self.loss_floor >= most:
+            raise ValueError(f"loss_floor is {self.loss_floor:g}: it should be less than {most}")
+        return self
 
     def adam(self, *groups: tuple[nn.Module, float]) -> torch.optim.Optimizer:
         """One optimiser over several networks, each at its own rate."""

@@ -12,4 +12,5 @@ class CtMmd(AdversarialCT):
         real, fake = features
         # The navigator still descends CT, on features that pass nothing to the generator.
         ct, costs = super().loss(real.detach(), fake.detach())
-        return squared_mmd(real, fake, self.recipe.kernel) + ct - ct.detach(), costs
+        mmd = self.waiting(squared_mmd(real, fake, self.recipe.kernel), ct)
+        return mmd + ct - ct.detach(), costs

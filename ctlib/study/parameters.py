@@ -250,4 +250,4 @@ def _explain(error: Any) -> str:
     if error["type"] == "missing":
         return f"{error['loc'][0]} is not set: give it a value, or add it to the presets"
     reason = error["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
-    return f"{error['loc'][0]} is {error['input']!r}: {reason}"
+    return f"{error['loc'][0]} is {error['input']!r}: {reason}" if error["loc"] else reason

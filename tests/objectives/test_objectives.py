@@ -91,6 +91,14 @@ def test_below_the_floor_only_the_encoder_learns(floor, waits, tmp_path):
     assert any(not plain[key].equal(start[key]) for key in plain if key.startswith("generator"))
 
 
+@pytest.mark.parametrize(("floor", "waits"), [(3.99, True), (1e-9, False)])
+def test_a_generator_that_descends_the_mmd_waits_for_ct_too(floor, waits, tmp_path):
+    run = trainer("ct_mmd", tmp_path / "c", 1, loss_floor=floor)
+    start = [value.clone() for value in run.objective.generator.parameters()]
+    run.train()
+    assert all(map(torch.equal, start, run.objective.generator.parameters())) == waits
+
+
 def test_the_critic_takes_its_steps_on_different_batches(tmp_path):
     run, seen = trainer("wgan_gp", tmp_path / "c", 2, critic_steps=5), []
     features = run.objective.critic_features

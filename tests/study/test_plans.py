@@ -10,11 +10,13 @@ from types import SimpleNamespace
 import numpy as np
 import papermill
 import pytest
+import torch
 from places import ROOT
 from studies import NAMES, defined, plan
 
 from ctlib.data.points import load_toy
 from ctlib.errors import UserError
+from ctlib.objectives.kernels import kernel_cost
 from ctlib.records.results import PRESETS
 from ctlib.study import catalogue, measuring
 from ctlib.study.parameters import DECLARED
@@ -241,3 +243,25 @@ def test_the_coarse_curve_sees_a_tint_but_not_a_fine_grid(monkeypatch):
         for fault in (grid, 40)
     )
     assert gridded.f8 > 0.9 and tinted.f8 < 0.1
+
+
+@pytest.mark.parametrize("kernel", ["rational_quadratic", "distance"])
+def test_the_grid_has_the_usual_floor_in_each_kernels_own_cost(kernel):
+    (usual,) = plan("encoders", preset="cpu", methods="ct")
+    cosine = 1 - usual.loss_floor / 2
+    a, b = torch.tensor([[1.0, 0]]), torch.tensor([[cosine, (1 - cosine**2) ** 0.5]])
+    cost = pytest.approx(kernel_cost(a, b, kernel).item(), abs=0.01)
+
+    def floors(**given):
+        return [spec.loss_floor for spec in plan("encoders", kernel=kernel, **given)]
+
+    assert floors(preset="cpu") == [0, 0, cost, cost]
+    assert floors(preset="paper") == floors(preset="cpu", loss_floor=0) == [0] * 4
+    assert floors(preset="cpu", loss_floor=3)[2:] == [3, 3]
+
+
+def test_a_floor_that_no_loss_reaches_is_refused():
+    assert plan("encoders", kernel="rational_quadratic", loss_floor=5)[-1].loss_floor == 5
+    for given in ({"kernel": "distance"}, {"methods": "ct"}):
+        with pytest.raises(UserError, match=r"^loss_floor is 5: it should be less than 4$"):
+            plan("encoders", loss_floor=5, **given)
