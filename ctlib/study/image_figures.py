@@ -13,11 +13,12 @@ from ctlib.metrics.digits import nearest_real
 from ctlib.study.claims import Claim
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import COARSE_PIXELS, curves_by_method, measured_by
-from ctlib.study.showing import show_pool
+from ctlib.study.showing import Drawing, show_pool
 from ctlib.study.tables import first_seed, spans
 
 METRICS = ("frechet_distance", "inception_score", "f8", "f1_8", "knn_precision", "knn_coverage")
 NEAR_AXES = 0.05  # a curve that stays within this of them cannot be seen
+KEPT_SAMPLES = "Each method's first samples. None was picked by eye."
 FIGURES = {
     "samples": "Real images, and each method's first samples. None was picked by eye.",
     "curves": "Each method's precision-recall curve. One at the origin means that the classifier "
@@ -94,7 +95,13 @@ def show_recorded(experiment: Experiment, claims: Sequence[Claim]) -> None:
         names = [name for name, key in curves.items() if _visible(pool.runs, key)]
         figures = {name: FIGURES[name] for name in ["samples", *names, "nearest"]}
         measured = measured_by(pool.parameters, pool.runs.metrics[0])
-        show_pool(pool, claims, figures, _scores(pool.runs), measured, lead="samples")
+        pictured = any("samples.png" in record.results.files for record in pool.records)
+        drawn = [] if pictured else [Drawing(_kept_samples, first_seed, KEPT_SAMPLES)]
+        show_pool(pool, claims, figures, _scores(pool.runs), measured, "samples", drawn)
+
+
+def _kept_samples(runs: pd.DataFrame) -> Figure:
+    return sample_grids(dict(zip(runs.method, runs.samples, strict=True)), rows=2)
 
 
 def _scores(runs: pd.DataFrame) -> pd.DataFrame:

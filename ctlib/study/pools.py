@@ -19,6 +19,7 @@ from ctlib.study.parameters import Parameters
 from ctlib.training.spec import RunSpec
 
 POOLED_OVER = {"seed", "repeats", "methods", "sweep", "device"}
+SCALE = ("steps", "width")
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,14 @@ class Pool:
             return run.spec.seed, places.get(unseeded, len(places))
 
         return table(map(with_toy_data, sorted(found.values(), key=place)))
+
+    @property
+    def scale(self) -> str:
+        """The preset, with what these runs changed of its length and width."""
+        p = self.parameters
+        own, usual = map(self.study.form.public, (p, self.study.resolve(preset=p.preset)))
+        changed = [f"{name} {own[name]}" for name in SCALE if own.get(name) != usual.get(name)]
+        return f"{p.preset} with {' and '.join(changed)}" if changed else p.preset
 
     @property
     def published(self) -> bool:

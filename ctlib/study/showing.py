@@ -30,7 +30,7 @@ class Drawing(NamedTuple):
     caption: str
 
 
-def origin(*results: Results, first_seed: bool = False) -> str:
+def origin(*results: Results, first_seed: bool = False, scale: str = "") -> str:
     """Where a figure came from, for its caption."""
     given = [own.parameters for own in results]
     seeds = sorted({p.get("seed", 0) + n for p in given for n in range(p.get("repeats", 1))})
@@ -38,7 +38,7 @@ def origin(*results: Results, first_seed: bool = False) -> str:
     data = [name for own in results for name in own.data["name"].split(", ")]
     machines = [run.hardware for own in results for run in own.runs]
     machines = machines or [results[0].provenance.hardware]
-    return _origin(given[0]["preset"], data, seeds[:1] if first_seed else seeds, machines)
+    return _origin(scale or given[0]["preset"], data, seeds[:1] if first_seed else seeds, machines)
 
 
 def runs_origin(preset: str, runs: pd.DataFrame) -> str:
@@ -52,7 +52,7 @@ def _origin(preset: str, data: Iterable[str], seeds: list[int], machines: Iterab
 
 
 def pool_origin(pool: Pool) -> str:
-    return origin(*(record.results for record in pool.records))
+    return origin(*(record.results for record in pool.records), scale=pool.scale)
 
 
 def marked(verdict: str, text: str = "") -> page.Cell:
@@ -141,7 +141,7 @@ def show_pool(
     """
     opening = _with_figure(recorded(pool.study.name, results_root()), lead)
     kind = "the published settings" if pool.published else "our short recipes"
-    page.heading(f"With {kind}: preset {pool.parameters.preset}")
+    page.heading(f"With {kind}: preset {pool.scale}")
     for name, caption in (figures or {}).items():
         seen: set[str] = set()
         while found := _with_figure([r for r in pool.records if _methods(r) - seen], name):
@@ -177,7 +177,7 @@ def show_commands(pool: Pool) -> None:
 def _draw(pool: Pool, drawing: Drawing) -> bool:
     """Returns whether the pool has runs for it."""
     if len(runs := drawing.choose(pool.runs)):
-        source = runs_origin(pool.parameters.preset, runs)
+        source = runs_origin(pool.scale, runs)
         page.show(drawing.draw(runs), f"{drawing.caption} {source}", drawing.caption)
     return len(runs) > 0
 

@@ -130,3 +130,10 @@ def test_a_slider_reads_the_largest_preset_with_a_whole_seed(tmp_path, notebook,
     assert held() == ("cpu", {0})
     store("last", dataset="25gaussians", seed=1)
     assert held() == ("paper", {1})
+
+
+def test_a_pool_says_where_it_left_its_presets_scale(tmp_path, notebook, store):
+    store("usual", preset="cpu")
+    store("short", preset="cpu", steps=10)
+    captions = {showing.pool_origin(p).partition(",")[0] for p in pools(notebook.study, tmp_path)}
+    assert captions == {"(Preset cpu", "(Preset cpu with steps 10"}
