@@ -85,8 +85,8 @@ draw_lead("stability", paper_figure(7, "8gaussians"))
 #
 # Harder data bear the paper out better, on one seed each. On 25 Gaussians the GAN misses about half the
 # modes, WGAN-GP collapses once frozen, and **only CT resolves the grid**. On the Swiss roll CT fits best
-# and stays there, while both GANs get worse without collapsing. On half moons, where only they have been
-# run, both fit closely and then shrink towards two spots.
+# and stays there, while both GANs get worse without collapsing. On half moons all five fit closely. Once
+# frozen, both GANs shrink towards two spots, and both kinds of CT keep their fit.
 #
 # ## What is trained
 #
@@ -415,7 +415,7 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 #
 # Read the measurements as well as the verdicts, since some are close: on the ring, CT's worst seed ends just
 # under the threshold, and AdvCT's best just over it. At the published settings only the ring has three seeds,
-# so the other verdicts are inconclusive, and the half moons of Fig. 9 have no run of SWD or of either CT.
+# so the other verdicts are inconclusive.
 #
 # Our short recipes train for about a hundredth as many epochs as the paper, which is too few for any
 # method to resolve 25 Gaussians. Their rates keep falling after the freeze, which slows a collapse. Even so,
