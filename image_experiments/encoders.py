@@ -80,8 +80,8 @@ show_lead("encoders", "samples", image_figures.FIGURES["samples"])
 # %% [markdown]
 # **On CIFAR-10 at the `cpu` preset, CT does not need a space of its own.** All four spaces give rough
 # photographs, and slices of a discriminator's features give the lowest distance. That is one seed of
-# narrow networks, and none of the four reaches the DCGAN of [Photographs](natural_images.ipynb). Table
-# 2's grid has not been recorded. The data are JPEG copies of CIFAR-10's training images.
+# narrow networks, and none of the four reaches the DCGAN of [Photographs](natural_images.ipynb).
+# The data are JPEG copies of CIFAR-10's training images.
 
 # %% [markdown]
 # ## Four spaces, and a grid
@@ -92,6 +92,8 @@ show_lead("encoders", "samples", image_figures.FIGURES["samples"])
 # Table 2's `grid` separates the two roles. The critic ascends the MMD or CT, and the generator
 # descends either, with one of two kernels. Where CT is the loss, the kernel $k$ sets its cost to
 # $k(a, a) + k(b, b) - 2 k(a, b)$. `gpu` and `paper` run everything, and `cpu` the four spaces.
+# The smaller presets give a CT critic our [loss floor](../book/training_images.md#symptoms-and-remedies),
+# whichever loss the generator has.
 #
 # The `quick` preset trains narrow networks for seconds, on embedded crops of two photographs. It
 # shows the machinery and judges no claim, so the book folds its pictures away.
@@ -250,6 +252,12 @@ experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% [markdown]
 # ## The recorded run
+#
+# Table 2's grid and SWG are recorded with fewer steps, narrower networks and fewer samples than `cpu` has,
+# so do not compare their distances with those of the four spaces. Each learns the colours and the rough layout
+# of photographs, and none draws objects. The cell with an MMD critic, a CT generator and the distance kernel
+# keeps a fine grid. The others are close, and CT for both networks leads with neither kernel. One
+# seed at this size shows that the cells train, and cannot rank them.
 
 # %% tags=["hide-input"]
 image_figures.show_recorded(experiment, CLAIMS)
