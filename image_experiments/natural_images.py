@@ -222,6 +222,12 @@ experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% [markdown]
 # ## The recorded run
+#
+# The SWG, MMD-GAN and SNGAN pairs are recorded with fewer steps, narrower networks and fewer samples than
+# `cpu` has, so compare their distances only with each other. All six learn something of photographs, but
+# none draws objects. SNGAN keeps a purple tint and a frame, and CT-SNGAN's loss stays well under its floor,
+# so its generator mostly waits. Each model's own loss is slightly ahead of CT, which one seed at this size
+# cannot establish.
 
 # %% tags=["hide-input"]
 image_figures.show_recorded(experiment, CLAIMS)
