@@ -34,10 +34,7 @@ judged = {
 
 def outcome(found: list[tuple[Pool, list[Finding]]], published: bool) -> list[page.Cell]:
     own = [findings for pool, findings in found if pool.published == published]
-    every = [finding for findings in own for finding in findings]
-    run = [finding for finding in every if finding.verdict != "not run"]
-    left = {finding.id: finding for finding in every if all(finding.id != f.id for f in run)}
-    counts = tally([*run, *left.values()])
+    counts = tally(finding for findings in own for finding in findings)
     return counts or [page.Cell("samples, and no claim" if own else "not run")]
 
 
