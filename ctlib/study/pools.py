@@ -52,8 +52,8 @@ class Pool:
     def scale(self) -> str:
         """The preset, with what these runs changed of its length and width."""
         p = self.parameters
-        own, usual = map(self.study.form.public, (p, self.study.resolve(preset=p.preset)))
-        changed = [f"{name} {own[name]}" for name in SCALE if own.get(name) != usual.get(name)]
+        own = self.study.form.departures(p)
+        changed = [f"{name} {own[name]}" for name in SCALE if name in own]
         return f"{p.preset} with {' and '.join(changed)}" if changed else p.preset
 
     @property
