@@ -5,6 +5,7 @@ dependencies:
   - pytorch-cpu>=2.6  # pytorch-gpu on a machine with a CUDA card
   - charset-normalizer>=3.3
   - filelock>=4
+  - huggingface_hub>=0.24
   - ipykernel>=6.29
   - ipywidgets>=8.1
   - joblib>=1.3
@@ -17,6 +18,7 @@ dependencies:
   - pooch>=1.8
   - psutil>=5.9
   - pydantic>=2.8
+  - safetensors>=0.4
   - scikit-learn>=1.4
   - scipy>=1.11
   - seaborn-base>=0.13

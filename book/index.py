@@ -37,6 +37,7 @@
 # | Test your understanding | [](exercises.py) |
 # | See it train | [](../toy_experiments/fit_2d.py) and [](../image_experiments/mnist.py) |
 # | See where it fails, and our remedy | [](../toy_experiments/limits.py), then [](../toy_experiments/debiased.py) |
+# | See our remedy draw faces | [](../image_experiments/debiased_images.py) |
 # | Measure any generator | [](precision_recall.py), then [](evaluating.md) |
 # | Train on your own images | [](training_images.md) |
 # | Know which of the paper's claims hold | [](scoreboard.py) |

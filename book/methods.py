@@ -82,7 +82,7 @@ page.table(rows, "The short recipes on eight Gaussians. The encoder rate is also
 # %% [markdown]
 # ## On images
 #
-# Every critic is the backbone's encoder, spectral norm included, with another last layer. So our
+# Outside the frozen encoder, every critic is the backbone's encoder, spectral norm included, with another last layer. So our
 # DCGAN is steadier than one without that norm.
 #
 # | Name | The generator descends | Also trained |
@@ -90,7 +90,10 @@ page.table(rows, "The short recipes on eight Gaussians. The encoder rate is also
 # | `ct` | CT on an encoder's outputs, 256 at `gpu` and `paper` | The encoder, which ascends CT |
 # | `dcgan` | The non-saturating loss | A discriminator |
 # | `gan_ct` | CT on its last hidden layer | The same discriminator |
-# | `debiased_ct`, `stylegan2_debiased_ct` | Our [debiased CT](../image_experiments/debiased_images.py#the-recipe) on a discriminator's features, plus `gan_weight` times the GAN's own loss | The discriminator of `dcgan`, or of `stylegan2` |
+# | `fixed_ct` | Our [debiased CT in a frozen encoder](../image_experiments/debiased_images.py#the-method) | |
+# | `perceptual_ct` | That, plus debiased CT in the hidden layers of small heads on the encoder | The heads, as discriminators with the hinge loss |
+# | `feature_gan` | The heads' negated logits | The same heads |
+# | `debiased_ct`, `stylegan2_debiased_ct` | Debiased CT on a discriminator's features, plus `gan_weight` times the GAN's own loss | The discriminator of `dcgan`, or of `stylegan2` |
 # | `swg`, `swg_ct` | The sliced Wasserstein distance, or CT, on random slices of that layer. CT scales the slices to unit spread. | The same discriminator |
 # | `mmd`, `mmd_ct` | As on toy data | As on toy data |
 # | `ct_mmd` | The MMD on an encoder's outputs | The encoder and navigator of `ct` |
@@ -125,6 +128,7 @@ from ctlib.study.methods import IMAGE_METHODS
 names = ["learning_rate", "encoder_rate", "beta1", "beta2", "features", "log_variance"]
 on_digits = [name for name, method in IMAGE_METHODS.items() if method.digits]
 on_photographs = ["ct", "debiased_ct", "dcgan", "stylegan2", "stylegan2_ct"]
+on_photographs += ["perceptual_ct", "fixed_ct", "feature_gan"]
 for title, digits, methods, more in (
     ("Stacked-MNIST", True, on_digits, ["encoder_interval", "logit_scale"]),
     ("photographs", False, on_photographs, ["loss_floor", "r1", "temperature", "gan_weight"]),
@@ -135,7 +139,7 @@ for title, digits, methods, more in (
 
 # %% [markdown]
 # The effort was not equal. On Stacked-MNIST, CT had over a dozen tries on other networks and three on
-# these. DCGAN had about twenty, PacGAN nine, debiased CT three and VEEGAN one. PresGAN uses DCGAN's recipe untried.
-# On CIFAR-10, CT had over thirty, debiased CT about twenty-five, DCGAN ten and `gan_ct` one. `stylegan2` and
+# these. DCGAN had about twenty, PacGAN nine, `debiased_ct` three and VEEGAN one. PresGAN uses DCGAN's recipe untried.
+# On CIFAR-10, CT had over thirty, `debiased_ct` about twenty-five, DCGAN ten and `gan_ct` one. `stylegan2` and
 # `stylegan2_ct` had a handful each, at a sixteenth of the width, and `stylegan2_debiased_ct` one. The other methods borrow the recipe of CT or of DCGAN untried, so a poor
 # result from them at `cpu` says little.

@@ -9,11 +9,10 @@
 # %% [markdown]
 # # CT in your own loop
 #
-# You have a training loop, and want to try CT in it. For points in a few dimensions, the one line of
-# [Fitting points in the plane](../toy_experiments/fit_2d.py) is enough. Anything wider needs
-# learned features. Here are two complete recipes, one for images and one
-# for tables. Both ran to make this page, and they use only torch, scikit-learn and `ctlib`'s
-# [public names](api.md).
+# You have a training loop, and want to try CT in it. For points in a few dimensions, descend
+# `ctlib.debiased_ct_loss(real, fake)`. Anything wider needs features. Here are recipes for photographs, for
+# images unlike any that a pretrained network knows, and for tables. They use only torch, scikit-learn and
+# `ctlib`'s [public names](api.md).
 
 # %%
 from collections.abc import Callable
@@ -44,9 +43,44 @@ steps = 10 if page.is_smoke_build() else 1000
 origin = f"({steps:,} steps, seed 0.)"
 
 # %% [markdown]
+# ## Photographs
+#
+# `PerceptualCT` compares two batches in a frozen ResNet-18, and [its page](../image_experiments/debiased_images.py)
+# shows what to expect. Its heads learn from the same `backward()`, so they go in the same optimiser. The data are
+# encoded once, which takes 33 kB an image.
+
+
+# %%
+def fit_photographs(
+    images: Tensor, steps: int, loss: ctlib.PerceptualCT, mixed_precision: bool = False
+) -> nn.Module:
+    """``images`` are in [-1, 1], and ``loss`` is ``ctlib.PerceptualCT(learned=True)``."""
+    device, (_, channels, size, _) = images.device, images.shape
+    generator, _ = ctlib.models.build("dcgan", size, channels, width=0.25)
+    both = nn.ModuleList([generator, loss]).to(device, memory_format=torch.channels_last)
+    adam = torch.optim.Adam(both.parameters(), lr=1e-3, betas=(0.0, 0.95))
+    autocast = torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision)
+    with torch.no_grad(), autocast:
+        data = torch.cat([loss.encode(part) for part in images.split(64)])
+
+    for _ in range(steps):
+        with autocast:
+            fake = generator(torch.randn(32, generator.latent_dim, device=device))
+            value = loss(data[torch.randint(len(data), (32,))], fake)
+        adam.zero_grad()
+        value.backward()
+        adam.step()
+    return generator.eval()
+
+
+# %% [markdown]
+# To see how it is going, log `loss.fixed(real, fake)`. Without `learned=True` that is the whole loss, and there
+# is nothing to train: add it to a reconstruction loss as you would LPIPS, though it compares two *sets* of
+# images, and needs no pairs. This page downloads no encoder, so it does not run this recipe.
+#
 # ## From a DCGAN to CT
 #
-# Keep both networks, and train the discriminator as before. These are small ones, for 32 by 32 grey
+# With no pretrained encoder, borrow a discriminator's features. Keep both networks, and train the discriminator as before. These are small ones, for 32 by 32 grey
 # images, and the discriminator lacks only its last layer:
 
 
@@ -74,22 +108,13 @@ def dcgan() -> tuple[nn.Module, nn.Module]:
 
 # %%
 def debiased_ct(real: Tensor, fake: Tensor, rho: float = 0.5) -> Tensor:
-    real, fake = normalize(real.float(), dim=-1), normalize(fake.float(), dim=-1)
-    across, within = torch.cdist(real, fake), torch.cdist(fake.detach(), fake)
-    unit = across.detach().mean()
-
-    def ct(cost: Tensor, barred: Tensor | float) -> Tensor:
-        distance = cost.detach() / (0.1 * unit) + barred  # the plans pass no gradient
-        return ctlib.ct_loss(real, fake, None, rho, cost=cost / unit, distance=distance).mean()
-
-    itself = 1e4 * torch.eye(fake.shape[1], device=fake.device)  # no point picks itself
-    return ct(across, 0.0) - 0.9 * ct(within, itself)
+    real, fake = normalize(real.detach().float(), dim=-1), normalize(fake.float(), dim=-1)
+    return ctlib.debiased_ct_loss(real, fake, rho=rho, temperature=0.1).mean()
 
 
 # %% [markdown]
 # We use it twice: between whole images, and between the patches at each place of the last feature map.
-# On photographs, [keep the GAN's own loss beside it](../image_experiments/debiased_images.py#the-recipe),
-# with a `gan_weight` of 1.
+# On harder images, keep the GAN's own loss beside it, with a `gan_weight` of 1.
 
 
 # %%

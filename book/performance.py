@@ -86,7 +86,7 @@ page.command(
 #
 # ## The debiased loss, and batches of sets
 #
-# `debiased_ct_loss` has three terms, but two are symmetric and the data's needs no gradient.
+# With a navigator, `debiased_ct_loss` has three terms, but two are symmetric and the data's needs no gradient.
 # One call on sets `(B, N, d)` saves the overhead of `B` calls. That is most of the time with a
 # Gaussian navigator. With an MLP, most of it is the network's own arithmetic, which stays.
 
@@ -173,7 +173,8 @@ page.command(
 # | Any of these, with very many pairs | Not even the distances are kept. Both softmaxes run over tiles. | `streamed.py` |
 # | Any other navigator, or one with active batch norm or dropout | Algorithm 1. | `pairs.py` |
 #
-# The debiased loss takes the same routes. Its self terms are symmetric, so most routes visit
+# With a navigator, the debiased loss takes the same routes; with none, it recomputes tiles of rows in
+# the backward pass. Its self terms are symmetric, so most routes visit
 # little more than half of their pairs. A GPU gets large tiles, and no step that makes the host
 # wait for it.
 #
@@ -259,6 +260,26 @@ page.command("python benchmarks/curves.py scale", f"{scale['hardware']}, at {sca
 # %% [markdown]
 # ## Training on images
 #
+# A step of `ctlib train` with its default loss, on data that were encoded beforehand. Each part is timed
+# alone, forward and backward. The last column sets the step's counted arithmetic against the rate at which
+# the same core multiplies two matrices of side 1,024 in that precision.
+
+# %% tags=["remove-input"]
+perceptual = json.loads((results_root().parent / "benchmarks/perceptual.json").read_text())
+page.table(
+    [
+        {"pixels": row["size"], "precision": row["precision"]}
+        | {part: duration(seconds) for part, seconds in row["seconds"].items()}
+        | {"of the rate": f"{row['flops'] / row['seconds']['step'] / row['product_rate']:.0%}"}
+        for row in perceptual["steps"]
+    ],
+    "Median CPU times, with 32 images a side and a quarter-width generator.",
+)
+page.command(
+    "python benchmarks/perceptual.py", f"{perceptual['hardware']}, at {perceptual['commit']}."
+)
+
+# %% [markdown]
 # A step of `ctlib train --objective ct`, and the share of it spent waiting for data. Streamed
 # images are decoded on a second thread. CT's encoder takes no gradient from the data in the
 # generator's step, and while a batch is repeated, as at `paper`, its features are kept.

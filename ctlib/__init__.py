@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ctlib import analytic, data, metrics, models
+    from ctlib.models.perceptual import PerceptualCT
     from ctlib.records.models import load
     from ctlib.records.table import load_results
     from ctlib.transport.costs import CTCosts, CTPlans, ct_costs, ct_loss, ct_plans
@@ -23,6 +24,7 @@ __all__ = [
     "FeatureHead",
     "GaussianNavigator",
     "MLPNavigator",
+    "PerceptualCT",
     "analytic",
     "ct_costs",
     "ct_loss",
@@ -36,6 +38,7 @@ __all__ = [
 ]
 # Each name is imported when it is first used, so that `ctlib status` need not wait for torch.
 _HOMES = {
+    "models.perceptual": ["PerceptualCT"],
     "records.models": ["load"],
     "records.table": ["load_results"],
     "transport.costs": ["CTCosts", "CTPlans", "ct_costs", "ct_loss", "ct_plans"],

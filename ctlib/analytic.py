@@ -51,7 +51,7 @@ def normal_costs(theta: float | Tensor, phi: float | Tensor) -> CTCosts[Any]:
 
 
 def normal_debiased(theta: float | Tensor, phi: float | Tensor, rho: float = 0.5) -> Any:
-    """The exact value of :func:`ctlib.debiased_ct_loss`, which is ours and not the paper's.
+    """The exact value of our :func:`ctlib.debiased_ct_loss` with a Gaussian navigator.
 
     Args:
         theta: Log variance of the generator. At 0 it equals the data, and the result is 0.

@@ -61,7 +61,7 @@ path_length: float = FROM_PRESET  # weight of StyleGAN2's path-length penalty; 0
 mixing: float = FROM_PRESET  # chance that a sample of StyleGAN2 mixes two styles in training
 samples: int = FROM_PRESET  # how many samples to measure on
 jobs: int = 1  # training runs at one time, each in a process of its own
-extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, digits or pixels
+extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
 resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
 weights: Optional[str] = None  # a local copy of the extractor's weights
 precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
@@ -258,15 +258,15 @@ def level(runs: DataFrame, kind: str) -> Outcome:
 CLAIMS += [
     Claim(
         f"{name}-level-with-own-loss",
-        f"StyleGAN2 does as well with {kind} as with its own loss",
+        f"StyleGAN2 does as well with {words} as with its own loss",
         "a Frechet distance at most a tenth higher",
         source,
         partial(level, kind=kind),
         ours=True,
     )
-    for name, kind, source in (
-        ("ct", "CT", "Fig. 6"),
-        ("debiased-ct", "debiased CT", "Narrow StyleGAN2"),
+    for name, kind, words, source in (
+        ("ct", "CT", "CT", "Fig. 6"),
+        ("debiased-ct", "debiased CT", "debiased CT added", "Narrow StyleGAN2"),
     )
 ]
 

@@ -217,8 +217,8 @@ plots.cost_traces(axes[-1], first.history, log=False)
 experiment.show(
     "training",
     figure,
-    caption="Samples from the same noise as training goes on, and the two costs in feature space.",
-    alt="Grids of generated digits at successive steps, beside the two costs against the step.",
+    caption="Samples from the same noise as training goes on, and their cost in feature space.",
+    alt="Grids of generated digits at successive steps, beside the cost against the step.",
 )
 
 # %% [markdown]
@@ -309,8 +309,9 @@ experiment.finish(mean_metrics(experiment.runs) | {"real": real})
 # %% [markdown]
 # ## Recorded runs
 #
-# The recipe above, and then `-p debiased True`: our [debiased CT](debiased_images.ipynb), on the same
-# networks for the same steps. At `quick` it goes without the GAN's own loss.
+# The recipe above, and then `-p debiased True`: our [debiased CT](../toy_experiments/debiased.ipynb) in a
+# discriminator's features, on the same networks for the same steps. Above `quick`, the GAN's own loss is
+# [added to it](debiased_images.ipynb#the-rivals).
 
 # %% tags=["hide-input"]
 pools = [

@@ -58,7 +58,7 @@ navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes 
 log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
 samples: int = FROM_PRESET  # how many samples to measure on
 jobs: int = 1  # training runs at one time, each in a process of its own
-extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, digits or pixels
+extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
 resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
 weights: Optional[str] = None  # a local copy of the extractor's weights
 precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
@@ -91,7 +91,7 @@ show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
 #
 # The models are DCGAN, SWG, MMD-GAN, SNGAN and StyleGAN2, which [Methods](../book/methods.py)
 # defines. The ablation trains CT again at $\rho$ = 1, 0.75, 0.25 and 0. `gpu` and `paper` run them
-# all, and `cpu` runs DCGAN, CT and the ablation. `gpu` adds our [debiased CT](debiased_images.ipynb).
+# all, and `cpu` runs DCGAN, CT and the ablation. `gpu` adds a GAN with our [debiased CT added](debiased_images.ipynb#the-rivals).
 #
 # The `quick` preset trains two narrow models for seconds, on embedded crops of two photographs, and
 # measures them on pixels. It shows the machinery and judges no claim, so the book folds its pictures

@@ -33,7 +33,7 @@ rho: Optional[float] = None  # train only this weight of the forward cost; unset
 batch_size: int = FROM_PRESET  # samples on each side of a mini-batch, 2 to 1024
 steps: int = FROM_PRESET  # training steps in each run
 samples: int = FROM_PRESET  # how many samples to measure on
-extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, digits or pixels
+extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
 overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:

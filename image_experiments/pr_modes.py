@@ -28,7 +28,7 @@ from ctlib.study import FROM_PRESET
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # labelled images: a path, or mnist5k, mnist, fashion_mnist or cifar10
 samples: int = FROM_PRESET  # images on each side, or as many as the classes allow
-extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, digits or pixels
+extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
 size: Optional[int] = None  # pixels that the images are read at; unset, their own, up to 299
 
 # Less often needed:

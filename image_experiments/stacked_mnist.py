@@ -71,7 +71,7 @@ show_lead("stacked_mnist", "channels", CHANNELS)
 
 # %% [markdown]
 # On each of three seeds CT finds every mode, but a fifth to over a third of its digits are malformed.
-# **The GANs do not collapse**, and DCGAN and PacGAN have the most even modes of all. Our debiased CT
+# **The GANs do not collapse**, and DCGAN and PacGAN have the most even modes of all. A GAN with our debiased CT added
 # draws digits as legible as theirs. PresGAN has no recorded run.
 #
 # The backward cost alone collapses in the paper, and here it does not. That result is unsteady:
@@ -83,8 +83,8 @@ show_lead("stacked_mnist", "channels", CHANNELS)
 # CT trains three times: with both costs, with only the forward cost ($\rho = 1$) and with only the
 # backward cost ($\rho = 0$). Its rivals are a plain GAN and three that were designed against
 # collapse; [Methods](../book/methods.py) defines them. All get the same networks, batch and number
-# of generator steps, though PresGAN's steps cost several times as much. `gpu` adds our own
-# [debiased CT](debiased_images.ipynb), as does `-p methods debiased_ct`.
+# of generator steps, though PresGAN's steps cost several times as much. `gpu` adds a GAN with our own
+# [debiased CT added](debiased_images.ipynb#the-rivals), as does `-p methods debiased_ct`.
 #
 # `gpu` and `paper` use the DCGAN of Table 7. The smaller presets use networks of our own, which pass
 # all three channels through one small digit network and join them by dense layers. Those learn
@@ -299,11 +299,11 @@ CLAIMS += [
     ),
     Claim(
         "debiased-covers-evenly",
-        "Debiased CT finds every mode, evenly and legibly",
+        "A GAN with debiased CT added finds every mode, evenly and legibly",
         f"1,000 modes, KL under 0.1, and {MIN_DIGITS:.0%} digits",
         "Debiased CT",
         covers_evenly,
-        {"method": "debiased CT"},
+        {"method": "GAN + debiased CT"},
         ours=True,
     ),
 ]

@@ -9,6 +9,9 @@ import torch
 from hypothesis import settings
 from places import ROOT
 from playwright.sync_api import sync_playwright
+from safetensors.torch import save_file
+
+from ctlib.models.pretrained import ResNet18
 
 # Two workers share the cores, and the kernels that they start inherit this.
 os.environ["OMP_NUM_THREADS"] = "1"
@@ -24,6 +27,27 @@ def pytest_collection_modifyitems(items):
     for item in items:
         reads_book = "html" in getattr(item, "fixturenames", ())
         item.add_marker(pytest.mark.xdist_group("book" if reads_book else item.path.stem))
+
+
+@pytest.fixture(scope="session")
+def encoder_weights():
+    """Random weights, under the names and in the shapes of the published ResNet-18."""
+    torch.manual_seed(0)
+    state = {}
+    for name, weight in ResNet18(pretrained=False).named_parameters():
+        if name.endswith("weight"):
+            norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")[:-7]
+            state[name] = 2 * weight.contiguous()
+            for key, mean in (("weight", 1), ("bias", 0), ("running_mean", 0), ("running_var", 1)):
+                state[f"{norm}.{key}"] = mean + 0.1 * torch.randn(len(weight))
+    return state
+
+
+@pytest.fixture(scope="session", autouse=True)
+def local_encoder(encoder_weights, tmp_path_factory):
+    """No test downloads the encoder."""
+    save_file(encoder_weights, file := tmp_path_factory.mktemp("encoder") / "model.safetensors")
+    os.environ["CTLIB_ENCODER"] = str(file)
 
 
 @pytest.fixture(autouse=True)
@@ -52,7 +76,7 @@ def html(tmp_path_factory):
     """The built book."""
     out = tmp_path_factory.mktemp("book")
     command = [Path(sys.executable).with_name("jupyter-book"), "build", ROOT, "--path-output", out]
-    environment = os.environ | {"CTLIB_BOOK_PRESET": "smoke"}
+    environment = os.environ | {"CTLIB_BOOK_PRESET": "smoke", "CTLIB_ENCODER": "it needs none"}
     done = subprocess.run([*command, "-W"], env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return out / "_build/html"

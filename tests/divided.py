@@ -13,6 +13,7 @@ from tqdm import tqdm
 import ctlib
 from ctlib.data.dataset import Dataset
 from ctlib.objectives import OBJECTIVES
+from ctlib.study.methods import IN_FROZEN_ENCODER
 from ctlib.training.loop import Trainer
 from ctlib.training.ranks import ALONE, joined
 from ctlib.training.spec import RunSpec
@@ -32,6 +33,7 @@ LOSSES = [
     for extra in ("plain", "weights", "cost", "wrapped", "second_order", *DEBIASED)
     for streamed in (False, True)
 ]
+UNGUIDED = ("points", "images")  # losses with no navigator
 
 
 def own_loop(name, extra, streamed, group=None):
@@ -66,13 +68,34 @@ def own_loop(name, extra, streamed, group=None):
     return [loss.detach(), *(p.grad for p in parameters)], visited
 
 
+def unguided_loop(name, group=None):
+    """The same with no navigator: the loss and every gradient."""
+    torch.manual_seed(0)
+    shape = (3,) if name == "points" else (3, 8, 8)
+    real, noise, weights = torch.randn(11, *shape), torch.randn(7, 2), torch.rand(11)
+    generator = nn.Sequential(nn.Linear(2, real[0].numel()), nn.Unflatten(1, shape))
+    perceptual = ctlib.PerceptualCT(True, encoder=nn.Conv2d(3, 4, 8, 8), group=group)
+    parameters = [*generator.parameters(), *(perceptual.parameters() if name == "images" else ())]
+    if group is not None:
+        i, j = REAL_ROWS[dist.get_rank()], FAKE_ROWS[dist.get_rank()]
+        real, noise, weights = real[i], noise[j], weights[i]
+        generator = nn.parallel.DistributedDataParallel(generator)
+    points = partial(ctlib.debiased_ct_loss, real_weights=weights, group=group)
+    loss = (points if name == "points" else perceptual)(real, generator(noise))
+    loss.backward()
+    return [loss.detach(), *(p.grad for p in parameters)]
+
+
 def trained(objective, folder, ranks=ALONE, micro_batch=None, rate=1e-12):
     """Every update's gradients, and the state at the end. No network has batch norm."""
     fields = {"backbone": "deep_mlp", "batch_size": 12, "steps": 3, "navigator_width": 8}
     items = np.random.default_rng(0).normal(size=(40, 1 if objective == "wasserstein_1d" else 2))
-    if objective.startswith("stylegan2"):
+    if objective.startswith(("stylegan2", *IN_FROZEN_ENCODER)):
         fields |= {"backbone": "stylegan2", "width": 1 / 128, "batch_size": 16, "steps": 2}
         items = np.random.default_rng(0).normal(size=(40, 3, 32, 32))
+    if objective in IN_FROZEN_ENCODER:
+        fields |= {"batch_size": 12, "pretrained": False}
+        items = items[:12]
     if objective.endswith("_debiased_ct"):
         fields["temperature"] = 0.1
     rates = dict.fromkeys(("learning_rate", "encoder_rate", "navigator_rate"), rate)
@@ -106,6 +129,8 @@ if __name__ == "__main__":
     with joined("cpu") as (ranks, _):
         for case in LOSSES:
             results[case] = own_loop(*case, ranks.group)
+        for name in UNGUIDED:
+            results[name] = unguided_loop(name, ranks.group)
         for name in OBJECTIVES:
             results[name] = trained(name, out / name, ranks)
             results[name, "learning"] = trained(name, out / f"{name}-2", ranks, 4, rate=1e-2)

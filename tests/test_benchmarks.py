@@ -133,3 +133,12 @@ def test_the_cluster_benchmark_counts_a_known_product_and_takes_a_true_step():
     assert (counter.flops, counter.peak, counter.held) == (2 * 210, 4 * (15 + 35 + 21), 0)
     step = cluster["step"](32, 4, width=1 / 32)
     assert {"r1_loss", "path_loss"} < step["log"].keys() and step["counted_bytes"] < step["bytes"]
+
+
+def test_the_perceptual_benchmark_counts_the_encoder_once_each_way():
+    profile = runpy.run_path(BENCHMARKS / "perceptual.py")["profile"]
+    two, four = (profile(64, "float32", 1, batch_size=n, width=1 / 256) for n in (2, 4))
+    stem, stage_1 = 32**2 * 64 * 3 * 7**2, 4 * 16**2 * 64 * 64 * 3**2
+    encoder = 2 * (stem + stage_1 + 2 * 2**25)  # stages 2 and 3 have 2^25 products each
+    assert (four["flops"] - two["flops"]) / 2 == pytest.approx(2 * encoder, rel=0.1)
+    assert two["product_rate"] > 0 and min(two["seconds"].values()) > 0

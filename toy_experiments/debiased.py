@@ -70,7 +70,7 @@ show_lead("debiased", "densities", FIGURE)
 #
 # Within a batch a point picks among the *other* points, so no second batch is drawn. If the two
 # distributions are equal, the three terms cancel. Samples that huddle lower the first term, but they lower
-# the last as well, and gain nothing. This is `ctlib.debiased_ct_loss`, which takes the arguments of `ct_loss`.
+# the last as well, and gain nothing. Given a navigator, `ctlib.debiased_ct_loss` computes this.
 #
 # For two normal distributions both losses are known exactly. Raise $\phi$: CT's best generator shrinks to
 # a point, and $D$'s stays at the data. Then move $\rho$ away from 0.5.
@@ -83,7 +83,7 @@ def exact_losses(phi: float, rho: float) -> dict[str, np.ndarray]:
     forward, backward = ctlib.analytic.normal_costs(THETAS, phi)
     return {
         "CT": (rho * forward + (1 - rho) * backward).numpy(),
-        "debiased": ctlib.analytic.normal_debiased(THETAS, phi, rho).numpy(),
+        "D": ctlib.analytic.normal_debiased(THETAS, phi, rho).numpy(),
     }
 
 # %% tags=["hide-input"]
@@ -105,7 +105,7 @@ sliders(
     {"phi": (-2, -1, 0, 1), "rho": (0.25, 0.5, 0.75)},
     {"phi": 0, "rho": 0.5},
     "The exact losses against the generator's variance, with a marker at each minimum.",
-    alt="Two loss curves. At rho 0.5 the debiased one is lowest at the data's variance.",
+    alt="Two loss curves. At rho 0.5 D is lowest at the data's variance.",
 )
 
 # %% [markdown]
@@ -114,17 +114,18 @@ sliders(
 #
 # ## The recipe
 #
-# A sharp navigator still cannot see weights. But with the bias gone, it no longer has to be sharp. Our
-# recipe, `debiased_ct`, therefore learns no navigator:
+# A sharp navigator still cannot see weights. But with the bias gone, it no longer has to be sharp. *Debiased CT*,
+# which is `ctlib.debiased_ct_loss(real, fake)` with nothing else given, therefore learns no navigator:
 #
 # | Choice | Why |
 # |---|---|
 # | The cost is the distance, not its square, divided by its mean | Nothing depends on the data's units. |
 # | The plan is the softmax of minus the cost over a fixed `temperature`, and passes no gradient | Each sample is pulled toward its partners in the data, and pushed from its partners among the samples. |
-# | It subtracts 0.45 of the samples' own term (`debias`), not a half | At a half, a stray point's pull and push cancel, and it stays between the modes. |
+# | It averages the plans of two temperatures, 0.04 and 0.3 | The sharp one resolves a mode, and the broad one moves mass between distant ones. |
+# | It subtracts 0.45 of each batch's own term (`debias`), not a half | At a half, a stray point's pull and push cancel, and it stays between the modes. |
 #
 # We compare it with CT, with $D$ under CT's own learned navigator, and with the Sinkhorn divergence. The
-# recipe had about twenty tries on another seed; the others keep their settings from eight Gaussians or
+# recipe had about twenty-five tries on other seeds; the others keep their settings from eight Gaussians or
 # from the last chapter.
 
 # %% tags=["study"]

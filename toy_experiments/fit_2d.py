@@ -272,8 +272,8 @@ def draw(run: tuple) -> Figure:
 experiment.show(
     "fit",
     draw(next(experiment.runs.itertuples())),
-    caption="The first seed's final samples, and its two costs.",
-    alt="Generated points over the data, beside the forward and backward costs against the step.",
+    caption="The first seed's final samples, and its costs.",
+    alt="Generated points over the data, beside the costs against the step.",
 )
 
 # %% [markdown]

@@ -90,7 +90,7 @@ METHODS = {
     "sharp": Method("no remedy", "ct", PLAIN),
     "floor": Method("floor", "corrected_ct", FLOOR),
     "high_rho": Method("rho = 0.8", "corrected_ct", FLOOR | {"rho": 0.8}),
-    "debiased": Method("debiased", "corrected_ct", FLOOR | {"debias": 0.25}),
+    "debiased": Method("repulsion", "corrected_ct", FLOOR | {"debias": 0.25}),
     "entropy": Method("entropy", "corrected_ct", FLOOR | {"entropy": True}),
     "combined": Method(
         "combined",
@@ -353,7 +353,7 @@ experiment.show(
 # |---|---|---|
 # | A floor | Stop $\phi$ from falling too far. | `-p min_log_variance -3` |
 # | A higher $\rho$ | Only the forward cost minds a neglected mode. | `-p rho 0.8` |
-# | Debiasing | Subtract a share of the CT between two generated batches. The [Sinkhorn divergence](../book/relatives.py) subtracts half. | `-p debias 0.25` |
+# | Repulsion (`debiased` in `methods`) | Subtract a share of the CT between two generated batches. The [Sinkhorn divergence](../book/relatives.py) subtracts half. | `-p debias 0.25` |
 # | An entropy term | Charge each plan for straying from its prior. | `-p entropy True` |
 # | Combined | The entropy term and a higher $\rho$, with a lower floor. | `-p entropy True -p rho 0.8 -p min_log_variance -3.4` |
 #
@@ -423,7 +423,7 @@ MIN_NEAR, MAX_WEIGHT_ERROR, MAX_SECONDS = 0.9, 0.1, 60
 REMEDIES = {
     "floor": "a floor",
     "high_rho": "rho = 0.8",
-    "debiased": "debiasing",
+    "debiased": "a repulsion between the samples",
     "entropy": "the entropy term",
     "combined": "the entropy term and rho = 0.8",
 }

@@ -34,7 +34,7 @@ def train(
     preset: Annotated[str | None, typer.Option(help=f"One of {PRESETS}. Default: cpu.")] = None,
     objective: Annotated[
         str | None,
-        typer.Option(help=f"One of {', '.join(_METHODS)}. Default: debiased_ct, or at paper ct."),
+        typer.Option(help=f"One of {', '.join(_METHODS)}. Default: perceptual_ct; at paper, ct."),
     ] = None,
     backbone: Annotated[
         str | None, typer.Option(help="dcgan, resnet, stylegan2 or small_dcgan.")
@@ -106,7 +106,9 @@ def evaluate(
     fakes: Annotated[list[str], typer.Argument(metavar="FAKE...", help="The same, generated.")],
     features: Annotated[
         str | None,
-        typer.Option(help="inception, dinov2, digits or pixels. Default: inception, or digits."),
+        typer.Option(
+            help="inception, dinov2, resnet18, digits or pixels. Default: inception, or digits."
+        ),
     ] = None,
     weights: Annotated[str | None, typer.Option(help="A local copy of the network.")] = None,
     resolution: Annotated[int | None, typer.Option(help="What dinov2 sees. Default: 224.")] = None,

@@ -99,10 +99,14 @@ def fetch(
         typer.Option(metavar="NAME=PATH", help="Your copy of a set such as celeba or ffhq."),
     ] = None,
 ) -> None:
-    """Download the data and weights that notebooks need, so that they can run with no network."""
+    """Download the data and weights that notebooks need, so that they can run with no network.
+
+    With no notebook named, it downloads the encoder of ctlib train and PerceptualCT.
+    """
     from ctlib.data import named
     from ctlib.data.images import open_source
     from ctlib.launch import preflight
+    from ctlib.models.pretrained import ResNet18, weights_file
 
     with one_line_errors():
         names, settings = split(words or [])
@@ -112,7 +116,10 @@ def fetch(
                 raise UserError(f"--have is {pair!r}: give NAME=PATH, with a path that exists")
             count = len(open_source(place)[1])
             typer.echo(f"{named.link(name, place)} now means {place}: {count:,} images.")
-        if names or not have:
+        if not names and not have:
+            ResNet18()
+            typer.echo(f"The encoder of ctlib train and PerceptualCT is here: {weights_file()}")
+        elif names:
             jobs = _jobs(names, settings, preset, Path())
             fail_if(preflight.problems([preflight.plan(job) for job in jobs]))
             typer.echo("All the data and weights are here.")

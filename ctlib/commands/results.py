@@ -15,13 +15,13 @@ def status(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="An --out, or an output_dir.")],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Show each run of a study: its state, step, time left and last score."""
+    """Show each run: its state, step, time left and last score."""
     with one_line_errors():
         entries = progress.status(folder.expanduser())
     if as_json:
         typer.echo(json.dumps(entries, indent=1))
         return
-    rows = [["notebook", "run", "state", "step", "time left", "last score"]]
+    rows = [["folder", "run", "state", "step", "time left", "last score"]]
     for entry in entries:
         left = "" if entry["seconds_left"] is None else timedelta(seconds=entry["seconds_left"])
         score = ", ".join(f"{name} {value:.4g}" for name, value in (entry["score"] or {}).items())
@@ -31,7 +31,8 @@ def status(
     for entry in entries:
         if entry["error"]:
             typer.echo(f"{entry['notebook']}, {entry['run']}: {entry['error']}")
-    typer.echo("Each run's log and sample grids are in progress/, in its notebook's folder.")
+    if any(Path(entry["folder"]).parent.name == "progress" for entry in entries):
+        typer.echo("Each run's log and sample grids are in progress/, in its notebook's folder.")
 
 
 def report(

@@ -105,6 +105,10 @@ def scatter(ax: Axes, data: Dataset, samples: NDArray[Any], title: str = "") -> 
 
 
 def cost_traces(ax: Axes, history: Mapping[str, NDArray[np.float64]], log: bool = True) -> None:
+    if "forward" not in history:  # debiased CT is one number, which can be negative
+        ax.plot(history["step"], history["generator_loss"], color=BOTH)
+        ax.set(xlabel="step", ylabel="loss")
+        return
     ax.plot(history["step"], history["forward"], color=FORWARD, label="forward")
     ax.plot(history["step"], history["backward"], color=BACKWARD, linestyle="--", label="backward")
     ax.set(xlabel="step", ylabel="cost", yscale="log" if log else "linear")

@@ -13,6 +13,8 @@ from ctlib.errors import UserError
 from ctlib.files import digest
 from ctlib.launch.jobs import Job
 from ctlib.metrics.features import Extractor
+from ctlib.models.pretrained import ResNet18
+from ctlib.study.methods import IN_FROZEN_ENCODER
 from ctlib.study.parameters import Parameters
 from ctlib.study.watching import folder_of
 from ctlib.training.spec import RunSpec
@@ -86,6 +88,8 @@ def _checks(planned: Planned) -> dict[Any, Callable[[], object]]:
     for spec in (training.spec for training in planned.trainings):
         key = (spec.dataset, spec.columns, spec.size, spec.crop, spec.value_range)
         checks[key] = partial(_open_images, spec) if spec.size else spec.load_data
+        if spec.objective in IN_FROZEN_ENCODER and spec.pretrained:
+            checks[ResNet18] = ResNet18
     if not planned.trainings and study.images:
         checks[planned.job.name] = partial(study.images, p)
     name, weights = p.extractor or "digits", p.weights

@@ -1,34 +1,32 @@
 """``ctlib train``: one image run in a folder of its own, which the same command resumes."""
 
 import signal
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
-from functools import partial
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
-
-from tqdm import tqdm
 
 from ctlib.data.images import natural_shape, open_source
 from ctlib.devices import available
 from ctlib.errors import UserError, memory_advice, warn
+from ctlib.launch.reporting import Reporter, tensorboard
 from ctlib.objectives.base import Recipe
+from ctlib.records import progress
 from ctlib.study import images
 from ctlib.study.definition import usual_micro_batch
-from ctlib.study.measuring import image_metrics, open_extractor, spread
+from ctlib.study.measuring import open_extractor
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.study.parameters import Form, Parameters, between, unknown_name
+from ctlib.study.watching import failures_noted
 from ctlib.training.folder import RunFolder, Settings
 from ctlib.training.loop import MEMORY_ADVICE, Trainer
 from ctlib.training.ranks import Ranks, joined
 from ctlib.training.spec import RunSpec
 from ctlib.training.stopping import INTERRUPTS, on_signals
 
-GRID_COLUMNS = 8
 ON_STYLEGAN2 = {"ct": "stylegan2_ct", "dcgan": "stylegan2", "debiased_ct": "stylegan2_debiased_ct"}
 OF_PLAIN_CT = images.FOR_PLAIN_CT | {"navigator_width", "navigator_batch_norm", "cost", "kernel"}
 OF_PLAIN_CT |= {"unit_features", "reuse_real"}
-COLLAPSED = 0.2  # of the data's spread
 # These may differ each time. The others belong to the run.
 FREE = ["dataset", "steps", "device", "grid_every", "evaluate_every", "micro_batch"]
 FREE += ["extractor", "resolution", "weights", "samples", "value_range"]
@@ -36,12 +34,16 @@ FIXED = ["preset", "objective", "seed", "batch_size", "size", "channels", "crop"
 FIXED += ["backbone", "width", "features", "decay_steps", "half_life"]
 FOR_POINTS = ("min_log_variance", "entropy", "power", "blur")
 FIXED += [name for name in Recipe.model_fields if name not in FOR_POINTS]
-_OWN = {"objective": "ct", "grid_every": 500, "evaluate_every": 2000}
-_OWN |= {"extractor": "pixels", "resolution": 16}
+_OWN = {"objective": "ct", "grid_every": 250, "evaluate_every": 500}
+_TRYING = {"extractor": "pixels", "resolution": 16}  # which needs no download
+_SCORING = {"smoke": _TRYING | {"samples": 100}, "quick": _TRYING}
 FORM = Form(
     FREE + FIXED,
     {
-        name: values | _OWN | {"samples": 100 if name == "smoke" else 1000}
+        name: values
+        | _OWN
+        | {"extractor": "resnet18", "resolution": None, "samples": 1000}
+        | _SCORING.get(name, {})
         for name, values in images.PHOTO_PRESETS.items()
     },
     images.ACCEPTS | {"grid_every": between(1, 10**9), "evaluate_every": between(0, 10**9)},
@@ -67,25 +69,35 @@ def train(given: dict[str, Any], out: Path, say: Callable[[str], None]) -> int:
         with ranks.writer_first():
             p, trainer = _open(given | {"device": device}, folder, ranks, held)
         spec, data = trainer.spec, trainer.data
-        board = None
-        if ranks.writes:
-            reported = folder.cut_log(trainer.step)
-            board = held.enter_context(_board(out, reported))
-            if reported < trainer.step:  # it was stopped between a checkpoint and its report
-                _report(p, trainer, folder, board)
+        reported = folder.cut_log(trainer.step) if ranks.writes else trainer.step
+        board = held.enter_context(tensorboard(out, reported)) if ranks.writes else None
+        reporter = Reporter(p, trainer, folder, board, say)
+        if reported < trainer.step:  # it was stopped between a checkpoint and its report
+            reporter.on_log()
         if trainer.step == spec.steps:
             say(f"{out} has all {spec.steps:,} steps already. A larger --steps goes on.")
             return 0
         start = f"Resuming at step {trainer.step:,}" if trainer.step else "Training"
         where = device if ranks.count == 1 else f"{ranks.count} ranks"
         say(f"{start}: {spec.label} on {len(data.items):,} images of {data.name}, on {where}.")
+        if ranks.writes:
+            progress.note(out, state="running", error=None)
         with on_signals(INTERRUPTS, trainer.stop) as caught:
-            report = partial(_report, p, trainer, folder, board)
-            trainer.train(partial(tqdm, mininterval=1, unit="step"), spec.label, report)
+            with failures_noted(out if ranks.writes else None):
+                trainer.train(reporter.bar, spec.label, reporter.on_log)
+            if ranks.writes:
+                progress.note(out, state="waiting")
+                reporter.draw()
     if trainer.step < spec.steps:
         say(f"Stopped and saved at step {trainer.step:,}. The same command goes on from there.")
         return caught[0] if caught else signal.SIGTERM  # another rank had it
-    say(f"Finished {spec.steps:,} steps. The sample grids, metrics and checkpoint are in {out}.")
+    if not reporter.at_chance():
+        say(f"Finished {spec.steps:,} steps. Look at training.png and training.gif in {out}.")
+    elif ranks.writes:
+        warn(
+            f"all {spec.steps:,} steps are done, but the discriminator only guesses: look at "
+            f"{out / 'grids'}, and if they are poor, train anew with half the rates"
+        )
     return 0
 
 
@@ -147,48 +159,21 @@ def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:
     p = resolve({"preset": "cpu"} | given)
     # The paper's preset, or a setting that only the paper's CT has, asks for that CT.
     if "objective" not in given and p.preset != "paper" and not given.keys() & OF_PLAIN_CT:
-        p = p.but(objective="debiased_ct")
+        p = p.but(objective="perceptual_ct")
     for key in given.keys() & images.not_for(IMAGE_METHODS[p.objective]):
-        owner = "debiased CT" if key in images.FOR_DEBIASED_CT else "CT"
-        raise UserError(f"{key} is for {owner}, and the objective is {p.objective}: leave it out")
+        readers = [name for name, own in IMAGE_METHODS.items() if key not in images.not_for(own)]
+        raise UserError(
+            f"{key} means nothing to {p.objective}: leave it out, or give --objective {readers[0]}"
+        )
     on_stylegan2 = p.backbone == "stylegan2"
     method = ON_STYLEGAN2.get(p.objective, p.objective) if on_stylegan2 else p.objective
     if not IMAGE_METHODS[method].is_stylegan2:
         for key in given.keys() & images.FOR_STYLEGAN2:
-            raise UserError(f"{key} is for StyleGAN2, and the objective is {method}: leave it out")
+            raise UserError(
+                f"{key} means nothing to {method}: leave it out, or give --objective stylegan2"
+            )
     elif p.backbone not in (None, "stylegan2"):
         raise UserError(f"{method} has its own networks, not {p.backbone}: leave out --backbone")
     _, channels = natural_shape(open_source(p.dataset, p.value_range)[1])
     p = p if "channels" in given else p.but(channels=channels)
     return p, images.image_run(p, method, seed=p.seed)
-
-
-def _report(p: Parameters, trainer: Trainer, folder: RunFolder, board: Any) -> None:
-    step, entry = trainer.step, dict(trainer.history[-1])
-    before = trainer.history[-2]["step"] if len(trainer.history) > 1 else 0
-
-    def due(every: int) -> bool:
-        return bool(every) and (step // every > before // every or step == trainer.spec.steps)
-
-    if due(p.grid_every):
-        grid = trainer.restored_sample(GRID_COLUMNS**2)
-        folder.save_grid(step, grid, GRID_COLUMNS)
-        if step >= 500 and spread(grid, trainer.data.sample(len(grid))) < COLLAPSED:
-            warn(f"at step {step:,} the samples are nearly one picture: try a lower encoder_rate")
-    if due(p.evaluate_every) and (step == trainer.spec.steps or not trainer.stopping):
-        metrics = image_metrics(trainer.restored_sample(p.samples), trainer.data, p)
-        entry |= {f"{p.extractor}/{k}": v for k, v in metrics.items() if not isinstance(v, list)}
-    folder.append_log(entry | {"seconds": round(trainer.seconds, 1)})
-    for name in entry.keys() - {"step"} if board else ():
-        board.add_scalar(name, entry[name], step)
-
-
-@contextmanager
-def _board(out: Path, step: int) -> Iterator[Any]:
-    try:
-        from torch.utils.tensorboard import SummaryWriter
-    except ImportError:
-        yield None
-        return
-    with SummaryWriter(out / "tensorboard", purge_step=step + 1) as writer:
-        yield writer

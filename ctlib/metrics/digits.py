@@ -31,6 +31,17 @@ def nearest_real(samples: NDArray[np.uint8], data: Dataset) -> NDArray[np.uint8]
     return data.items[nearest_images(samples, data.items, 1)[:, 0]]
 
 
+def nearest_ratio(samples: NDArray[np.uint8], data: Dataset) -> float:
+    """The samples' median distance to the nearest training image, over the data's to another."""
+    queries = np.concatenate([samples, data.sample(len(samples))])
+    nearest = nearest_images(queries, data.items, 2)
+    partners = np.append(nearest[: len(samples), 0], nearest[len(samples) :, -1])  # not itself
+    gaps = np.linalg.norm(
+        (queries - data.items[partners].astype(float)).reshape(len(queries), -1), axis=1
+    )
+    return float(np.median(gaps[: len(samples)]) / np.median(gaps[len(samples) :]))
+
+
 def digit_metrics(images: NDArray[np.uint8], digits: Dataset) -> dict[str, Any]:
     """The share of ``images`` that are digits, and those ones' classes against the data's."""
     assert digits.labels is not None

@@ -20,7 +20,7 @@ from ctlib.metrics.digit_classifier import DIGIT_FEATURES
 from ctlib.metrics.distances import inception_score
 from ctlib.metrics.stacked import stacked_mnist_score
 
-FeatureName = Literal["inception", "dinov2", "digits", "pixels"]
+FeatureName = Literal["inception", "dinov2", "resnet18", "digits", "pixels"]
 EXTRACTION = 1  # raise this when the same images would give other features
 
 
@@ -34,6 +34,7 @@ class Kind(NamedTuple):
 KINDS = {
     "inception": Kind(networks.Inception, 299, range(299, 300), 32),
     "dinov2": Kind(networks.Dinov2, 224, range(14, 519, 14), 32),
+    "resnet18": Kind(networks.Resnet18, 64, range(64, 65), 64),
     "digits": Kind(networks.Digits, 32, range(32, 33), 500),
     "pixels": Kind(networks.Pixels, 32, range(1, 49), 500),
 }
@@ -135,7 +136,7 @@ def image_features(
 
     Args:
         images: From :func:`ctlib.data.load_images`.
-        features: ``inception``, ``dinov2``, ``digits`` or ``pixels``.
+        features: ``inception``, ``dinov2``, ``resnet18``, ``digits`` or ``pixels``.
         weights: A local copy of the network. For ``digits``, also the MNIST to train it on.
         resolution: What ``dinov2`` sees, 224 by default; or the most that ``pixels`` keeps, 32.
         device: Where the network runs.

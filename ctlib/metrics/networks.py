@@ -12,9 +12,9 @@ from ctlib.data.digits import load_digits
 from ctlib.errors import UserError, missing_extra
 from ctlib.files import cache_folder, load_tensors, not_fetched, offline
 from ctlib.metrics.digit_classifier import DIGIT_FEATURES, digit_classifier, digit_network
+from ctlib.models.pretrained import IMAGENET, LOCAL_COPY, ResNet18
 
 DINOV2 = "facebook/dinov2-small"
-IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # the mean and sd that it was trained on
 
 
 class Network(nn.Module):
@@ -56,6 +56,21 @@ class Digits(Network):
         if digits.shape[-1] != 32:
             digits = interpolate(digits, 32, mode="bilinear", antialias=True)
         return self.body(digits).reshape(len(images), -1)
+
+
+class Resnet18(Network):
+    """The mean of the last map of ``PerceptualCT``'s encoder: quick, but kind to that loss."""
+
+    def __init__(self, weights: str | None, resolution: int) -> None:
+        if weights:
+            raise UserError(f"resnet18 takes no weights: name a local copy in {LOCAL_COPY}")
+        super().__init__()
+        self.encoder, self.resolution = ResNet18(), resolution
+
+    def forward(self, images: Tensor) -> Tensor:
+        colour = images.expand(-1, 3, -1, -1) / 127.5 - 1
+        resized = interpolate(colour, self.resolution, mode="bilinear", antialias=True)
+        return self.encoder(resized)[-1].mean(dim=(2, 3))
 
 
 class Dinov2(Network):

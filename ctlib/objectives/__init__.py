@@ -12,6 +12,7 @@ from ctlib.objectives.hinge import Hinge
 from ctlib.objectives.mmd import MMD
 from ctlib.objectives.mmd_ct import MmdCT
 from ctlib.objectives.pacgan import PacGAN
+from ctlib.objectives.perceptual import FeatureGAN, FixedCT, LearnedCT
 from ctlib.objectives.presgan import PresGAN
 from ctlib.objectives.sinkhorn import Sinkhorn
 from ctlib.objectives.sliced_ct import SlicedCT
@@ -32,6 +33,9 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "corrected_ct": CorrectedCT,
     "debiased_ct": DebiasedCT,
     "gan_debiased_ct": GanDebiasedCT,
+    "perceptual_ct": LearnedCT,
+    "fixed_ct": FixedCT,
+    "feature_gan": FeatureGAN,
     "gan": GAN,
     "mmd": MMD,
     "wgan_gp": WGANGP,

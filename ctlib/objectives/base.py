@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Literal, NamedTuple, Self
 
 import torch
 from pydantic import BaseModel, ConfigDict, Field, PositiveFloat, PositiveInt, model_validator
@@ -18,7 +18,7 @@ from ctlib.objectives.adam import Adam
 from ctlib.objectives.embedding import EmbeddingNavigator
 from ctlib.objectives.kernels import KernelName, kernel_cost
 from ctlib.transport.costs import CTCosts, balance, joined_costs
-from ctlib.transport.debiased import joined_debiased
+from ctlib.transport.inputs import PairFunction
 from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
 from ctlib.transport.shared import Group
 
@@ -28,6 +28,7 @@ SHARED_AMONG: ContextVar[Group] = ContextVar(
 )  # the ranks that split the pairs
 Share = Annotated[float, Field(ge=0, le=1)]
 Weight = Annotated[float, Field(ge=0, le=1e6)]
+Temperature = Annotated[float, Field(ge=1e-4, le=1e4)]
 LogVariance = Annotated[float, Field(ge=-30, le=30)]
 
 
@@ -53,9 +54,11 @@ class Recipe(BaseModel):
     entropy: bool = False
     """add our entropy term, which keeps the modes' weights; use it with min_log_variance"""
     debias: Share = 0.0
-    """share of the CT between two generated batches to subtract, 0 to 1"""
-    temperature: float | None = Field(None, ge=1e-4, le=1e4)
+    """share of the samples' CT with themselves to subtract, 0 to 1"""
+    temperature: Temperature | tuple[Temperature, Temperature] | None = None
     """of debiased CT's plans, as a share of the mean distance; it takes the navigator's place"""
+    pretrained: bool = True
+    """whether the frozen encoder has its ImageNet weights, which are a download"""
     gan_weight: Weight = 0.0
     """weight of the GAN's own generator loss beside debiased CT in its discriminator's features"""
     learning_rate: float = Field(2e-4, gt=0, le=1e6)
@@ -137,16 +140,12 @@ class Recipe(BaseModel):
     def ct(self, real: Tensor, fake: Tensor, navigator: nn.Module) -> Loss:
         if isinstance(navigator, EmbeddingNavigator):
             return self.balance(navigator.costs(real, fake))
-        return self.balance(joined_costs(real, fake, navigator, **self._ct_options()))
+        costs = joined_costs(real, fake, navigator, cost=self.pair_cost, group=SHARED_AMONG.get())
+        return self.balance(costs)
 
-    def debiased_ct(self, real: Tensor, fake: Tensor, navigator: nn.Module) -> Loss:
-        """The log gets the costs between the batches, as from :meth:`ct`."""
-        loss, between = joined_debiased(navigator, self.rho, real, fake, **self._ct_options())
-        return loss, between._asdict()
-
-    def _ct_options(self) -> dict[str, Any]:
-        cost = partial(kernel_cost, name=self.kernel) if self.cost == "kernel" else None
-        return {"cost": cost, "group": SHARED_AMONG.get()}
+    @property
+    def pair_cost(self) -> PairFunction | None:
+        return partial(kernel_cost, name=self.kernel) if self.cost == "kernel" else None
 
     def balance(self, costs: CTCosts[Tensor]) -> Loss:
         return balance(costs, self.rho), costs._asdict()
@@ -204,6 +203,8 @@ class Objective(nn.Module):
     """A generator, the auxiliary networks that train it, and the phases of one step."""
 
     rows_together = 1  # neighbouring rows that ``features`` cannot treat apart
+    chance: float | None = None  # the ``critic_loss`` of a discriminator that can only guess
+    encode_data: Callable[[Tensor], Tensor] | None = None  # its result may stand in for the data
 
     def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
         super().__init__()

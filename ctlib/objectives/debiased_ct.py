@@ -11,34 +11,16 @@ from ctlib.models.resnet import SumPool
 from ctlib.objectives.base import Batch, Loss, Recipe
 from ctlib.objectives.ct import CT
 from ctlib.objectives.gan import GAN
-from ctlib.transport.costs import CTCosts, balance
-from ctlib.transport.plain import apart, plan
+from ctlib.transport.debiased import debiased_ct_loss
 
 
-def held_plan_loss(real: Tensor, fake: Tensor, recipe: Recipe) -> Loss:
-    """Debiased CT with nothing to learn and no unit, averaged over any sets.
-
-    The cost is the distance over its mean, and the plans are held at its softmax. In the self term
-    a copy of the samples stands in for the data, so that at every ``rho`` the two terms' gradients
-    cancel where the distributions are equal.
-    """
-    assert recipe.temperature
-    temperature, centre = recipe.temperature, real.detach().mean(dim=-2, keepdim=True)
-    real, fake = real - centre, fake - centre  # cdist rounds badly far from the origin
-    across, within = torch.cdist(real, fake), torch.cdist(fake.detach(), fake)
-    unit = across.detach().mean() + 1e-12
-
-    def costs(cost: Tensor, offset: int | None) -> CTCosts[Tensor]:
-        distance = apart(cost.detach() / temperature, offset)
-        halves = ((cost, distance), (cost.mT, distance.mT))
-        return CTCosts(*((c * plan(d, None)).sum(dim=-1).mean() for c, d in halves))
-
-    loss, log = recipe.balance(costs(across / unit, None))
-    return loss - 2 * recipe.debias * balance(costs(within / unit, 0), recipe.rho), log
+def _loss(real: Tensor, fake: Tensor, recipe: Recipe) -> Tensor:
+    settings = recipe.model_dump(include={"rho", "temperature", "debias"})
+    return debiased_ct_loss(real, fake, **settings).mean()
 
 
 class DebiasedCT(CT):
-    """Without a ``temperature``, it is ``debiased_ct_loss`` with the recipe's navigator."""
+    """``debiased_ct_loss`` on the points: with a navigator, unless there is a ``temperature``."""
 
     def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
         if recipe.navigator == "embedding":
@@ -51,8 +33,9 @@ class DebiasedCT(CT):
         real, fake = features
         _require_partners(real)
         if self.recipe.temperature:
-            return held_plan_loss(real, fake, self.recipe)
-        return self.recipe.debiased_ct(real, fake, self.navigator)
+            return _loss(real, fake, self.recipe), {}
+        rho, cost = self.recipe.rho, self.recipe.pair_cost
+        return debiased_ct_loss(real, fake, self.navigator, rho, cost=cost), {}
 
 
 class GanDebiasedCT(GAN):
@@ -94,9 +77,9 @@ class GanDebiasedCT(GAN):
         _require_partners(logits)
         sets, half = [view.transpose(0, 1) for view in views], len(views) // 2
         pairs = zip(sets[:half], sets[half:], strict=True)
-        losses, logs = zip(*(held_plan_loss(*pair, self.recipe) for pair in pairs), strict=True)
+        losses = [_loss(real, fake, self.recipe) for real, fake in pairs]
         verdict, _ = super().loss(logits)
-        return torch.stack(losses).mean() + self.recipe.gan_weight * verdict, logs[0]
+        return torch.stack(losses).mean() + self.recipe.gan_weight * verdict, {}
 
 
 def _require_partners(batch: Tensor) -> None:

@@ -9,6 +9,8 @@ from ctlib.objectives.critic import CriticObjective
 
 
 class Hinge(CriticObjective):
+    chance = 2.0
+
     def phases(self) -> list[Phase]:
         critic, generator = super().phases()
         return [critic, replace(generator, noise_rows=2)]

@@ -1,4 +1,4 @@
-"""Where each run of a study stands, in ``progress/`` under its notebook's folder.
+"""Where each run stands: in ``progress/`` under a notebook's folder, or in that of ``ctlib train``.
 
 ``ctlib status`` reads this, and must answer at once, so nothing here loads torch.
 """
@@ -15,7 +15,7 @@ from typing import Any
 import psutil
 
 from ctlib.errors import UserError
-from ctlib.files import atomic_write
+from ctlib.files import atomic_write, plain_name
 
 FORMAT = 1
 SILENT_SECONDS = 1800  # after which a run on another machine counts as dead
@@ -42,11 +42,12 @@ def finished(folder: Path) -> bool:
 
 
 def status(directory: Path) -> list[dict[str, Any]]:
-    """An entry for each run of each study at or below ``directory``."""
+    """An entry for each run at or below ``directory``."""
     plans = sorted(directory.glob("**/progress/plan.json"))
-    if not plans:
-        raise UserError(f"{directory} holds no study: give the --out of ctlib reproduce")
-    entries = []
+    alone = [file.parent for file in sorted(directory.glob("**/settings.json"))]
+    entries = [entry for folder in alone if (entry := _trained_alone(folder))]
+    if not plans and not entries:
+        raise UserError(f"{directory} holds no run: give the --out of ctlib train or reproduce")
     for plan in plans:
         home = plan.parent.parent
         notebook = home.relative_to(directory).as_posix() if home != directory else home.name
@@ -57,8 +58,40 @@ def status(directory: Path) -> list[dict[str, Any]]:
     return entries
 
 
-def _entry(folder: Path) -> dict[str, Any]:
-    known: dict[str, Any] = {"state": "waiting"} | _read(folder / "state.json")
+def read_log(file: Path) -> list[dict[str, Any]]:
+    """The entries of ``metrics.jsonl``, less one that is being written."""
+    entries = []
+    with suppress(OSError, ValueError):
+        for line in file.read_bytes().splitlines():
+            entries.append(json.loads(line))
+    return entries
+
+
+def watched(entry: Mapping[str, Any]) -> dict[str, float]:
+    """Of a log's entry, the loss to watch and then any score."""
+    loss = "fixed_loss" if "fixed_loss" in entry else "generator_loss"
+    names = [loss, *(name for name in entry if name.endswith("/frechet_distance"))]
+    return {name: entry[name] for name in names if name in entry}
+
+
+def _trained_alone(folder: Path) -> dict[str, Any] | None:
+    """A folder of ``ctlib train``, whose log says how far it has come."""
+    try:
+        spec = _read(folder / "settings.json")["spec"]
+        facts = {"run": f"{spec['label']}, {spec['dataset']}", "steps": spec["steps"], "step": 0}
+    except (KeyError, TypeError):  # another program's
+        return None
+    if log := read_log(folder / "metrics.jsonl"):
+        then, now = log[max(len(log) - 20, 0)], log[-1]
+        speed = (now["seconds"] - then["seconds"]) / max(now["step"] - then["step"], 1)
+        score = {name: value for entry in log for name, value in watched(entry).items()}
+        facts |= {"step": now["step"], "seconds_per_step": speed, "score": score}
+    facts |= {"state": "finished"} if facts["step"] == facts["steps"] else {}
+    return {"notebook": plain_name(folder)} | _entry(folder, **facts) | {"folder": str(folder)}
+
+
+def _entry(folder: Path, **facts: Any) -> dict[str, Any]:
+    known: dict[str, Any] = {"state": "waiting"} | _read(folder / "state.json") | facts
     if known["state"] == "running" and not _alive(known):
         known |= {"state": "failed", "error": "its process has ended: give its command again"}
     if known["state"] == "running" and known.get("seconds_per_step"):

@@ -44,6 +44,15 @@ def sample_grids(
     return figure
 
 
+def sample_rows(images: Mapping[str, NDArray[np.uint8]], columns: int = 8) -> Figure:
+    """A titled strip of two rows for each method."""
+    height = len(images) * (0.3 + 2 * plots.WIDTH / columns)
+    figure, axes = plots.grid(len(images), 1, height)
+    for ax, (title, own) in zip(axes.flat, images.items(), strict=True):
+        plots.image_grid(ax, own[: 2 * columns], columns, title, ink=False)
+    return figure
+
+
 def show_samples(experiment: Experiment) -> dict[str, NDArray[np.uint8]]:
     runs = first_seed(experiment.runs)
     real = runs.data[0].sample(32)

@@ -30,6 +30,7 @@ def _published_size(dataset: str) -> int:
 
 
 _EMBEDDED = {"dataset": "photos", "extractor": "pixels", "resolution": 8, "batch_size": 32}
+_EMBEDDED |= {"pretrained": False}  # so that nothing is downloaded
 _REAL = {"dataset": "cifar10", "extractor": "dinov2", "precision": "auto"}
 _FULL = {"width": 1, "size": _published_size}
 PHOTO_PRESETS: dict[str, dict[str, Any]] = {
@@ -62,10 +63,11 @@ def image_recipe(method: Method, preset: str, steps: int, digits: bool) -> dict[
 
 
 def not_for(method: Method) -> set[str]:
-    """The settings of CT that mean nothing to this method."""
-    if not method.uses_ct:
-        return FOR_CT
-    return FOR_PLAIN_CT if "debiased" in method.objective else FOR_DEBIASED_CT
+    """The settings that mean nothing to this method."""
+    if method.in_frozen_encoder:
+        return FOR_PLAIN_CT | {"gan_weight"} if method.uses_ct else FOR_CT
+    unread = FOR_PLAIN_CT if "debiased" in method.objective else FOR_DEBIASED_CT
+    return {"pretrained"} | (unread if method.uses_ct else FOR_CT)
 
 
 def image_run(p: Parameters, method: str | Method, **own: Any) -> RunSpec:

@@ -13,6 +13,7 @@ from ctlib.data.dataset import Dataset
 from ctlib.data.images import Images
 from ctlib.data.source import ArraySource
 from ctlib.metrics.curves import MIN_SAMPLES, PRCurve, pr_curve_classifier
+from ctlib.metrics.distances import frechet_distance
 from ctlib.metrics.features import Extractor, checked_resolution
 from ctlib.metrics.scores import FeatureSet, compare
 from ctlib.study.parameters import Parameters
@@ -40,10 +41,20 @@ def _features(p: Parameters, name: str, pixels: NDArray[np.uint8]) -> NDArray[np
     return open_extractor(p)(Images(name, source, pixels.shape[-1], pixels.shape[1]))
 
 
+def _as_many(data: Dataset, count: int) -> NDArray[np.uint8]:
+    shown = data.sample(count)
+    return np.resize(shown, (max(len(shown), MIN_SAMPLES), *shown.shape[1:]))  # a tiny set
+
+
+def image_distance(samples: NDArray[Any], data: Dataset, p: Parameters) -> float:
+    """The Frechet distance alone, for a run that is still training."""
+    real = _features(p, data.name, _as_many(data, len(samples)))
+    return frechet_distance(real, open_extractor(p).of_pixels(samples))
+
+
 def image_metrics(samples: NDArray[Any], data: Dataset, p: Parameters) -> dict[str, Any]:
     """Against as many of the data as there are samples."""
-    shown = data.sample(len(samples))
-    shown = np.resize(shown, (max(len(shown), MIN_SAMPLES), *shown.shape[1:]))  # a tiny set
+    shown = _as_many(data, len(samples))
     fake = _features(p, "samples", samples)
     metrics = flat_scores(_features(p, data.name, shown), fake) | {"spread": spread(samples, shown)}
     return metrics | (open_extractor(p).class_scores(fake) if p.extractor == "inception" else {})

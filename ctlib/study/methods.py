@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
+IN_FROZEN_ENCODER = ("perceptual_ct", "fixed_ct", "feature_gan")
+
 
 @dataclass(frozen=True)
 class Method:
@@ -29,6 +31,10 @@ class Method:
     @property
     def uses_ct(self) -> bool:
         return "ct" in self.objective.split("_")
+
+    @property
+    def in_frozen_encoder(self) -> bool:
+        return self.objective in IN_FROZEN_ENCODER
 
     @property
     def is_stylegan2(self) -> bool:

@@ -65,7 +65,7 @@ class Parameters(BaseModel):
     samples: int = Field(5000, ge=MIN_SAMPLES, le=100_000)
     """how many samples to measure on"""
     extractor: FeatureName | None = None
-    """the features to measure on: inception, dinov2, digits or pixels"""
+    """the features to measure on: inception, dinov2, resnet18, digits or pixels"""
     resolution: int | None = None
     """pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps"""
     weights: str | None = Field(None, min_length=1)

@@ -1,6 +1,6 @@
 """Recorded runs that have the same settings and different seeds or methods, taken together."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -35,7 +35,7 @@ class Pool:
     def runs(self) -> pd.DataFrame:
         """Each run once, seed by seed in the preset's order, however the records divide them."""
         found: dict[str, Run] = {}
-        for run in (run for record in self.records for run in record.load_runs()):
+        for run in (run for record in self.records for run in _as_planned(self.study, record)):
             key = digest([run.spec.dataset, _key(run.spec)])
             if key not in found or _points(run) > _points(found[key]):
                 found[key] = run
@@ -74,6 +74,14 @@ class Pool:
             for claim in claims
             if claim.trained or claim.id in stored
         ]
+
+
+def _as_planned(study: Study, record: ResultsFolder) -> Iterator[Run]:
+    """The record's runs, under the labels that its notebook gives them now."""
+    planned = study.runs(parameters_of(study, record))
+    for run, spec in zip(record.load_runs(), planned, strict=True):
+        relabelled = run.summary.model_copy(update={"spec": run.spec.but(label=spec.label)})
+        yield replace(run, summary=relabelled)
 
 
 def with_toy_data(run: Run) -> Run:

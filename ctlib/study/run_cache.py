@@ -17,12 +17,13 @@ from ctlib.training.ranks import ALONE, Ranks
 from ctlib.training.spec import RunSpec
 from ctlib.training.stopping import Stopped, on_signals
 
-# Raise this when a change makes an existing specification train differently.
-ALGORITHM = 1
+# Raise an objective's number, from 1, when a change makes one of its runs train differently.
+ALGORITHM = dict.fromkeys(("debiased_ct", "gan_debiased_ct", "stylegan2_debiased_ct"), 2)
 
 
 def checkpoint_of(spec: RunSpec, data: Dataset, device: str) -> Path:
-    key = digest([ALGORITHM, spec.settings(), data.fingerprint, device.partition(":")[0]])
+    algorithm = ALGORITHM.get(spec.objective, 1)
+    key = digest([algorithm, spec.settings(), data.fingerprint, device.partition(":")[0]])
     return cache_subfolder("runs", key) / "checkpoint.pt"
 
 

@@ -1,14 +1,19 @@
 """A run's batches of data, by number."""
 
 import time
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 
+import numpy as np
 import torch
 from torch import Tensor
+from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset, LazyItems
 from ctlib.devices import pinned, send
 from ctlib.training.randomness import batch_indices
+
+MAX_ENCODED_BYTES, ENCODED_VALUES = 2_000_000_000, 400_000  # in all, and pixels' at one time
 
 
 class Batches:
@@ -40,6 +45,29 @@ class Batches:
         batch = self.data.batch(indices.numpy()[self.rows])
         self.waited += time.perf_counter() - asked
         return send(batch, self.device)
+
+    def encode_once(
+        self, encode: Callable[[Tensor], Tensor], bar: Callable[..., tqdm], stop: Callable[[], bool]
+    ) -> None:
+        """From now on give the items' features in their place, if all fit in memory."""
+
+        def features(indices: np.ndarray) -> np.ndarray:
+            return encode(send(self.data.batch(indices), self.device)).half().cpu().numpy()
+
+        count, *shape = self.data.items.shape
+        if len(shape) == 1 or count * (first := features(np.arange(1))).nbytes > MAX_ENCODED_BYTES:
+            return
+        encoded = np.empty((count, first.size), first.dtype)
+        rows = max(ENCODED_VALUES // int(np.prod(shape)), 1)
+        with bar(
+            total=count, desc="encoding the data", unit="image", delay=1, leave=False
+        ) as shown:
+            for indices in np.split(np.arange(count), range(rows, count, rows)):
+                if stop():
+                    return
+                encoded[indices] = features(indices)
+                shown.update(len(indices))
+        self.data, self._latest, self._ahead = Dataset(self.data.name, encoded), {}, {}
 
     def _read(self, number: int) -> Tensor:
         indices = batch_indices(self.seed, number, self.size, len(self.data.items))

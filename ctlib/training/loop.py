@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
-from ctlib.devices import send
+from ctlib.devices import autocast, send
 from ctlib.errors import UserError, memory_advice
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch, Phase
@@ -86,10 +86,15 @@ class Trainer:
         """Run to ``spec.steps``. However this ends, the last good state is on disk."""
         if self.step >= self.spec.steps:
             return
+        writes, started = self.ranks.writes, time.perf_counter()
+        bar = bar if writes else partial(tqdm, disable=True)
+        if encode := self.objective.encode_data:
+            with torch.no_grad(), autocast(self.device, self.spec.precision):
+                self.batches.encode_once(encode, bar, lambda: self.stopping)
+            self.seconds += time.perf_counter() - started
         good, save_at = self._state(), time.monotonic() + CHECKPOINT_SECONDS
         saved_step = self.step if self.checkpoint.exists() else None
-        writes, stopped = self.ranks.writes, self.ranks.agree(self.stopping)
-        bar = bar if writes else partial(tqdm, disable=True)
+        stopped = self.ranks.agree(self.stopping)
         progress = bar(total=self.spec.steps, initial=self.step, desc=title, leave=False)
         vote = StopVote(self.ranks)
         try:

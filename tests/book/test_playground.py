@@ -15,6 +15,8 @@ from ctlib.data.points import load_toy
 from ctlib.data.toy import TOYS_2D, toy_mixture
 from ctlib.metrics.toy import NEAR, mode_metrics, sliced_wasserstein
 from ctlib.models.mlp import mlp_generator
+from ctlib.transport.debiased import TEMPERATURES
+from ctlib.transport.held import held_plan
 
 PATIENCE = 60_000  # milliseconds, so that a busy machine fails nothing
 expect.set_options(timeout=PATIENCE)
@@ -163,19 +165,35 @@ def test_the_loss_its_gradients_and_the_plans_are_ctlibs(bare, sizes, phi, rho):
     close(got["plans"][1], backward_plan[:, 0])
 
 
-@pytest.mark.parametrize(("phi", "rho"), [(1, 0.5), (-2, 0.2), (-8, 1)])
-def test_the_debiased_loss_and_its_gradients_are_ctlibs(bare, phi, rho):
+@pytest.mark.parametrize("rho", [0, 0.2, 0.5, 1])
+def test_the_debiased_loss_its_gradient_and_its_plan_are_ctlibs(bare, rho):
     real, fake = (torch.randn(size, 2, dtype=torch.float64) for size in (9, 14))
-    script = """given => {
-        const { loss, byFake, byPhi } = ctPlayground.debiasedLoss(...given);
-        return [loss, [...byFake], byPhi];
+    script = """([real, fake, rho]) => {
+        const { loss, byFake } = ctPlayground.debiasedLoss(real, fake, rho);
+        return [loss, [...byFake], [...ctPlayground.heldPlanFrom(3, real, fake).plan]];
     }"""
-    got = bare.evaluate(script, [flat(real), flat(fake), phi, rho])
-    navigator = ctlib.GaussianNavigator(phi).double()
-    loss = ctlib.debiased_ct_loss(real, fake.requires_grad_(), navigator, rho)
+    got = bare.evaluate(script, [flat(real), flat(fake), rho])
+    loss = ctlib.debiased_ct_loss(real, fake.requires_grad_(), rho=rho)
     loss.backward()
-    for found, due in zip(got, (loss, fake.grad, navigator.log_variance.grad), strict=True):
+    distance = torch.cdist(real, fake)
+    plan = held_plan(distance / distance.mean(), None, TEMPERATURES)[3]
+    for found, due in zip(got, (loss, fake.grad, plan), strict=True):
         close(found, due)
+
+
+@pytest.mark.parametrize("query", ["rho=1&batch=32", "batch=2", "rho=1&batch=2"])
+def test_no_setting_of_debiased_ct_empties_the_picture_for_good(bare, query):
+    script = """query => {
+        const { settings } = ctPlayground.fromQuery(query);
+        const trainer = new ctPlayground.Trainer(settings);
+        return [{}, { rho: 0.5, batch: 32 }].map(changes => {
+            Object.assign(settings, changes);
+            for (let k = 0; k < 1000; k++) trainer.step();
+            return [...trainer.samples()].map(value => Math.abs(value) / trainer.reach);
+        });
+    }"""
+    during, after = np.array(bare.evaluate(script, f"debiased=true&{query}"))
+    assert during.max() < 30 and (after < 1).mean() > 0.95
 
 
 def test_the_generators_gradient_and_three_updates_are_torchs(bare):
@@ -286,7 +304,9 @@ def test_the_guided_experiments_do_what_they_say(visit):
     playground.train(300, after="huddle")
     assert playground.read("recall") < 10
     playground.train(400, after="debias")
-    assert playground.watch(300, "recall").mean() > 50 and playground["debiased"].is_checked()
+    recall, error = playground.watch(300, "recall", "weightError")
+    assert recall.mean() > 50 and error.mean() < forgotten.mean()
+    assert playground["debiased"].is_checked() and playground["phi"].is_disabled()
 
     playground.press("Make it cover")
     playground.runs_on()

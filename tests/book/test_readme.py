@@ -1,24 +1,43 @@
 """The README's code runs as it is printed, and its links lead somewhere."""
 
 import re
+from pathlib import Path
 
-import torch
+import pytest
+from PIL import Image
 from places import ROOT
 
-from ctlib.data import toy_mixture
+from ctlib.data import load_images, toy_mixture
+from ctlib.metrics import mode_metrics
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
+POINTS, IMAGES = re.findall(r"```python\n(.*?)```", README, flags=re.DOTALL)
 
 
-def test_the_ten_lines_find_all_eight_modes():
-    (code,) = re.findall(r"```python\n(.*?)```", README, flags=re.DOTALL)
-    assert len([line for line in code.splitlines() if line]) == 10
+def test_ten_lines_are_ten():
+    assert [len(list(filter(None, code.splitlines()))) for code in (POINTS, IMAGES)] == [10, 10]
+
+
+@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e4, 1e6)])
+def test_the_lines_for_points_find_25_modes_and_their_weights_in_any_units(scale, shift):
     names = {}
-    exec(code, names)
-    centres = torch.tensor(toy_mixture("8gaussians").means).float()
-    nearest = torch.cdist(names["net"](torch.randn(4000, 2)).detach(), centres).min(dim=1)
-    shares = torch.bincount(nearest.indices[nearest.values < 0.3], minlength=8) / 4000
-    assert shares.min() > 0.02 and shares.sum() > 0.85
+    exec(POINTS.replace(".float()", f".float() * {scale} + {shift}"), names)
+    samples = (names["sample"](20_000).detach() - shift) / scale
+    found = mode_metrics(samples.numpy(), toy_mixture("25gaussians"))
+    assert found.modes_found == 25 and found.weight_error < 0.06 and found.near_share > 0.6
+
+
+def test_the_lines_for_images_lower_their_loss(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("my_photos").mkdir()
+    for i, pixels in enumerate(load_images("photos", 40)[:32]):
+        Image.fromarray(pixels.permute(1, 2, 0).numpy()).save(f"my_photos/{i}.png")
+
+    def after(steps):
+        exec(IMAGES.replace("(1000, 32)", f"({steps}, 32)"), names := {})
+        return names["loss"].fixed(names["images"][:] / 127.5 - 1, names["fake"])
+
+    assert after(12) < 0.8 * after(1)
 
 
 def test_every_link_to_a_file_is_whole():

@@ -7,11 +7,8 @@ import pytest
 import torch
 from places import ROOT
 from sklearn.datasets import load_breast_cancer, load_digits
-from torch.nn.functional import normalize
 
-from ctlib.objectives.base import Recipe
-from ctlib.objectives.debiased_ct import held_plan_loss
-from ctlib.study.methods import IMAGE_METHODS
+import ctlib
 
 
 @pytest.fixture(scope="module")
@@ -73,11 +70,14 @@ def test_the_table_recipe_keeps_a_constant_column_and_refuses_a_gap(recipes):
         recipes["fit_table"](table, 5)
 
 
-def test_the_printed_loss_is_the_one_that_ctlib_trains(recipes):
-    real, fake = normalize(torch.randn(2, 3, 20, 5), dim=-1)
-    settings = Recipe(rho=0.3, **IMAGE_METHODS["debiased_ct"].short)
-    due, _ = held_plan_loss(real, fake, settings)
-    assert recipes["debiased_ct"](real, fake, 0.3) == pytest.approx(due.item(), abs=1e-5)
+@pytest.mark.parametrize("mixed_precision", [False, True])
+def test_the_photograph_recipe_lowers_the_fixed_loss(recipes, images, mixed_precision):
+    def after(steps):
+        loss = ctlib.PerceptualCT(learned=True)
+        generator = recipes["fit_photographs"](images[::80], steps, loss, mixed_precision)
+        return loss.fixed(images[::80], generator.train()(torch.randn(32, generator.latent_dim)))
+
+    assert after(10) < 0.9 * after(0)
 
 
 def test_adapting_raises_the_accuracy_and_finds_the_shares(monkeypatch):

@@ -3,6 +3,7 @@
 import errno
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
@@ -14,7 +15,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
-from places import FIXTURES
+from places import FIXTURES, ROOT
 from typer.testing import CliRunner
 
 from ctlib.cli import app
@@ -72,12 +73,52 @@ def test_a_run_folder_and_its_samples():
     assert "not empty" in ctlib("sample a --out other", 1)
 
 
+def test_a_run_says_how_it_is_going():
+    small = "--width 0.03 --batch-size 4 -p samples 40 -p grid_every 50 -p evaluate_every 50"
+    output = ctlib(f"train few --out a --steps 60 {small}")
+    last = {name: log("a")[-1][name] for name in ("fixed_loss", "resnet18/frechet_distance")}
+    said = ", ".join(f"{name} {value:.4g}" for name, value in last.items())
+    assert (
+        f"Step 60: {said}" in output
+        and "Step 50: fixed_loss" in output
+        and said in ctlib("status a")
+    )
+    assert not any("precision" in name or "f8" in name for name in log("a")[-1])
+    (entry,) = json.loads(ctlib("status . --json"))
+    assert (entry["state"], entry["step"], entry["score"]) == ("finished", 60, last)
+    assert Image.open("a/training.gif").n_frames == 2 and Image.open("a/training.png").width > 500
+
+
+@pytest.mark.parametrize(("rate", "guesses"), [(1e-12, True), (3e-3, False)])
+def test_a_discriminator_at_chance_is_not_called_finished(monkeypatch, rate, guesses):
+    monkeypatch.setattr("ctlib.launch.reporting.SETTLED_STEPS", 40)
+    dull = f"-p encoder_rate {rate} -p logit_scale {0.001 if guesses else 8}"
+    output = ctlib(f"{TRAIN} --out a --objective dcgan --steps 50 {dull}")
+    assert ("only guesses" in output, "Finished" in output) == (guesses, not guesses)
+
+
+def test_the_books_lines_interpolate_and_export_a_generator_that_runs_without_ctlib():
+    ctlib(f"{TRAIN} --out run")
+    text = (ROOT / "book/training_images.md").read_text()
+    *with_ctlib, without = re.findall(r"```python\n(.*?)```", text, flags=re.DOTALL)
+    exec("".join(with_ctlib), names := {})
+    ends = names["generator"](torch.cat([names["start"], names["end"]]))
+    torch.testing.assert_close(names["walk"][[0, -1]], ends)
+    alone = "import sys, torch; sys.modules['ctlib'] = None; torch.manual_seed(0)\n"
+    code = (
+        alone + without + "torch.manual_seed(0); torch.save((images, torch.randn(16, 128)), 'out')"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+    images, noise = torch.load("out")
+    torch.testing.assert_close(images, names["generator"](noise))
+
+
 def test_what_is_left_out_comes_from_the_folder_and_moved_data_are_the_same():
     ctlib(f"{TRAIN} --out a --steps 7 --rho 0.3")
     ctlib(f"{TRAIN} --out b --steps 3 --rho 0.3")
     shutil.move("few", "moved")
     assert "Resuming at step 3" in ctlib(
-        "train moved --out b --steps 7 --objective Debiased_CT --device cpu"
+        "train moved --out b --steps 7 --objective Perceptual_CT --device cpu"
     )
     assert samples("a").equal(samples("b")) and "already" in ctlib("train moved --out b")
 
@@ -94,13 +135,14 @@ def test_streamed_data_train_as_prepared_data_do(monkeypatch):
     [
         ("train few --out a --rho 0.1 --size 64", "size 32, not 64, rho 0.5, not 0.1"),
         ("train few --out a -p encoder_rate 0.5", "encoder_rate"),
-        ("train few --out a --objective dcgan", "objective debiased_ct, not dcgan"),
+        ("train few --out a --objective dcgan", "objective perceptual_ct, not dcgan"),
         ("train few --out a --steps 1", "past --steps"),
         ("train photos --out a", "other data (few: 5 images, not"),
         ("train few --out new --rho 2", "rho is 2"),
         ("train few --out new --size 48", "size is 48"),
         ("train few --out new --objective vae", "one of ct"),
-        ("train few --out new --objective dcgan --rho 0.3", "rho is for CT"),
+        ("train few --out new --objective dcgan --rho 0.3", "rho means nothing to dcgan"),
+        ("train few --out new -p gan_weight 0", "give --objective debiased_ct"),
         ("train few --out new -p encoder_rat 1", "did you mean encoder_rate"),
         ("train nowhere --out new --channels 3", "no file or folder"),
         ("sample few --out new", "holds no checkpoint"),
@@ -168,7 +210,7 @@ def test_a_stop_during_the_last_scoring_loses_no_score(monkeypatch):
 
     line = "train few --out a --preset smoke --batch-size 8"
     with monkeypatch.context() as patch:
-        patch.setattr("ctlib.launch.train.image_metrics", stop)
+        patch.setattr("ctlib.launch.reporting.image_distance", stop)
         assert CliRunner().invoke(app, line.split()).exit_code and log("a") == []
     shutil.rmtree("a/grids")
     assert "already" in ctlib(line) and "already" in ctlib(line)
@@ -220,4 +262,5 @@ def test_a_format_1_folder_samples_and_resumes():
     stored = np.asarray(Image.open("a/sample.png")).astype(int)
     ctlib("sample a --out s --count 1")
     assert np.abs(np.asarray(Image.open("s/000000.png")) - stored).max() <= 1
+    assert json.loads(ctlib("status a --json"))[0]["state"] == "finished"
     assert "Resuming at step 2" in ctlib("train mnist5k --out a --steps 3")

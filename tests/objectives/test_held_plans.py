@@ -1,52 +1,24 @@
-"""Our recipe for debiased CT: its loss, and the features that it compares."""
+"""The objectives that descend debiased CT, and the features that they compare."""
 
 import numpy as np
 import pytest
 import torch
 
-import ctlib
+from ctlib import PerceptualCT
 from ctlib.data.dataset import Dataset
 from ctlib.launch.train import _new_run
 from ctlib.models.backbones import Backbone
+from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch, Recipe
-from ctlib.objectives.debiased_ct import GanDebiasedCT, held_plan_loss
+from ctlib.objectives.debiased_ct import GanDebiasedCT
 from ctlib.objectives.gan import GAN
+from ctlib.study.images import image_recipe
+from ctlib.study.methods import IMAGE_METHODS
 from ctlib.study.toys import recipe
+from ctlib.training import batches
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
-
-
-def gradient(real, fake, **fields):
-    loss, _ = held_plan_loss(real, fake.requires_grad_(), Recipe(temperature=0.2, **fields))
-    return torch.autograd.grad(loss, fake)[0]
-
-
-@pytest.mark.parametrize("sets", [(), (3,)])
-def test_its_gradient_is_the_public_losss_with_the_plans_held(sets):
-    real, fake = (torch.randn(*sets, size, 4, dtype=torch.float64) for size in (7, 30))
-    unit = torch.cdist(real, fake).mean()
-    loss = ctlib.debiased_ct_loss(
-        real,
-        fake.requires_grad_(),
-        None,
-        cost=lambda x, y: torch.cdist(x, y) / unit,
-        distance=lambda x, y: torch.cdist(x, y).detach() / unit / 0.2,
-    )
-    due = torch.autograd.grad(loss.mean(), fake)[0]
-    torch.testing.assert_close(gradient(real, fake, debias=0.5), due)
-
-
-@pytest.mark.parametrize("rho", [0, 0.5, 1])
-def test_at_every_rho_perfect_samples_are_neither_shrunk_nor_spread(rho):
-    real, fake = torch.randn(2, 400, 64, 2, dtype=torch.float64)
-    plain, debiased = ((gradient(real, fake, rho=rho, debias=d) * fake).sum() for d in (0, 0.5))
-    assert abs(debiased) < 0.1 * plain
-
-
-def test_units_do_not_matter():
-    real, fake = torch.randn(2, 40, 2)
-    moved = gradient(1e3 * real + 1e5, 1e3 * fake + 1e5, debias=0.45)
-    torch.testing.assert_close(1e3 * moved, gradient(real, fake, debias=0.45), atol=1e-4, rtol=0)
+from ctlib.training.timing import stand_in
 
 
 @pytest.mark.parametrize(
@@ -76,6 +48,39 @@ def test_the_gans_own_loss_is_added_with_its_weight():
     assert both - alone == pytest.approx(3 * loss(GAN), rel=1e-5)
 
 
+@pytest.mark.parametrize("name", ["perceptual_ct", "fixed_ct"])
+def test_a_perceptual_objective_is_the_public_module(name):
+    recipe = RunSpec(**IMAGE_METHODS[name].short, dataset="", steps=1)
+    objective = OBJECTIVES[name](Backbone("dcgan", (3, 32, 32), 2, width=1 / 32), recipe).eval()
+    public = PerceptualCT(learned=name == "perceptual_ct").eval()
+    public.load_state_dict(objective.perceptual.state_dict())
+    batch = Batch(torch.randn(4, 3, 32, 32), torch.randn(4, objective.generator.latent_dim))
+    found = objective.loss(*objective.features(batch))[0]
+    due = public(batch.real, objective.generator(batch.noise))
+    torch.testing.assert_close(
+        (found, *torch.autograd.grad(found, [*objective.parameters()])),
+        (due, *torch.autograd.grad(due, [*objective.generator.parameters(), *public.parameters()])),
+    )
+
+
+def test_the_data_are_encoded_once_if_they_fit_and_train_the_same_if_not(tmp_path, monkeypatch):
+    def train(name):
+        fields = image_recipe(IMAGE_METHODS["fixed_ct"], "cpu", 3, False)
+        small = {"width": 1 / 32, "batch_size": 4, "learning_rate": 1e-30}
+        spec = RunSpec(**fields | small, dataset="", size=32)
+        trainer, seen = Trainer(spec, stand_in(spec), tmp_path / name), []
+        (encoder,) = trainer.objective.perceptual._encoder
+        encoder.register_forward_pre_hook(lambda _, x: seen.append(len(x[0]) * (not x[0].grad_fn)))
+        trainer.train()
+        return sum(seen), trainer.history[-1]["fixed_loss"]
+
+    once = train("once")
+    monkeypatch.setattr(batches, "MAX_ENCODED_BYTES", 1000)
+    each_step = train("each")
+    assert (once[0], each_step[0]) == (1 + 8, 1 + 3 * 4)
+    assert once[1] == pytest.approx(each_step[1], rel=1e-3)
+
+
 def test_three_clusters_keep_their_shares(tmp_path):
     centres, counts = np.array([[-1.2, -1.1], [0, -0.1], [1.1, 1.2]]), [186, 186, 228]
     points = centres.repeat(counts, axis=0) + 0.15 * np.random.default_rng(0).normal(size=(600, 2))
@@ -89,13 +94,15 @@ def test_three_clusters_keep_their_shares(tmp_path):
 @pytest.mark.parametrize(
     ("given", "objective"),
     [
-        ({}, "gan_debiased_ct"),
-        ({"preset": "gpu"}, "gan_debiased_ct"),
-        ({"backbone": "stylegan2"}, "stylegan2_debiased_ct"),
+        ({}, "perceptual_ct"),
+        ({"preset": "gpu"}, "perceptual_ct"),
+        ({"backbone": "stylegan2"}, "perceptual_ct"),
+        ({"objective": "debiased_ct"}, "gan_debiased_ct"),
+        ({"objective": "debiased_ct", "backbone": "stylegan2"}, "stylegan2_debiased_ct"),
         ({"objective": "ct"}, "adversarial_ct"),
         ({"preset": "paper"}, "adversarial_ct"),
         ({"loss_floor": 1}, "adversarial_ct"),
     ],
 )
-def test_ctlib_train_is_debiased_unless_something_asks_for_the_papers_ct(given, objective):
+def test_ctlib_train_is_perceptual_unless_something_asks_for_the_papers_ct(given, objective):
     assert _new_run({"dataset": "photos"} | given)[1].objective == objective

@@ -17,12 +17,12 @@ from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch, Recipe
 from ctlib.objectives.kernels import squared_mmd
 from ctlib.study import catalogue
-from ctlib.study.methods import TOY_METHODS
+from ctlib.study.methods import IN_FROZEN_ENCODER, TOY_METHODS
 from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
 
-ON_POINTS = [name for name in OBJECTIVES if not name.startswith("stylegan2")]
+ON_POINTS = [name for name in OBJECTIVES if not name.startswith(("stylegan2", *IN_FROZEN_ENCODER))]
 
 
 def build(name, dim=2, **fields):

@@ -40,6 +40,12 @@ def test_the_loss_and_every_gradient_are_those_of_the_joined_batch(ranks, case):
         torch.testing.assert_close(rank[case][0], expected, rtol=1e-9, atol=1e-11)
 
 
+@pytest.mark.parametrize("name", divided.UNGUIDED)
+def test_so_are_those_of_a_loss_with_no_navigator(ranks, name):
+    for rank in ranks:
+        torch.testing.assert_close(rank[name], divided.unguided_loop(name), rtol=1e-3, atol=1e-5)
+
+
 def test_the_ranks_split_the_pairs_unless_the_navigator_couples_them(ranks):
     assert [rank["mlp", "plain", False][1] for rank in ranks] == [5 * 7, 6 * 7]
     assert [rank["batch_norm", "plain", False][1] for rank in ranks] == [11 * 7] * 2

@@ -1,9 +1,12 @@
-// CT with a Gaussian navigator, eqs (10) and (11), and its gradient.
+// CT with a Gaussian navigator, eqs (10) and (11), our debiased CT, and their gradients.
 // Here and in the other files, a set of points is one flat array: x0, y0, x1, y1, ...
 "use strict";
 {
   // A partner this far behind the nearest has a share below the rounding error of the sum.
   const NEGLIGIBLE = 40;
+  const TEMPERATURES = [0.04, 0.3];
+  const DEBIAS = 0.45;
+  const MAX_SPREAD = 4;
 
   /** Fills `costs` and `plan` with the squared distance to each partner and its probability. */
   function navigate(x, y, partners, sharpness, costs, plan, own = -1) {
@@ -74,16 +77,84 @@
     };
   }
 
-  /** The same, less half of each batch's CT with itself. Phi learns from the first term alone. */
-  function debiasedLoss(real, fake, phi, rho) {
-    const between = ctLoss(real, fake, phi, rho);
-    const [ofReal, ofFake] = [real, fake].map((points) => oneWay(points, points, phi, true));
-    const { byStart, byPartner } = ofFake;
+  /** Each start's distance to each partner, a row for each start. */
+  function distances(starts, partners) {
+    return Array.from({ length: starts.length / 2 }, (_, i) => {
+      const row = new Float64Array(partners.length / 2);
+      for (let j = 0; j < row.length; j++) {
+        const dx = partners[2 * j] - starts[2 * i];
+        const dy = partners[2 * j + 1] - starts[2 * i + 1];
+        row[j] = Math.sqrt(dx * dx + dy * dy);
+      }
+      return row;
+    });
+  }
+
+  const mean = (values) => values.reduce((sum, value) => sum + value, 0) / values.length;
+
+  /** Debiased CT's choice of partner: the mean of a softmax at each temperature. */
+  function heldPlan(row, unit, own = -1) {
+    const plan = new Float64Array(row.length);
+    const shares = new Float64Array(row.length);
+    let nearest = Infinity;
+    for (let j = 0; j < row.length; j++) if (j !== own && row[j] < nearest) nearest = row[j];
+    for (const temperature of TEMPERATURES) {
+      let total = 0;
+      for (let j = 0; j < row.length; j++) {
+        shares[j] = j === own ? 0 : Math.exp((nearest - row[j]) / (unit * temperature));
+        total += shares[j];
+      }
+      for (let j = 0; j < row.length; j++) plan[j] += shares[j] / (total * TEMPERATURES.length);
+    }
+    return plan;
+  }
+
+  /** As `oneWay`, for the distance over `unit`, and with no gradient through the plan. */
+  function heldWay(starts, partners, unit, rows, itself = false) {
+    const byStart = new Float64Array(starts.length);
+    const byPartner = new Float64Array(partners.length);
+    let cost = 0;
+    rows.forEach((row, i) => {
+      const plan = heldPlan(row, unit, itself ? i : -1);
+      for (let j = 0; j < row.length; j++) {
+        if (row[j] === 0) continue;
+        const share = plan[j] / (rows.length * unit);
+        cost += share * row[j];
+        for (let axis = 0; axis < 2; axis++) {
+          const pull = (share * (partners[2 * j + axis] - starts[2 * i + axis])) / row[j];
+          byPartner[2 * j + axis] += pull;
+          byStart[2 * i + axis] -= pull;
+        }
+      }
+    });
+    return { cost, byStart, byPartner };
+  }
+
+  /** CT less each batch's CT with itself, as `ctlib.debiased_ct_loss(real, fake)`. */
+  function debiasedLoss(real, fake, rho) {
+    const across = distances(real, fake);
+    const unit = mean(across.map(mean)) || 1;
+    const forward = heldWay(real, fake, unit, across);
+    const backward = heldWay(fake, real, unit, distances(fake, real));
+    const [ofReal, ofFake] = [real, fake].map((x) => heldWay(x, x, unit, distances(x, x), true));
+    const mix = (a, b) => rho * a + (1 - rho) * b;
+    const share = ofFake.cost <= MAX_SPREAD * ofReal.cost ? 2 * DEBIAS : 0;
+    const push = (k) => share * mix(ofFake.byPartner[k], ofFake.byStart[k]);
     return {
-      ...between,
-      loss: between.loss - (ofReal.cost + ofFake.cost) / 2,
-      byFake: between.byFake.map((value, k) => value - (byStart[k] + byPartner[k]) / 2),
+      forward: forward.cost,
+      backward: backward.cost,
+      loss: mix(forward.cost, backward.cost) - DEBIAS * (ofReal.cost + ofFake.cost),
+      byFake: forward.byPartner.map((value, k) => mix(value, backward.byStart[k]) - push(k)),
+      byPhi: 0,
     };
+  }
+
+  /** Where debiased CT sends one of `starts`, and the expected cost of the trip. */
+  function heldPlanFrom(index, starts, partners) {
+    const rows = distances(starts, partners);
+    const unit = mean(rows.map(mean)) || 1;
+    const plan = heldPlan(rows[index], unit);
+    return { plan, cost: plan.reduce((sum, p, j) => sum + (p * rows[index][j]) / unit, 0) };
   }
 
   /** Where the navigator sends the point (x, y), and the expected cost of the trip. */
@@ -93,5 +164,6 @@
     return { plan, cost };
   }
 
-  Object.assign((globalThis.ctPlayground ??= {}), { ctLoss, debiasedLoss, planFrom });
+  const losses = { ctLoss, debiasedLoss, planFrom, heldPlanFrom };
+  Object.assign((globalThis.ctPlayground ??= {}), losses);
 }

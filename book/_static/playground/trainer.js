@@ -60,7 +60,7 @@
 
     /** Updates the generator, its average and perhaps the navigator, on one batch. */
     descend(real, noise) {
-      const { learn } = this.settings;
+      const { learn, debiased } = this.settings;
       const { generator, average } = this;
       const trace = generator.forward(noise);
       const result = this.loss(real, trace.at(-1));
@@ -68,7 +68,7 @@
       for (let k = 0; k < average.weights.length; k++) {
         average.weights[k] += AVERAGING * (generator.weights[k] - average.weights[k]);
       }
-      if (learn) {
+      if (learn && !debiased) {
         const phi = [this.phi];
         this.navigatorAdam.step(phi, [result.byPhi]);
         this.phi = Math.max(phi[0], RANGES.phi.min);
@@ -78,7 +78,7 @@
 
     loss(real, fake) {
       const { debiased, rho } = this.settings;
-      return (debiased ? debiasedLoss : ctLoss)(real, fake, this.phi, rho);
+      return debiased ? debiasedLoss(real, fake, rho) : ctLoss(real, fake, this.phi, rho);
     }
 
     /** How well `fake` matches the data. */

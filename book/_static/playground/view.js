@@ -2,7 +2,7 @@
 "use strict";
 {
   const { BATCH_SIZES, EXPERIMENTS, isFull } = globalThis.ctPlayground;
-  const { coloursOf, drawChart, drawScene, planFrom } = globalThis.ctPlayground;
+  const { coloursOf, drawChart, drawScene, heldPlanFrom, planFrom } = globalThis.ctPlayground;
 
   const percent = (share) => `${Math.round(100 * share)}%`;
   const cost = (value) => value.toFixed(value < 0.01 ? 4 : 3);
@@ -41,6 +41,7 @@
     controlOf(root, "data").value = settings.data;
     controlOf(root, "learn").checked = settings.learn;
     controlOf(root, "debiased").checked = settings.debiased;
+    for (const name of ["phi", "learn"]) controlOf(root, name).disabled = settings.debiased;
     controlOf(root, "arrows").checked = settings.arrows;
     controlOf(root, "pick").value = settings.pick;
     root.querySelector(".ctp-drawing").hidden = settings.data !== "drawing";
@@ -69,7 +70,7 @@
     // The record lags by up to 19 steps, so the picture and its numbers share a fresh measure.
     const measures = hasData ? trainer.measure(fake) : {};
     const pulls = hasData && settings.arrows && trainer.pulls(fake);
-    const trip = hasData && picked && tripOf(picked, real, fake, trainer.phi);
+    const trip = hasData && picked && tripOf(picked, real, fake, trainer);
     const view = { real, fake, mixture, modes: measures, reach, pulls, trip, cursor };
     drawScene(root.querySelector(".ctp-scene"), colours, view);
     for (const chart of root.querySelectorAll("[data-chart]")) {
@@ -87,10 +88,13 @@
     return caption;
   }
 
-  function tripOf({ side, index }, real, fake, phi) {
+  function tripOf({ side, index }, real, fake, { phi, settings }) {
     const [starts, partners] = side === "real" ? [real, fake] : [fake, real];
     const start = starts.subarray(2 * index, 2 * index + 2);
-    return { side, start, partners, ...planFrom(...start, partners, phi) };
+    const trip = settings.debiased
+      ? heldPlanFrom(index, starts, partners)
+      : planFrom(...start, partners, phi);
+    return { side, start, partners, ...trip };
   }
 
   function describe(trip) {
