@@ -1,6 +1,6 @@
 """Where a step of perceptual CT spends its time, and its share of the matrix-product rate.
 
-Run ``python benchmarks/perceptual.py``. It uses one thread, and writes ``perceptual.json`` beside it.
+Run ``python benchmarks/perceptual.py``. On one thread, it writes ``perceptual.json`` beside it.
 """
 
 import json

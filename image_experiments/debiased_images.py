@@ -56,10 +56,8 @@ micro_batch: Optional[int] = None  # the most images that a rank computes at one
 # %% tags=["hide-input"]
 import inspect
 
-import numpy as np
 import torch
 from matplotlib.figure import Figure
-from pandas import DataFrame
 
 import ctlib
 from ctlib.display import page, plots
@@ -150,12 +148,12 @@ from ctlib.training.spec import RunSpec
 COMPARED = ["dcgan", "feature_gan", "perceptual_ct", "fixed_ct", "debiased_ct"]
 RHOS = (0, 0.25, 0.5, 0.75, 1)
 TEN_MINUTES = {  # steps, by the images' size
-    "dcgan": {32: 11_000, 64: 6600},
-    "feature_gan": {32: 2650, 64: 2650},
-    "perceptual_ct": {32: 2350, 64: 2350},
-    "fixed_ct": {32: 2900, 64: 2850},
-    "debiased_ct": {32: 3800, 64: 1450},
-    "ct": {32: 4000, 64: 1800},
+    "dcgan": {32: 10_000, 64: 5500},
+    "feature_gan": {32: 2000, 64: 2150},
+    "perceptual_ct": {32: 1750, 64: 1850},
+    "fixed_ct": {32: 2400, 64: 2500},
+    "debiased_ct": {32: 3500, 64: 1300},
+    "ct": {32: 3800, 64: 1700},
 }
 DCGAN = replace(  # in so short a time, many small steps serve it best
     IMAGE_METHODS["dcgan"],

@@ -59,7 +59,7 @@ class Dataset:
 
     def batch(self, indices: NDArray[np.int64]) -> Tensor:
         items = self.items[indices]
-        if items.dtype == np.uint8:  # the same values as below, several times sooner
+        if items.dtype in (np.uint8, np.float16):  # the same values as below, several times sooner
             return torch.from_numpy(items).float().sub_(float(self.centre)).div_(float(self.scale))
         return torch.from_numpy(self.standardise(items)).float()
 
