@@ -58,6 +58,7 @@ import inspect
 
 import torch
 from matplotlib.figure import Figure
+from pandas import DataFrame
 
 import ctlib
 from ctlib.display import page, plots
@@ -70,6 +71,7 @@ from ctlib.study.measuring import measured_by
 from ctlib.study.showing import (
     NO_RECORD,
     Drawing,
+    draw_lead,
     runs_origin,
     show_lead,
     show_pool,
@@ -77,7 +79,26 @@ from ctlib.study.showing import (
 from ctlib.study.tables import first_seed, means, spans
 
 SAMPLES = "Each method's first samples. None was picked by eye."
-show_lead("debiased_images", "samples", SAMPLES)
+
+
+def compared(runs: DataFrame) -> DataFrame:
+    return runs[~runs.method.str.startswith("rho")]
+
+
+def draw_samples(runs: DataFrame) -> Figure:
+    images = dict(zip(runs.method, runs.samples, strict=True))
+    return image_figures.sample_rows(images)
+
+
+def on_faces(runs: DataFrame) -> DataFrame:
+    return runs[runs.dataset.str.startswith("celeba")]
+
+
+LEAD = "method in ['DCGAN', 'feature GAN', 'perceptual CT'] and seed == 0"
+draw_lead(
+    "debiased_images",
+    Drawing(draw_samples, lambda runs: on_faces(runs).query(LEAD), SAMPLES),
+)
 
 # %% [markdown]
 # FINDING
@@ -273,7 +294,7 @@ def draw_watching(runs: DataFrame) -> Figure:
     return figure
 
 
-pools = experiment.recorded()
+pools = sorted(experiment.recorded(), key=lambda pool: on_faces(pool.runs).empty)
 if pools:
     runs = pools[0].runs.query("method in ['perceptual CT', 'fixed CT']")
     page.show(
@@ -359,16 +380,6 @@ METRICS = dict.fromkeys(
 )
 METRICS = {"frechet_distance": ".0f", **METRICS, "seconds": ".0f"}
 
-
-def compared(runs: DataFrame) -> DataFrame:
-    return runs[~runs.method.str.startswith("rho")]
-
-
-def draw_samples(runs: DataFrame) -> Figure:
-    images = dict(zip(runs.method, runs.samples, strict=True))
-    return image_figures.sample_rows(images)
-
-
 first = first_seed(experiment.runs)
 alt = "Rows of samples for each method."
 experiment.show("samples", draw_samples(first), SAMPLES, alt)
@@ -389,15 +400,18 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # RECORDED
 
 # %% tags=["hide-input"]
+def not_shown(runs: DataFrame) -> DataFrame:
+    return first_seed(compared(runs)).drop(on_faces(runs).query(LEAD).index)
+
+
 for pool in pools:
     note = measured_by(pool.parameters, pool.runs.metrics[0])
-    others = Drawing(draw_samples, lambda r: first_seed(compared(r)), SAMPLES)
     show_pool(
         pool,
         CLAIMS,
         summary=spans(compared(pool.runs), METRICS),
         note=note,
-        drawings=[] if pool is pools[0] else [others],
+        drawings=[Drawing(draw_samples, not_shown, SAMPLES)],
     )
 
 # %% [markdown]

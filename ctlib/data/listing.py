@@ -19,7 +19,10 @@ RUN_FILES = (
     "checkpoint-previous.pt",
     "grids/",
     "metrics.jsonl",
+    "state.json",
     "tensorboard/",
+    "training.gif",
+    "training.png",
 )
 EVALUATION_FILES = ("scores.json", "curves.npz", "curves.png", "curves.pdf")
 MARKS = set(EVALUATION_FILES).union(*RUN_MARKS)

@@ -74,4 +74,8 @@ def test_a_records_command_plans_the_recorded_runs_on_data_that_a_reader_can_get
             assert [s.settings() for s in specs[: len(recorded)]] == [
                 s.settings() for s in recorded
             ]
-            assert {s.dataset for s in specs if s.on_images} <= {*DOWNLOADS, "mnist5k", "orl_faces"}
+            assert {s.dataset for s in specs if s.on_images} <= {
+                *DOWNLOADS,
+                "mnist5k",
+                "celeba-20k",
+            }

@@ -82,7 +82,13 @@ def test_a_generator_file_runs_no_code():
 def test_runs_of_every_kind_are_rows():
     command("train photos --out b --preset smoke")
     found = ctlib.load_results(ROOT / "results/rare_mode/cpu", "b", "b")
-    assert len(found) == 49 and set(found.method) == {"GAN", "WGAN-GP", "SWD", "CT", "debiased CT"}
+    assert len(found) == 49 and set(found.method) == {
+        "GAN",
+        "WGAN-GP",
+        "SWD",
+        "CT",
+        "perceptual CT",
+    }
     last = found.iloc[-1]
     assert (last.experiment, last.status, last["size"]) == ("train", "finished", 32)
     assert last.frechet_distance > 0 and ctlib.load(last.folder, last.run).sample(1).ndim == 4

@@ -81,8 +81,9 @@ def distance(sign):
     return metrics
 
 
-def debiased_at(distance):
-    return lambda spec: {"frechet_distance": distance if "debiased" in spec.objective else 1}
+def perceptual_at(factor):
+    aims = {"perceptual_ct": factor, "gan": 2, "feature_gan": 1 / 0.9}
+    return lambda spec: {"frechet_distance": aims.get(spec.objective, 1)}
 
 
 def curve(true):
@@ -128,7 +129,7 @@ STORIES = [  # metrics that agree with every claim of a study, and metrics that 
     ("limits", modes(25), modes(24)),
     ("stacked_mnist", stacked(True), stacked(False)),
     ("natural_images", distance(-1), distance(1)),
-    ("debiased_images", debiased_at(0.85), debiased_at(0.95)),
+    ("debiased_images", perceptual_at(0.98), perceptual_at(1.02)),
     ("encoders", distance(-1), distance(1)),
     ("pr_generators", curve(True), curve(False)),
 ]

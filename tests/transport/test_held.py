@@ -71,6 +71,21 @@ def test_each_set_is_its_own_problem_and_padding_may_hold_anything():
         torch.testing.assert_close(loss, direct(x[kept], y, ones[kept], ones, 0.5, [0.2], 0.5)[0])
 
 
+@pytest.mark.parametrize("held_there", [1e9, math.nan])
+def test_a_point_of_weight_0_is_left_out_even_if_weights_learn(held_there):
+    real, fake, weights = torch.randn(40, 2), torch.randn(30, 2), torch.rand(40)
+    real[30:], weights[30:] = held_there, 0
+
+    def found(count):
+        inputs = fake.requires_grad_(), weights.requires_grad_()
+        loss = debiased_ct_loss(real[:count], fake, real_weights=weights[:count])
+        return loss, *torch.autograd.grad(loss, inputs)
+
+    (*masked, by_weight), (*alone, due) = found(40), found(30)
+    torch.testing.assert_close((masked, by_weight[:30]), (alone, due[:30]))
+    assert by_weight.isfinite().all()
+
+
 @given(st.floats(-6, 6), st.floats(-100, 100), st.integers(0, 99))
 def test_units_do_not_matter(exponent, shift, seed):
     real, fake = torch.randn(2, 40, 2, generator=torch.Generator().manual_seed(seed))
