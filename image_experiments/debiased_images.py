@@ -138,8 +138,8 @@ for form in (perceptual.LearnedCT, perceptual.FeatureGAN):
     page.command(source, form.__doc__)
 
 # %% [markdown]
-# All train the same generator. At `cpu` each gets the steps that take it ten minutes on one core in
-# bfloat16, with the encoding of the data counted. `balance` adds shorter runs of perceptual CT at five values of $\rho$.
+# All train the same generator. At `cpu` each gets the steps that take it ten minutes on one core,
+# with the encoding of the data counted. `balance` adds shorter runs of perceptual CT at five values of $\rho$.
 
 # %% tags=["study"]
 import re
@@ -169,12 +169,12 @@ from ctlib.training.spec import RunSpec
 COMPARED = ["dcgan", "feature_gan", "perceptual_ct", "fixed_ct", "debiased_ct"]
 RHOS = (0, 0.25, 0.5, 0.75, 1)
 TEN_MINUTES = {  # steps, by the images' size
-    "dcgan": {32: 10_000, 64: 5500},
-    "feature_gan": {32: 2000, 64: 2150},
-    "perceptual_ct": {32: 1750, 64: 1850},
-    "fixed_ct": {32: 2400, 64: 2500},
-    "debiased_ct": {32: 3500, 64: 1300},
-    "ct": {32: 3800, 64: 1700},
+    "dcgan": {32: 9300, 64: 3750},
+    "feature_gan": {32: 1500, 64: 1300},
+    "perceptual_ct": {32: 1250, 64: 1250},
+    "fixed_ct": {32: 1650, 64: 1450},
+    "debiased_ct": {32: 2500, 64: 950},
+    "ct": {32: 2600, 64: 1100},
 }
 DCGAN = replace(  # in so short a time, many small steps serve it best
     IMAGE_METHODS["dcgan"],
@@ -221,7 +221,7 @@ PRESETS = photo_presets(
     all={"size": usual_size, "pretrained": True},
     smoke={"methods": "dcgan,perceptual_ct"},
     quick={"methods": "dcgan,perceptual_ct", "steps": 40},
-    cpu={"repeats": 3, "steps": None, "precision": "bfloat16"},
+    cpu={"repeats": 3, "steps": None},
     gpu={"repeats": 3, "size": usual_size},
 )
 study = Study(
