@@ -1,7 +1,8 @@
 """Where networks run, and in what precision."""
 
 import os
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from functools import cache
 from typing import Any, Literal
 
@@ -49,6 +50,27 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
     native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
     mixed = precision == "bfloat16" or (precision == "auto" and native)
     return torch.autocast(device.type, torch.bfloat16) if mixed else nullcontext()
+
+
+@contextmanager
+def plain_modes() -> Iterator[None]:
+    """Whatever the caller has set: no autocast, gradients on, and all the bits of float32."""
+    backends: Any = torch.backends
+    with ExitStack() as held:
+        held.enter_context(torch.inference_mode(False))
+        for kind in ("cpu", "cuda", "mps"):
+            held.enter_context(torch.autocast(kind, enabled=False))
+        exact: object
+        name, exact, levels = "allow_tf32", False, [backends.cuda.matmul, backends.cudnn]
+        if hasattr(backends, "fp32_precision"):  # from torch 2.9 on
+            on_cpu = backends.mkldnn.matmul, backends.mkldnn.conv
+            name, exact = "fp32_precision", "ieee"
+            levels = [backends, backends.cudnn, backends.cuda.matmul, backends.cudnn.conv, *on_cpu]
+        for level in levels:  # from the top, so that one that only inherits is left alone
+            if (earlier := getattr(level, name)) != exact:
+                held.callback(setattr, level, name, earlier)
+                setattr(level, name, exact)
+        yield
 
 
 def pinned(values: Tensor, device: torch.device) -> Tensor:

@@ -137,6 +137,6 @@ def cached_array(
                     np.lib.format.write_array_header_1_0(file, header)
                 file.write(block.data)
                 bar.update(len(block))
-    except OSError as error:
+    except Unwritable as error:
         raise _unwritable(error) from error
     return np.lib.format.open_memmap(path, mode="r")

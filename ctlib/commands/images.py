@@ -107,7 +107,8 @@ def evaluate(
     features: Annotated[
         str | None,
         typer.Option(
-            help="inception, dinov2, resnet18, digits or pixels. Default: inception, or digits."
+            help="inception, dinov2, resnet18, digits or pixels. Default: digits for digits, "
+            "inception if it is installed, and else dinov2."
         ),
     ] = None,
     weights: Annotated[str | None, typer.Option(help="A local copy of the network.")] = None,
@@ -118,6 +119,15 @@ def evaluate(
     ] = None,
     crop: Crop = None,
     value_range: ValueRange = None,
+    max_samples: Annotated[
+        int | None,
+        typer.Option(
+            min=0, help="A random subset of each set; 0 for all. Default: 1,000 for dinov2."
+        ),
+    ] = None,
+    arrays: Annotated[
+        str | None, typer.Option(help="What a folder's 2-D arrays are: images or features.")
+    ] = None,
     estimator: Annotated[str, typer.Option(help="classifier, linear or kmeans.")] = "classifier",
     repeats: Annotated[int, typer.Option(min=1, max=100, help="Curves to a band.")] = 1,
     seed: Seed = 0,
@@ -140,6 +150,8 @@ def evaluate(
             features=features and features.lower(),
             precision=precision and precision.lower(),
             estimator=estimator.lower(),
+            arrays=arrays and arrays.lower(),
+            max_samples=max_samples,
             weights=weights,
             resolution=resolution,
             size=size,
@@ -160,4 +172,6 @@ def evaluate(
     if not as_json:
         typer.echo(f"Measured on {score_report.describe(evaluation.scores[0])}.")
         print_table(score_report.table(evaluation.scores))
+        for line in score_report.notes(evaluation.scores):
+            typer.echo(line)
     typer.echo(f"{', '.join(written)}: in {out}", err=as_json)

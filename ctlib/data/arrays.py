@@ -34,6 +34,7 @@ class Arrays:
     path: Path
     files: list[Path]
     keys: list[str]
+    planes: str | None = None  # what a folder's 2-D arrays are: images, or rows of features
 
     @cached_property
     def main(self) -> NDArray[Any]:
@@ -47,6 +48,7 @@ class Arrays:
         return file_stamp(self.files)
 
     def images(self) -> ArraySource:
+        self.planes = "images"
         pixels = _channels_last(self.main, self.path)
         return ArraySource(pixels, self.stamp(), self.labels(), path=self.path)
 

@@ -1,7 +1,7 @@
 """From a path or a built-in name to the reader for what it holds."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
@@ -20,17 +20,19 @@ from ctlib.files import plain_name
 
 # In order of trust: WebDataset's tars often have tables and arrays beside them.
 SHARDED: dict[tuple[str, ...], Callable[[Path, list[Path]], Source | Arrays]] = {
-    (".tar",): Tars,
+    cifar.TAR_SUFFIXES: Tars,
     (".parquet",): Parquet,
     ARRAY_SUFFIXES: Shards,
 }
 
 
-def find_set(path: str | os.PathLike[str]) -> tuple[str, Source | Arrays]:
+def find_set(
+    path: str | os.PathLike[str], apart: Sequence[Path] = ()
+) -> tuple[str, Source | Arrays]:
     """A set and its name, which holds no local path. A file comes before a built-in name."""
     place, name = Path(path).expanduser(), named.known_name(str(path))
     if place.exists() and str(path):
-        return plain_name(place), _open(place.absolute())
+        return plain_name(place), _open(place.absolute(), apart)
     if name in named.EMBEDDED:
         return name, named.embedded_digits() if name == "mnist5k" else named.Photos()
     if name:
@@ -41,11 +43,9 @@ def find_set(path: str | os.PathLike[str]) -> tuple[str, Source | Arrays]:
     )
 
 
-def _open(place: Path) -> Source | Arrays:
-    return _open_folder(place) if place.is_dir() else _open_file(place)
-
-
-def _open_folder(folder: Path) -> Source | Arrays:
+def _open(folder: Path, apart: Sequence[Path] = ()) -> Source | Arrays:
+    if not folder.is_dir():
+        return _open_file(folder)
     if (folder / "data.mdb").is_file():
         return Lmdb(folder)
     if batches := cifar.find_batches(folder):
@@ -54,7 +54,7 @@ def _open_folder(folder: Path) -> Source | Arrays:
         return _open_file(packed)
     if found := idx.find_idx(folder, "train-images", 3) or idx.find_idx(folder, "t10k-images", 3):
         return idx.open_idx(found)
-    listed = list(tqdm(walk(folder), desc="listing files", unit="", delay=3, leave=False))
+    listed = list(tqdm(walk(folder, apart), desc="listing files", unit="", delay=3, leave=False))
     names = data_files(folder, listed, SHARDED)
     for suffixes, reader in SHARDED.items():
         if names[0].lower().endswith(suffixes):
@@ -72,11 +72,7 @@ def _open_file(path: Path) -> Source | Arrays:
     if name.endswith(".parquet"):
         return Parquet(path, [path])
     if name.endswith(cifar.TAR_SUFFIXES):
-        if batches := cifar.open_tar(path):
-            return batches
-        if name.endswith(".tar"):
-            return Tars(path, [path])
-        raise UserError(f"{path} is compressed as a whole: unpack it, and give the folder")
+        return cifar.open_tar(path) or Tars(path, [path])
     if name == "data.mdb":
         return Lmdb(path.parent)
     if cifar.BATCH.fullmatch(name):

@@ -80,11 +80,7 @@ class Folder(Files):
         return (self.path / name).open("rb")
 
     def read(self, name: str) -> bytes:
-        file = self.path / name
-        try:
-            return file.read_bytes()
-        except OSError as error:
-            raise UserError(f"{file} cannot be read ({error.strerror}): remove it") from error
+        return (self.path / name).read_bytes()
 
     def files_stamp(self) -> str:
         return file_stamp(self.path / name for name in self.names)

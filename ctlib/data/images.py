@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from joblib import cpu_count
 from numpy.typing import NDArray
 from PIL import ImageOps
 from torch import Tensor
+from tqdm import trange
 
 from ctlib.data.arrays import Arrays
 from ctlib.data.dataset import FINGERPRINTED, Dataset
@@ -143,8 +145,17 @@ def open_source(
 
 
 def natural_shape(source: Source) -> tuple[int, int]:
-    """The typical shorter side and the channels of some images from all over the source."""
-    pictures = list(map(source.picture, source.probes()))
-    side = sorted(min(picture.size) for picture in pictures)[len(pictures) // 2]
-    colour = any(p.mode == "RGB" and np.ptp(np.asarray(p), axis=2).any() for p in pictures)
-    return 32 if source.pads and side == 28 else side, 3 if colour else 1
+    return usual_side(source), 3 if has_colour(source) else 1
+
+
+def usual_side(source: Source) -> int:
+    """The median shorter side of some images from all over the source."""
+    sides = sorted(min(source.picture(index).size) for index in source.probes())
+    return 32 if source.pads and sides[0] == 28 else sides[len(sides) // 2]
+
+
+def has_colour(source: Source) -> bool:
+    """Whether any image has."""
+    every = trange(len(source), desc="looking for colour", delay=3, leave=False)
+    pictures = map(source.picture, chain(source.probes(), every))
+    return any(p.mode == "RGB" and np.ptp(np.asarray(p), axis=2).any() for p in pictures)

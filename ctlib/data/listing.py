@@ -3,7 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from ctlib.data.pictures import picture_suffixes
@@ -26,25 +26,35 @@ RUN_FILES = (
 )
 EVALUATION_FILES = ("scores.json", "curves.npz", "curves.png", "curves.pdf")
 MARKS = set(EVALUATION_FILES).union(*RUN_MARKS)
+SAMPLED = ".ctlib-samples"  # marks the folder of ``ctlib sample``
+TAGGED = re.compile(r"(\.[a-z]\w*|[_-](?:mask|seg|depth|label)s?|)(\.\w+)$", re.IGNORECASE)
+MASKS = re.compile(r"(?<![^/])(masks|labels|annotations)/", re.IGNORECASE)
 PREVIEWS = 5  # images that may lie beside a set's shards
 TRAINING = re.compile(r"(?<![a-z])train(ing)?(?![a-z])", re.IGNORECASE)
 HELD_OUT = re.compile(r"(?<![a-z])(test|val|valid|validation)(?![a-z])", re.IGNORECASE)
 
 
-def walk(root: Path, under: str = "", above: tuple[Path, ...] = ()) -> Iterator[str]:
-    """Every file's path from ``root``. Links are followed, but not round in a circle."""
-    if (place := (root / under).resolve()) in above:
-        return
-    with os.scandir(place) as entries:
-        for entry in entries:
-            if not entry.is_dir():
-                yield under + entry.name
-            elif not _is_hidden(entry.name):
-                yield from walk(root, f"{under}{entry.name}/", (*above, place))
+def walk(root: Path, apart: Sequence[Path] = ()) -> Iterator[str]:
+    """Every file's path from ``root``, but those of the sets ``apart``. Links are followed."""
+    pending: list[tuple[str, tuple[Path, ...]]] = [("", (root.resolve(),))]
+    seen: dict[Path, str] = {}
+    for under, places in pending:
+        if (first := seen.setdefault(places[-1], under)) != under:
+            warn(f"{root / under} is {root / first} again: remove the link, or it counts twice")
+        with os.scandir(places[-1]) as entries:
+            for entry in entries:
+                if any(
+                    (entry.is_dir() or entry.name == p.name) and p.samefile(entry) for p in apart
+                ):
+                    warn(f"left {under}{entry.name} out of {root}, since it is a set of its own")
+                elif not entry.is_dir():
+                    yield under + entry.name
+                elif not _is_hidden(entry.name) and (place := Path(entry).resolve()) not in places:
+                    pending.append((f"{under}{entry.name}/", (*places, place)))
 
 
 def data_files(
-    path: Path, listed: Iterable[str], shard_kinds: Iterable[tuple[str, ...]] = ()
+    path: Path, listed: Collection[str], shard_kinds: Iterable[tuple[str, ...]] = ()
 ) -> list[str]:
     """The images in name order, with a warning that counts the other files.
 
@@ -52,6 +62,8 @@ def data_files(
     """
     names, suffixes = _without_our_outputs(list(filter(_is_visible, listed))), picture_suffixes()
     chosen = [name for name in names if name.lower().endswith(suffixes)]
+    sampled = tuple(n.removesuffix(SAMPLED) for n in listed if n.endswith(f"/{SAMPLED}"))
+    chosen = _one_each(path, [n for n in chosen if not n.startswith(sampled)] or chosen)
     others = _left_out(names, chosen)
     for kind in shard_kinds if len(chosen) <= PREVIEWS else ():
         if len(shards := [name for name in others if name.lower().endswith(kind)]) > len(chosen):
@@ -74,6 +86,17 @@ def data_files(
 
 def stem(name: str) -> str:
     return name.rpartition(".")[0] or name
+
+
+def _one_each(path: Path, images: list[str]) -> list[str]:
+    """Without masks and the like, which have the name of their image and a tag or a folder."""
+    parts = {name: TAGGED.split(MASKS.sub("images/", name)) for name in images}
+    plain = {key for name, (key, tag, *_) in parts.items() if not tag and not MASKS.search(name)}
+    kept = {n: p for n, p in parts.items() if p[0] not in plain or not (p[1] or MASKS.search(n))}
+    count, ends = len({p[0] for p in kept.values()}), Counter(p[1] + p[2] for p in kept.values())
+    if len(each := sorted(end for end in ends if ends[end] == count > 1)) > 1:
+        raise UserError(f"{path} has {' and '.join(each[:3])} for every sample: keep one of them")
+    return list(kept)
 
 
 def _left_out(names: list[str], chosen: list[str]) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
-from ctlib.data.table import check_count, pick_columns, read_table
+from ctlib.data.table import check_count, check_strays, pick_columns, read_table
 from ctlib.data.toy import MIXTURES, TOYS_2D, toy_mixture, toy_points
 from ctlib.errors import UserError
 
@@ -78,4 +78,5 @@ def _read_npy(path: Path, columns: str | None) -> NDArray[np.float64]:
     bad = np.flatnonzero(~np.isfinite(points).all(axis=1))
     if len(bad):
         raise UserError(f"the row at index {bad[0]} holds NaN or infinity; remove such rows")
+    check_strays(points, "the row at index", np.arange(len(points)))
     return points

@@ -9,11 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 from tqdm import tqdm
 
-from ctlib.data.arrays import ArrayFile, Arrays, arranged
+from ctlib.data.arrays import CHANNELS, ArrayFile, Arrays, arranged
 from ctlib.errors import UserError
 from ctlib.files import cached_array
 
 BLOCK_VALUES = 4_000_000
+FEWEST_IMAGES = 6  # that can be scored
 
 
 class Shards(Arrays):
@@ -26,7 +27,7 @@ class Shards(Arrays):
     def main(self) -> NDArray[Any]:
         files = tqdm(self.files, "opening shards", delay=3, leave=False)
         shapes, types = zip(*(ArrayFile(file).header() for file in files), strict=True)
-        if one_each := len(set(shapes)) == 1 and self._is_one_sample(shapes[0]):
+        if one_each := self._is_one_sample(max(shapes), types[0]):
             shapes = tuple((1, *shape) for shape in shapes)
         for file, shape, dtype in zip(self.files, shapes, types, strict=True):
             if not shape or (shape[1:], dtype) != (shapes[0][1:], types[0]):
@@ -51,7 +52,7 @@ class Shards(Arrays):
             )
 
         rows = max(BLOCK_VALUES // max(math.prod(shapes[0][1:]), 1), 1)
-        key, title = ["shards", self.stamp()], f"joining {self.path.name}"
+        key, title = ["shards", self.stamp(), one_each], f"joining {self.path.name}"
         return cached_array("images", key, int(starts[-1]), rows, join, title)
 
     def labels(self) -> NDArray[Any] | None:
@@ -62,12 +63,15 @@ class Shards(Arrays):
             found.append(labels)
         return np.concatenate(found) if sum(map(len, found)) == len(self.main) else None
 
-    def _is_one_sample(self, shape: tuple[int, ...]) -> bool:
-        if len(shape) == 2 and shape[0] == shape[1]:
+    def _is_one_sample(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
+        key = ArrayFile(self.files[0]).main_key
+        blank = arranged(np.broadcast_to(np.empty((), dtype), shape), key)
+        if len(shape) > 3 or blank.ndim != 2 or min(blank.shape) <= max(CHANNELS):
+            # Channels first or last, and not a shard of grey images or features.
+            return blank.ndim == 1 or (blank.ndim == 3 and (shape[0] == 3 or shape[2] in (3, 4)))
+        if not self.planes and len(self.files) >= FEWEST_IMAGES:
             raise UserError(
-                f"each array in {self.path} has shape {shape}, so it could be one image or many "
-                "rows of features: save them as one array"
+                f"an array of shape {shape} in {self.path} could be one image or {shape[0]:,} rows "
+                "of features: say which, with --arrays images or --arrays features"
             )
-        if len(shape) == 3:  # channels first or last, and not a shard of grey images or features
-            return shape[0] == 3 or shape[2] in (3, 4) or shape == (shape[1], shape[1], 1)
-        return len(shape) == 1
+        return self.planes == "images"

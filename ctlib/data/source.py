@@ -166,7 +166,11 @@ class Encoded(Source):
         return file.shown(self._range_of(index, file.dtype))
 
     def _file(self, index: int) -> PictureFile:
-        return PictureFile(self.content(index), self.name_of(index))
+        name = self.name_of(index)
+        try:
+            return PictureFile(self.content(index), name)
+        except OSError as error:
+            raise UserError(f"{name} cannot be read ({error.strerror}): restore it") from error
 
     def _blocks(self, floats: bool) -> Iterator[tuple[int, NDArray[Any]]]:
         for index in trange(len(self), desc="reading values", delay=3, leave=False):

@@ -18,6 +18,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]  # nearly any bytes are valid in the l
 SEPARATORS = ("\t", ";", "|", ",", " ")
 PREVIEW_ROWS, PREVIEW_COLUMNS, PREVIEW_CELLS = 200, 1000, 50_000
 MAX_CELLS = 50_000_000
+STRAYS, FAR = 5, 100  # different values, and how far beyond the others they lie
 SUMMARY = re.compile(r"((grand |sub)?totals?|sum|mean|average):?", re.IGNORECASE)
 # Perhaps a comment, but not a spreadsheet's #N/A or #DIV/0!, which stands for a value.
 HASHED = re.compile(r"#(?!N/A|\S+[!?]$)")
@@ -62,12 +63,26 @@ def read_table(
     check_count(len(body.lines), max_rows)
     chosen = pick_columns(columns, names) if columns else _guess_columns(names, body)
     points = parse_numbers(body.cells[:, chosen], body.lines, separator)
+    check_strays(points, "line", body.lines)
     return points, (names[chosen[0]] or "x", names[chosen[1]] or "y")
 
 
 def check_count(points: int, limit: int) -> None:
     if points > limit:
         raise UserError(f"it has over {limit:,} points; use a sample of them")
+
+
+def check_strays(points: NDArray[np.float64], row: str, numbers: NDArray[np.intp]) -> None:
+    """A few values far from all others would squeeze those into a dot, once the axis is scaled."""
+    for values in points.T / 4:  # so that no difference overflows
+        reach = np.unique(away := np.abs(values - np.median(values)))[-STRAYS - 1 :]
+        for bulk in reach[:-1][(reach[1:] / FAR > reach[:-1]) & (reach[:-1] > 0)]:
+            if len(far := np.flatnonzero(away > bulk)) <= len(points) / 10:
+                more = f", like {len(far) - 1:,} more," * (len(far) > 1)
+                raise UserError(
+                    f"{row} {numbers[far[0]]}{more} holds {4 * values[far[0]]:g}, over {FAR} times "
+                    "as far out as the other points; correct or remove it, or take logarithms"
+                )
 
 
 def pick_columns(columns: str, names: list[str]) -> list[int]:

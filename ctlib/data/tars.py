@@ -1,7 +1,10 @@
-"""Uncompressed tar archives of image files, such as WebDataset's shards."""
+"""Tar archives of image files, such as WebDataset's shards."""
 
+import gzip
 import json
+import shutil
 import tarfile
+import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -9,6 +12,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from ctlib.data.cifar import TAR_SUFFIXES
 from ctlib.data.folders import Files, check_file_size
 from ctlib.data.listing import data_files, stem
 from ctlib.data.source import damaged, file_stamp
@@ -27,8 +31,9 @@ class Tars(Files):
         classes = {}
         for archive in tqdm(archives, "opening shards", delay=3, leave=False):
             home = "" if archive == path else f"{archive.relative_to(path).as_posix()}/"
-            for name, start, size, number in _index(archive):
-                self._places[home + name] = archive, start, size
+            plain = archive if archive.suffix.lower() == ".tar" else _inflated(archive)
+            for name, start, size, number in _index(archive, plain):
+                self._places[home + name] = plain, start, size
                 if number is not None:
                     classes[stem(home + name)] = number
         super().__init__(path, data_files(path, self._places))
@@ -46,26 +51,43 @@ class Tars(Files):
             return file.read(size)
 
     def folders_of(self, name: str) -> list[str]:
-        return [part for part in super().folders_of(name) if not part.lower().endswith(".tar")]
+        return [
+            part for part in super().folders_of(name) if not part.lower().endswith(TAR_SUFFIXES)
+        ]
 
     def files_stamp(self) -> str:
         return self._stamp
 
 
-def _index(path: Path) -> list[Member]:
+def _inflated(path: Path) -> Path:
+    """A gzip stream cannot be read from the middle, so the tar in it is kept in the cache."""
+    if not (plain := cache_subfolder("images") / f"{file_stamp([path])}.tar").exists():
+        try:
+            with (
+                gzip.open(path) as packed,
+                atomic_write(plain) as out,
+                tqdm.wrapattr(out, "write", desc="unpacking", delay=3, leave=False) as watched,
+            ):
+                shutil.copyfileobj(packed, watched)
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise damaged(path, error) from error
+    return plain
+
+
+def _index(path: Path, plain: Path) -> list[Member]:
     """A tar has no index of its own, so one is kept in the cache."""
     file = cache_subfolder("images") / f"{file_stamp([path])}.json"
     with suppress(OSError, ValueError):  # it is missing or damaged
         return json.loads(file.read_bytes())
-    members = list(tqdm(_members(path), "listing files", unit="", delay=3, leave=False))
+    members = list(tqdm(_members(path, plain), "listing files", unit="", delay=3, leave=False))
     with atomic_write(file, durable=False) as out:
         out.write(json.dumps(members).encode())
     return members
 
 
-def _members(path: Path) -> Iterator[Member]:
+def _members(path: Path, plain: Path) -> Iterator[Member]:
     try:
-        with tarfile.open(path, "r:") as archive:
+        with tarfile.open(plain, "r:") as archive:
             for member in archive:
                 if not member.isdir():
                     stored = archive.getmember(member.linkname) if member.islnk() else member

@@ -1,6 +1,7 @@
 """What ``ctlib evaluate`` prints and writes."""
 
 import json
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from ctlib.metrics.neighbours import KNNScores
 from ctlib.metrics.stacked import StackedScore
 
 FORMAT = 1
+FLOOR = "other real"
 
 
 def describe(scores: dict[str, Any]) -> str:
@@ -28,11 +30,18 @@ def describe(scores: dict[str, Any]) -> str:
 
 
 def table(scores: list[dict[str, Any]]) -> list[list[str]]:
-    """A row for each score, and a column for each FAKE."""
+    """A row for each score. Each FAKE has a column, and then each floor."""
+    floors: dict[int, list[dict[str, Any]]] = {}
+    for own in (own for own in scores if own["floor"]):
+        beside = floors.setdefault(own["floor"]["n_fake"], [own["floor"] | {"fake": FLOOR}])
+        if own["beside_floor"]:
+            beside.insert(-1, own["beside_floor"] | {"fake": f"{own['fake']} (fewer)"})
+    columns = [*scores, *chain(*floors.values())]
     inception = scores[0]["features"] == "inception"
     rows = {
         "": "fake",
         "samples": "n_fake",
+        "against real ones": "n_real",
         "FID" if inception else "Frechet distance": "frechet_distance",
         "KID" if inception else "kernel distance (KID)": "kid",
         "Inception score": "inception_score",
@@ -49,8 +58,24 @@ def table(scores: list[dict[str, Any]]) -> list[list[str]]:
             value = value and value.get(key)
         return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
 
-    cells = [[name, *(text(own, keys) for own in scores)] for name, keys in rows.items()]
+    cells = [[name, *(text(own, keys) for own in columns)] for name, keys in rows.items()]
     return [row for row in cells if set(row[1:]) != {"-"}]
+
+
+def notes(scores: list[dict[str, Any]]) -> list[str]:
+    """What was left out, and how to read the floor."""
+    parts = {
+        f"{own[f'n_{side}']:,} of the {own[f'of_{side}']:,} in {own[side]}": None
+        for own in scores
+        for side in ("real", "fake")
+        if (own[f"of_{side}"] or 0) > (own[f"n_{side}"] or 0)
+    }
+    lines = [f"Drawn at random: {', '.join(parts)}. --max-samples 0 takes all."] if parts else []
+    if any(own["floor"] for own in scores):
+        lines += [f"'{FLOOR}' is what a perfect generator would score at those counts."]
+    if any(own["beside_floor"] for own in scores):
+        lines += ["It needs two real sets, so read it beside '(fewer)', which has its counts."]
+    return lines
 
 
 def write(out: Path, scores: list[dict[str, Any]], curves: dict[str, list[PRCurve]]) -> list[str]:

@@ -8,9 +8,19 @@ import threading
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import papermill
 import psutil
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+
+
+class _OwnPython(AsyncKernelManager):
+    """With no folder of kernels to search, ``python3`` is this interpreter."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
 
 def _stop_with_parent() -> None:
@@ -30,13 +40,12 @@ if __name__ == "__main__":
     threading.Thread(target=_stop_with_parent, daemon=True).start()
     logging.basicConfig(level=logging.INFO, format="%(message)s")
     logging.raiseExceptions = False  # once the parent is dead, nobody reads the log
-    named = json.loads(Path(paths[0]).read_bytes())["metadata"].get("kernelspec", {})
-    kernel = named.get("name", "python3")  # jupytext leaves it out
     literal = (path.replace("{", "{{").replace("}", "}}") for path in paths)  # they are templates
     papermill.execute_notebook(
         *literal,
         parameters,
-        kernel_name=kernel,
+        kernel_name="python3",
+        kernel_manager_class=_OwnPython,
         language="python",
         log_output=True,
         progress_bar=False,

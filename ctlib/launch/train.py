@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from ctlib.data.images import natural_shape, open_source
+from ctlib.data.images import has_colour, open_source
 from ctlib.devices import available
 from ctlib.errors import UserError, memory_advice, warn
 from ctlib.launch.reporting import Reporter, tensorboard
@@ -174,6 +174,6 @@ def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:
             )
     elif p.backbone not in (None, "stylegan2"):
         raise UserError(f"{method} has its own networks, not {p.backbone}: leave out --backbone")
-    _, channels = natural_shape(open_source(p.dataset, p.value_range)[1])
-    p = p if "channels" in given else p.but(channels=channels)
+    source = open_source(p.dataset, p.value_range)[1]
+    p = p if "channels" in given or has_colour(source) else p.but(channels=1)
     return p, images.image_run(p, method, seed=p.seed)

@@ -195,13 +195,12 @@ def linear_scores(real: NDArray[Any], fake: NDArray[Any], rng: np.random.Generat
         return (points @ weights[:, 1:] + weights[:, :1]).squeeze(-1)
 
     shape = (MODELS, LINEAR_BATCH // 2)
-    with torch.enable_grad():
-        for _ in trange(LINEAR_STEPS, desc="classifier", delay=3, leave=False):
-            high = logits(rows(real, rng.choice(x[heads], shape)))
-            low = logits(rows(fake, rng.choice(y[tails], shape)))
-            optimizer.zero_grad()
-            (softplus(torch.cat([-high, low], dim=1)).mean(dim=1).sum()).backward()
-            optimizer.step()
+    for _ in trange(LINEAR_STEPS, desc="classifier", delay=3, leave=False):
+        high = logits(rows(real, rng.choice(x[heads], shape)))
+        low = logits(rows(fake, rng.choice(y[tails], shape)))
+        optimizer.zero_grad()
+        (softplus(torch.cat([-high, low], dim=1)).mean(dim=1).sum()).backward()
+        optimizer.step()
 
     def score(side: NDArray[Any], held: NDArray[np.int64]) -> NDArray[np.float64]:
         blocks = row_blocks(len(held), MODELS * side.shape[1])

@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ctlib.devices import plain_modes
 from ctlib.errors import UserError
 from ctlib.metrics import classifiers
 from ctlib.metrics.samples import Samples, as_array, as_pair, row_blocks, subsample
@@ -118,6 +119,7 @@ def fewest_to_cluster(clusters: int = CLUSTERS) -> int:
     return max(MIN_SAMPLES, (clusters + 1) // 2)
 
 
+@plain_modes()
 def pr_curve_classifier(
     real: Samples,
     fake: Samples,

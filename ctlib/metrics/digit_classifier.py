@@ -15,6 +15,7 @@ from torch.nn.functional import affine_grid, cross_entropy, grid_sample, pad
 from tqdm import trange
 
 from ctlib.data.dataset import Dataset
+from ctlib.devices import plain_modes
 from ctlib.errors import UserError
 from ctlib.files import atomic_write, cache_subfolder, load_tensors
 from ctlib.metrics.non_digits import spoiled, worn
@@ -35,6 +36,7 @@ def digit_network(classes: int = 10) -> nn.Sequential:
     return nn.Sequential(*convolutions, *dense)
 
 
+@plain_modes()
 def read_digits(images: NDArray[np.uint8], digits: Dataset) -> NDArray[np.int64]:
     """The digit in each channel of ``(n, channels, 32, 32)`` images, or ``NOT_A_DIGIT``."""
     network = digit_classifier(digits, rejects=True).requires_grad_(False)
@@ -43,13 +45,14 @@ def read_digits(images: NDArray[np.uint8], digits: Dataset) -> NDArray[np.int64]
     return labels.reshape(len(images), -1).numpy()
 
 
+@plain_modes()
 def digit_classifier(digits: Dataset, rejects: bool = False) -> nn.Sequential:
     """The classifier of ``digits``, from the cache if it is there."""
     if digits.labels is None or not 0 <= digits.labels.min() <= digits.labels.max() <= 9:
         raise UserError(f"{digits.name} has labels other than 0 to 9: give MNIST")
     kind = "digits-or-not" if rejects else "digits"
     path = cache_subfolder("classifiers") / f"{kind}-{RECIPE}-{digits.fingerprint}.pt"
-    with FileLock(path.with_suffix(".lock")), torch.random.fork_rng([]), torch.enable_grad():
+    with FileLock(path.with_suffix(".lock")), torch.random.fork_rng([]):
         torch.default_generator.manual_seed(0)
         network = digit_network(10 + rejects).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         with suppress(UserError):  # it is missing or damaged

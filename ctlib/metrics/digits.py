@@ -7,11 +7,16 @@ import torch
 from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
+from ctlib.data.digits import load_digits
+from ctlib.devices import plain_modes
 from ctlib.metrics.digit_classifier import NOT_A_DIGIT, read_digits
 from ctlib.metrics.samples import row_blocks
 from ctlib.metrics.toy import FOUND_SHARE
 
+LIKE_MNIST = 0.7  # a correlation: MNIST's test set has 0.84, and Fashion-MNIST 0.57
 
+
+@plain_modes()
 def nearest_images(samples: NDArray[Any], images: NDArray[Any], count: int) -> NDArray[np.int64]:
     """For each sample, the indices of its ``count`` nearest images in pixel space."""
     queries = torch.tensor(samples).flatten(1).float()
@@ -40,6 +45,15 @@ def nearest_ratio(samples: NDArray[np.uint8], data: Dataset) -> float:
         (queries - data.items[partners].astype(float)).reshape(len(queries), -1), axis=1
     )
     return float(np.median(gaps[: len(samples)]) / np.median(gaps[len(samples) :]))
+
+
+def like_mnist(images: NDArray[np.uint8]) -> bool:
+    """Whether grey images of 32 pixels lie about as near to the embedded digits as digits do."""
+    nearest = nearest_real(images, load_digits("mnist5k"))
+    x, y = (side.reshape(len(images), -1).astype(float) for side in (images, nearest))
+    x, y = (side - side.mean(axis=1, keepdims=True) for side in (x, y))
+    lengths = np.linalg.norm(x, axis=1) * np.linalg.norm(y, axis=1)
+    return bool(np.median((x * y).sum(axis=1) / lengths.clip(min=1)) > LIKE_MNIST)
 
 
 def digit_metrics(images: NDArray[np.uint8], digits: Dataset) -> dict[str, Any]:

@@ -6,14 +6,16 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from ctlib.data import idx, named
+import numpy as np
+
 from ctlib.data.arrays import MAIN_KEYS, ArrayFile, Arrays
 from ctlib.data.finding import find_set
-from ctlib.data.images import Images, natural_shape
+from ctlib.data.images import Images, has_colour, usual_side
 from ctlib.data.source import Source
 from ctlib.errors import UserError, warn
 from ctlib.metrics.copies import identities
 from ctlib.metrics.curves import MIN_SAMPLES, PRCurve
+from ctlib.metrics.defaults import labelled_digits, usual_features, usual_limit
 from ctlib.metrics.distances import FEW_SAMPLES, warn_if_few
 from ctlib.metrics.features import KINDS, Extractor, checked_resolution
 from ctlib.metrics.samples import as_samples, check_widths
@@ -23,6 +25,7 @@ from ctlib.metrics.statistics import load_statistics, save_statistics
 USUAL_WIDTHS = {2048: "inception", 384: "dinov2"}
 MAX_INCEPTION_SIZE = 1024
 MANY_COPIES = 0.05  # of a set
+MAX_HALF = 5000  # samples, where REAL is halved for its floor
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,8 @@ class Options:
     size: int | None = None
     crop: int | None = None
     value_range: tuple[float, float] | None = None
+    arrays: str | None = None
+    max_samples: int | None = None
     device: str = "cpu"
     estimator: str = "classifier"
     repeats: int = 1
@@ -45,10 +50,13 @@ class Options:
         for name, known in (
             ("features", KINDS),
             ("estimator", ESTIMATORS),
+            ("arrays", ("images", "features")),
             ("precision", ("float32", "bfloat16")),
         ):
             if (value := getattr(self, name)) not in (None, *known):
                 raise UserError(f"{name} is {value!r}: choose from {', '.join(known)}")
+        if 0 < (self.max_samples or 0) < (least := fewest_samples(self.estimator)):
+            raise UserError(f"--max-samples is {self.max_samples}: give {least} or more, or 0")
 
 
 class Evaluation:
@@ -68,10 +76,15 @@ class Evaluation:
         self.names = _short_names(self.paths)
         self._saved: dict[str, dict[str, Any]] = {}
         self._beside: dict[str, FeatureSet] = {}  # the statistics that a reference batch holds
-        found = [find_set(path)[1] for path in self.paths]
+        places = [place for path in self.paths if (place := Path(path).expanduser()).exists()]
+        found = [find_set(path, places)[1] for path in self.paths]
+        for arrays in (item for item in found if isinstance(item, Arrays)):
+            arrays.planes = options.arrays
         # Beside features or statistics, a reference batch's own statistics spare us the network.
         self._images_only = all(map(_has_images, found))
         self._opened = list(map(self._open, found, self.paths, self.names))
+        self.totals = list(map(_length, self._opened))
+        self.limit = options.max_samples or 0
         self._arrays = [item for item in self._opened if isinstance(item, FeatureSet)]
         for side in self._arrays:
             self._check_width(side)
@@ -108,8 +121,8 @@ class Evaluation:
                 self.curves[fake.name] = curves
                 if count < FEW_SAMPLES:
                     warn(f"a curve from {count:,} samples is rough: use {FEW_SAMPLES:,} or more")
-            if self.extractor and fake.features is not None:
-                scores |= self.extractor.class_scores(fake.features)
+            scores |= self._class_scores(fake) | self._floor(fake)
+            scores |= {"of_real": self.totals[0] or None, "of_fake": self.totals[index] or None}
             named_by = {"real": self.real.name, "fake": fake.name}
             made_by = {"features": self.protocol["features"], "protocol": self.protocol}
             self.scores.append(named_by | scores | made_by)
@@ -142,40 +155,37 @@ class Evaluation:
         stated = {key: value for key, value in vars(self.options).items() if value is not None}
         saved = next(iter(self._saved.values()), {})
         given = {key: value for key, value in saved.items() if key != "weights"} | stated
-        sides, colours = zip(*map(natural_shape, sources), strict=True)
+        sides = list(map(usual_side, sources))
         # The smallest, or sharpness alone would tell the sets apart.
         side = min(*sides, given.get("crop") or sides[0])
-        name = given.get("features") or self._usual_features(side, max(colours))
-        channels = given.get("channels", max(colours) if name in ("pixels", "digits") else 3)
+        name = given.get("features") or self._usual_features(sources, side)
+        grey = name in ("pixels", "digits") and not any(map(has_colour, sources))
+        channels = given.get("channels", 1 if grey else 3)
         resolution = checked_resolution(name, given.get("resolution"))
         size = given.get(
             "size", min(side, MAX_INCEPTION_SIZE if name == "inception" else resolution)
         )
         Images("", sources[0], size, channels, given.get("crop"))  # checks them before a download
-        weights = given.get("weights") or (self._real_digits() if name == "digits" else None)
+        weights = given.get("weights") or (
+            labelled_digits(self.paths[0]) if name == "digits" else None
+        )
         precision = given.get("precision", "float32")
         self.extractor = Extractor(name, weights, resolution, self.options.device, precision)
         shape = {"size": size, "channels": channels, "crop": given.get("crop")}
         self.protocol = self.extractor.protocol | shape
+        self.limit = given.get("max_samples", usual_limit(name, resolution))
 
-    def _usual_features(self, side: int, channels: int) -> str:
+    def _usual_features(self, sources: list[Source], side: int) -> str:
         for statistics in self._beside.values():
             if statistics.width in USUAL_WIDTHS:
                 return USUAL_WIDTHS[statistics.width]
         if not self._arrays:
-            return "digits" if channels == 1 and side in (28, 32) else "inception"
+            return usual_features(sources, side)
         if (first := self._arrays[0]).width not in USUAL_WIDTHS:
             raise UserError(
                 f"{first.name} holds features of an unknown kind: name it with --features"
             )
         return USUAL_WIDTHS[first.width]
-
-    def _real_digits(self) -> str | None:
-        """REAL, if the digit classifier can learn from it."""
-        if (path := Path(self.paths[0]).expanduser()).exists():
-            parts = (("train-images", 3), ("train-labels", 1))
-            return str(path) if all(idx.find_idx(path, *part) for part in parts) else None
-        return "mnist" if named.known_name(self.paths[0]) == "mnist" else None
 
     def _check_width(self, side: FeatureSet) -> None:
         for other in self._arrays[:1]:
@@ -190,24 +200,62 @@ class Evaluation:
                 )
 
     def _side(self, index: int) -> FeatureSet:
+        """The whole set, or a random part of it if it is over the limit."""
+        over = 0 < self.limit < self.totals[index]
+        side = self._part(index, slice(self.limit) if over else None)
+        beside = self._beside.get(side.name)
+        if beside and USUAL_WIDTHS.get(beside.width) == self.protocol["features"]:
+            check_widths(beside.width, side.width, (f"sigma of {side.name}", "the network"))
+            side.statistics = beside.statistics
+            warn(
+                f"the Frechet distance uses the mu and sigma in {side.name}, "
+                f"and the other scores its {side.count:,} images"
+            )
+        return side
+
+    def _part(self, index: int, part: slice | None) -> FeatureSet:
+        """A slice of the set in its shuffled order."""
         item, name, p = self._opened[index], self.names[index], self.protocol
+        order = np.random.default_rng(self.options.seed).permutation(self.totals[index])
+        rows = None if part is None else np.sort(order[part])
         if isinstance(item, FeatureSet):
-            return item
+            return item if rows is None else item.rows(rows)
         assert self.extractor
         # Generated images have the framing of the cropped data already.
         images = Images(name, item, p["size"], p["channels"], None if index else p["crop"])
         self._check_width(FeatureSet(name, self.extractor.of_pixels(images.read([0]))))
-        side = FeatureSet(
-            name, as_samples(f"the features of {name}", self.extractor(images), MIN_SAMPLES)
-        )
-        if (beside := self._beside.get(name)) and USUAL_WIDTHS.get(beside.width) == p["features"]:
-            check_widths(beside.width, side.width, (f"sigma of {name}", "the network"))
-            side.statistics = beside.statistics
-            warn(
-                f"the Frechet distance uses the mu and sigma in {name}, "
-                f"and the other scores its {side.count:,} images"
-            )
-        return side
+        features = self.extractor(images, rows)
+        return FeatureSet(name, as_samples(f"the features of {name}", features, MIN_SAMPLES))
+
+    def _floor(self, fake: FeatureSet) -> dict[str, Any]:
+        """Other real samples in FAKE's place. With none to spare, both meet half of REAL."""
+        real, used, count = self.real, self.real.count or 0, fake.count or 0
+        found: dict[str, Any] = {"floor": None, "beside_floor": None}
+        if real.features is None or fake.features is None:
+            return found
+        if used + count <= self.totals[0] and not (real.statistics or fake.statistics):
+            return found | {"floor": self._scores(real, self._part(0, slice(used, used + count)))}
+        if (count := min(count, used // 2, MAX_HALF)) < fewest_samples(self.options.estimator):
+            return found
+        order = np.random.default_rng(self.options.seed).permutation
+        half, other = map(real.rows, np.sort(order(used)[: 2 * count].reshape(2, -1)))
+        fewer = fake.rows(np.sort(order(len(fake.features))[:count]))
+        return {"floor": self._scores(half, other), "beside_floor": self._scores(half, fewer)}
+
+    def _scores(self, real: FeatureSet, fake: FeatureSet) -> dict[str, Any]:
+        scores, _ = compare(real, fake, self.options.estimator, seed=self.options.seed)
+        return scores | self._class_scores(fake)
+
+    def _class_scores(self, side: FeatureSet) -> dict[str, Any]:
+        if self.extractor and side.features is not None:
+            return self.extractor.class_scores(side.features)
+        return {}
+
+
+def _length(item: FeatureSet | Source) -> int:
+    if isinstance(item, Source):
+        return len(item)
+    return 0 if item.features is None else len(item.features)
 
 
 def _has_statistics(file: Arrays) -> bool:

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ctlib.data.images import Images, Indices
 from ctlib.data.odd_sizes import point_out_odd_sizes
-from ctlib.devices import autocast
+from ctlib.devices import autocast, plain_modes
 from ctlib.errors import UserError, memory_advice
 from ctlib.files import cached_array, digest
 from ctlib.metrics import networks
@@ -55,6 +55,7 @@ def checked_resolution(name: str, resolution: int | None) -> int:
 class Extractor:
     """One kind of features. Scores can be compared only if their ``protocol`` is the same."""
 
+    @plain_modes()
     def __init__(
         self,
         name: str,
@@ -97,18 +98,16 @@ class Extractor:
             "features", key, len(chosen), rows, compute, f"features of {images.name}"
         )
 
+    @plain_modes()
     def of_pixels(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
         """The features of ``(n, channels, size, size)`` images, uncached."""
         batches = torch.tensor(pixels).split(KINDS[self.name].batch)
-        with (
-            memory_advice("lower the size or resolution"),
-            autocast(self.device, self.precision),
-            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),  # scores hold on any card
-        ):
+        with memory_advice("lower the size or resolution"), autocast(self.device, self.precision):
             return torch.cat(
                 [self.network(b.to(self.device)).float().cpu() for b in batches]
             ).numpy()
 
+    @plain_modes()
     def logits(self, features: NDArray[Any]) -> torch.Tensor:
         """Class logits. For digits they have shape ``(n, channels, 10)``."""
         return self.network.head(torch.tensor(features, device=self.device).float()).cpu()

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from ctlib.devices import plain_modes
 from ctlib.errors import UserError, warn
 from ctlib.metrics.samples import Samples, as_pair, row_blocks, squared_distances
 
@@ -28,6 +29,7 @@ class KNNScores(NamedTuple):
     """Share of real balls that hold a generated sample."""
 
 
+@plain_modes()
 def knn_scores(real: Samples, fake: Samples, k: int | None = None) -> KNNScores:
     """The four nearest-neighbour scores. Time grows with the square of the count.
 

@@ -111,18 +111,25 @@ class Dinov2(Network):
         return self.model((resized - mean) / sd).pooler_output
 
 
+def installed_inception() -> Any:
+    """torch-fidelity's module of it, or None."""
+    try:
+        from torch_fidelity import feature_extractor_inceptionv3
+    except (ImportError, RuntimeError):  # a torchvision of another torch raises the second
+        return None
+    return feature_extractor_inceptionv3
+
+
 class Inception(Network):
     """The 2015 TensorFlow network of published FIDs, which resizes to 299 pixels itself."""
 
     def __init__(self, weights: str | None, resolution: int) -> None:
         super().__init__()
-        try:
-            from torch_fidelity import feature_extractor_inceptionv3 as inception
-        except (ImportError, RuntimeError):  # a torchvision of another torch raises the second
+        if not (inception := installed_inception()):
             raise UserError(
                 "inception needs torch-fidelity, and a torchvision that matches torch: "
                 "pip install torch-fidelity, or choose the features dinov2 or pixels"
-            ) from None
+            )
         url, checked = inception.URL_INCEPTION_V3, io.BytesIO()
         homes = [cache_folder() / "weights", Path(torch.hub.get_dir(), "checkpoints")]
         places = [home / url.rpartition("/")[2] for home in homes]

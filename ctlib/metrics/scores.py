@@ -45,6 +45,10 @@ class FeatureSet:
     def width(self) -> int:
         return len(self.moments.mean) if self.features is None else self.features.shape[1]
 
+    def rows(self, which: NDArray[np.int64]) -> "FeatureSet":
+        assert self.features is not None
+        return FeatureSet(self.name, self.features[which])
+
     @cached_property
     def moments(self) -> Moments:
         if self.statistics:

@@ -1,5 +1,6 @@
 """Trained generators, from ``ctlib train`` or from a notebook's output folder."""
 
+import hashlib
 import io
 import os
 from collections.abc import Iterator
@@ -14,6 +15,7 @@ from pydantic import ValidationError
 from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
+from ctlib.data.listing import SAMPLED
 from ctlib.errors import UserError, memory_advice
 from ctlib.files import atomic_write, load_tensors
 from ctlib.models.mlp import Generator
@@ -88,14 +90,20 @@ def save(folder: ResultsFolder, index: int, run: Run) -> None:
 
 
 def write_samples(model: Model, out: Path, count: int, seed: int, truncation: float = 1.0) -> None:
-    """A PNG for each image, or ``samples.npy`` for points."""
+    """A PNG for each image, or ``samples.npy`` for points. The same order may be given again."""
     options = {} if truncation == 1 else {"truncation": truncation}
     if options and (backbone := model.settings["backbone"]) != "stylegan2":
         raise UserError(f"only StyleGAN2 has truncation, not {backbone}: leave it out")
+    mark, order = out / SAMPLED, hashlib.sha256(repr((count, seed, truncation)).encode())
+    for tensor in model.generator.state_dict().values():
+        order.update(tensor.cpu().numpy().tobytes())
     advice = memory_advice("sample on the CPU, with --device cpu")
     with RunFolder(out).locked("sampling"), advice:
-        if any(not file.name.startswith(".") for file in out.iterdir()):
+        again = mark.is_file() and mark.read_bytes() == order.digest()
+        if not again and any(not file.name.startswith(".") for file in out.iterdir()):
             raise UserError(f"{out} is not empty, and old files would mix in: change --out")
+        with atomic_write(mark) as file:
+            file.write(order.digest())
         if model._units.items.ndim == 2:
             with atomic_write(out / "samples.npy") as file:
                 np.save(file, model.sample(count, seed))

@@ -121,13 +121,15 @@ def ct_costs(
         navigator: A module or a function that maps squared differences ``(..., d)`` to distances
             ``(..., 1)``. None if ``distance`` is given.
         real_weights: The mass of each real point, shape ``(N,)``, on any scale. A weight of 2
-            acts as the point given twice, and 0 as the point left out. Gradients reach them.
+            acts as the point given twice, and 0 as the point left out, whatever it holds.
+            Gradients reach the weights that are not 0.
         fake_weights: Likewise, shape ``(M,)``.
         cost: Replaces the squared distance as the price of a trip: an ``(N, M)`` tensor, or a
             function of ``real`` and ``fake`` that returns one, such as ``torch.cdist``. That
             matrix is held whole. The navigator still sees the squared differences.
         distance: Takes the navigator's place, in either of the forms of ``cost``. A point picks
-            its partner by the softmax of ``-distance``, so negate a similarity.
+            its partner by the softmax of ``-distance``, so negate a similarity. An infinite
+            distance forbids a trip, whatever its cost.
         group: A ``torch.distributed`` process group, whose ranks all make this call, each with
             its own points and weights. Each gets the costs of the joined batches, to which
             ``cost`` and ``distance`` also refer. The mean of the ranks' gradients, which DDP
@@ -189,13 +191,13 @@ def joined_costs(
         real, of_real = as_weighted("real_weights", real, real_weights)
         fake, of_fake = as_weighted("fake_weights", fake, fake_weights)
         module = as_navigator(navigator, distance, real.dtype)
-        extras = (of_real, of_fake, as_matrix("cost", cost, real, fake))
+        extras = (of_real, of_fake, as_matrix("cost", cost, real, fake, of_real, of_fake))
         if module:
             trips = quickest_trips(module, real, fake, extras, group, itself)
         else:
             require_memory(real, fake, 10, "a distance is held whole, so give a navigator instead")
             squared = squared_distances(real, fake) if cost is None else extras[2]
-            given: Any = as_matrix("distance", distance, real, fake)
+            given: Any = as_matrix("distance", distance, real, fake, of_real, of_fake)
             trips = plain.whole_trips(squared, plain.apart(given) if itself else given, *extras)  # type: ignore[arg-type]
         weighted = zip(trips, (of_real, of_fake), strict=True)
         return CTCosts(*(t.mean(-1) if w is None else (t * w).sum(-1) for t, w in weighted))
@@ -233,5 +235,5 @@ def ct_plans(
             _, distance = Pairs(module, real, fake, of_real, of_fake)(
                 real, fake, *module.parameters
             )
-        given: Any = as_matrix("distance", distance, real, fake)
+        given: Any = as_matrix("distance", distance, real, fake, of_real, of_fake)
         return CTPlans(plain.plan(given, of_fake), plain.plan(given.mT, of_real).mT)

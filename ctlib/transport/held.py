@@ -24,9 +24,9 @@ def held_loss(
     real: Weighted, fake: Weighted, rho: float, temperatures: Sequence[float], debias: float
 ) -> Tensor:
     """``CT(X, Y) - debias * (CT(X, X) + CT(Y, Y))``, for each set."""
-    x, of_x = _masked(*real, origin=0.0)
+    (x, of_x), (y, of_y) = real, fake
     centre = _mean(x.mT, of_x).detach()[..., None, :]  # cdist rounds badly far from the origin
-    (x, of_x), (y, of_y) = _masked(*real, origin=centre), _masked(*fake, origin=centre)
+    x, y = x - centre, y - centre
     with torch.no_grad():
         unit = _over_pairs(lambda distance, _: _mean(distance, of_y), x, y, of_x)
         unit = unit.where(unit > 0, 1.0)[..., None, None]
@@ -57,13 +57,6 @@ def held_plan(distance: Tensor, weights: Tensor | None, temperatures: Sequence[f
     """Each row's choice of partner, averaged over the temperatures."""
     plans = [plan(distance.detach() / temperature, weights) for temperature in temperatures]
     return sum(plans[1:], plans[0]) / len(plans)
-
-
-def _masked(points: Tensor, weights: Tensor | None, origin: Tensor | float) -> Weighted:
-    """The points from ``origin``. One of weight 0 may hold anything, so it is put there."""
-    if weights is None:
-        return points - origin, None
-    return (points - origin).where(weights[..., None] != 0, 0.0), weights.where(weights != 0, 0.0)
 
 
 def _trips(

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from ctlib.transport.fast.repeatable import RepeatableNavigator
 from ctlib.transport.limits import require_memory
 from ctlib.transport.modes import traced
+from ctlib.transport.plain import counted_pairs
 
 Weights = Tensor | Sequence[float] | Sequence[Sequence[float]] | None
 PairFunction = Callable[[Tensor, Tensor], Tensor]
@@ -73,7 +74,10 @@ def raw_weights(name: str, weights: Weights, points: Tensor) -> Tensor | None:
 
 
 def as_weighted(name: str, points: Tensor, given: Weights) -> tuple[Tensor, Tensor | None]:
-    """The points, and one weight for each, scaled to sum to 1 in each set."""
+    """The points, and one weight for each, scaled to sum to 1 in each set.
+
+    A point of weight 0 may hold anything, even NaN, so a copy of the heaviest takes its place.
+    """
     if (weights := raw_weights(name, given, points)) is None:
         return points, None
     least, most = weights.detach().aminmax(dim=-1, keepdim=True)
@@ -86,9 +90,9 @@ def as_weighted(name: str, points: Tensor, given: Weights) -> tuple[Tensor, Tens
             f"{least.flatten()[bad].item():g} to {most.flatten()[bad].item():g}"
         )
     weights = (weights / most.where(valid, math.nan)).to(points)
-    if points.ndim == 3 and not weights.requires_grad:  # padding may hold anything, even NaN
-        heaviest = points.detach().take_along_dim(weights.argmax(dim=1)[:, None, None], dim=1)
-        points = torch.where(weights[..., None] == 0, heaviest, points)
+    heaviest = points.detach().take_along_dim(weights.argmax(dim=-1)[..., None, None], dim=-2)
+    weights = weights.masked_fill(left_out := weights == 0, 0.0)  # nor does its weight learn
+    points = torch.where(left_out[..., None], heaviest, points)
     return points, weights / weights.sum(dim=-1, keepdim=True)
 
 
@@ -105,8 +109,10 @@ def require_partners(name: str, points: Tensor, given: Weights) -> None:
         )
 
 
-def as_matrix(name: str, given: Matrix, real: Tensor, fake: Tensor) -> Tensor | None:
-    """The ``(N, M)`` matrix of the user's own cost or distance."""
+def as_matrix(
+    name: str, given: Matrix, real: Tensor, fake: Tensor, *weights: Tensor | None
+) -> Tensor | None:
+    """The ``(N, M)`` matrix of the user's own cost or distance, and 0 where a point is left out."""
     if given is None:
         return None
     if callable(given):
@@ -122,7 +128,8 @@ def as_matrix(name: str, given: Matrix, real: Tensor, fake: Tensor) -> Tensor | 
         raise ValueError(
             f"{name} must have shape {shape}, one row per real point, not {tuple(given.shape)}"
         )
-    return given.to(real)
+    counted = counted_pairs(*weights)
+    return given.to(real) if counted is None else given.to(real).where(counted, 0.0)
 
 
 def _readable(weights: Tensor) -> bool:

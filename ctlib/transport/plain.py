@@ -9,8 +9,7 @@ import math
 import torch
 from torch import Tensor
 
-# A partner of weight zero can be nearer than every other. The gradient of its weight grows
-# exponentially with that lead, and this cap keeps it finite.
+# A partner of weight zero can be nearer than every other, and its lead must not overflow.
 MAX_LEAD = 30.0
 
 
@@ -41,8 +40,20 @@ def whole_trips(
     given: Tensor | None,
 ) -> tuple[Tensor, Tensor]:
     """Each real point's forward cost, and each generated point's backward cost."""
-    cost = squared if given is None else given
+    cost = squared if given is None else allowed(given, distance)
     return trip_costs(cost, distance, fake_weights), trip_costs(cost.mT, distance.mT, real_weights)
+
+
+def allowed(cost: Tensor, distance: Tensor) -> Tensor:
+    """A trip that an infinite distance forbids costs nothing, whatever its price."""
+    return cost.masked_fill(distance == math.inf, 0.0)
+
+
+def counted_pairs(real_weights: Tensor | None, fake_weights: Tensor | None) -> Tensor | None:
+    """A mask of the pairs in which both points have weight. None if there are no weights."""
+    rows = None if real_weights is None else real_weights[..., :, None] != 0
+    columns = None if fake_weights is None else fake_weights[..., None, :] != 0
+    return rows if columns is None else columns if rows is None else rows & columns
 
 
 def reachable(distance: Tensor, weights: Tensor | None) -> Tensor:

@@ -72,7 +72,7 @@ def test_the_table_names_its_features_and_counts_and_warns_in_a_line():
         result.exit_code == 0
         and "pixels features of 16-pixel images; real: a/x (30" in result.stdout
     )
-    assert ["samples", "20", "9"] in [line.split() for line in result.stdout.splitlines()]
+    assert ["samples", "20", "9"] in [line.split()[:3] for line in result.stdout.splitlines()]
     assert "Warning: 20 samples are few for 768 features" in result.stderr
     assert "FID" not in result.stdout and len(list(Path("runs").glob("*/curves.png"))) == 1
 
@@ -169,6 +169,8 @@ def test_format_1_statistics_and_those_of_other_programs():
         ("photos photos --features dinov2 --weights nowhere", "no file or folder 'nowhere'"),
         ("photos photos --features dinov2 --weights .", "no config.json"),
         ("photos photos --features digits --weights a.npy", "holds no weights"),
+        ("a.npy a.npy --max-samples 3", "give 6 or more, or 0"),
+        ("a.npy a.npy --arrays rows", "choose from images, features"),
         ("a.npy a.npy --value-range 1", "two numbers"),
         ("a.npy a.npy --device cuda:99", "device"),
         ("a.npy a.npy --out a.npy", "a.npy"),

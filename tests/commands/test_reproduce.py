@@ -68,7 +68,11 @@ def test_a_sweep_gives_each_combination_a_folder_of_its_own(tmp_path):
     assert jobs[-1].parameters == {"rho": "1", "gamma": "0.1"}
 
 
-def test_a_failure_stops_no_other_run_and_nothing_is_overwritten(tmp_path, cache):
+def test_a_failure_stops_no_other_run_and_nothing_is_overwritten(tmp_path, cache, monkeypatch):
+    (foreign := tmp_path / "jupyter/kernels/python3").mkdir(parents=True)  # which must not be used
+    kernel = {"argv": ["no-such-python"], "display_name": "other", "language": "python"}
+    (foreign / "kernel.json").write_text(json.dumps(kernel))
+    monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
     line = "fit_2d --preset smoke --out out --jobs 2 -p log_variance -1.5 -p rho 7 -p rho 0.5"
     done = reproduce(line, tmp_path)
     assert done.returncode == 1 and "Error in fit_2d/rho=7: rho is 7" in done.stderr

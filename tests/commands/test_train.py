@@ -73,6 +73,19 @@ def test_a_run_folder_and_its_samples():
     assert "not empty" in ctlib("sample a --out other", 1)
 
 
+def test_sampling_can_be_given_again_and_its_folder_is_no_data():
+    ctlib("train few --out a --preset smoke")
+    count, line = len(load_images("few", 32)), "sample a --out few/samples --count 6"
+    ctlib(line)
+    whole = load_images("few/samples", 32)[:]
+    Path("few/samples/000005.png").unlink()  # as an interruption leaves it
+    ctlib(line)
+    assert load_images("few/samples", 32)[:].equal(whole)
+    assert "skipped 6 of the files" in ctlib("train few --out a --steps 3")
+    assert json.loads(Path("a/settings.json").read_text())["data"]["shape"][0] == count
+    assert "not empty" in ctlib(line, 1)  # the generator has changed
+
+
 def test_a_run_says_how_it_is_going():
     small = "--width 0.03 --batch-size 4 -p samples 40 -p grid_every 50 -p evaluate_every 50"
     output = ctlib(f"train few --out a --steps 60 {small}")

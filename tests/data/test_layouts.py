@@ -1,9 +1,11 @@
 """Image sets in the layouts that their publishers use."""
 
+import gzip
 import json
 import pickle
 import sys
 from pathlib import Path
+from unittest.mock import patch
 
 import numpy as np
 import pyarrow as pa
@@ -13,6 +15,9 @@ from image_files import LABELS, PIXELS, PLANAR, encoded, tarred, write
 from pyarrow import parquet
 
 from ctlib.data import load_images, shards
+from ctlib.data.images import natural_shape, open_source
+from ctlib.data.prepared import prepare
+from ctlib.data.tars import Tars
 from ctlib.errors import Caution, UserError
 
 pytestmark = pytest.mark.filterwarnings("error::ctlib.errors.Caution")
@@ -66,7 +71,7 @@ def test_a_folder_of_arrays(root, parts):
     [
         ([PIXELS, PIXELS[:, :16]], r"1\.npy holds uint8 of shape \(12, 16, 32, 3\), but 0\.npy"),
         ([PIXELS, PIXELS / 255], r"1\.npy holds float64"),
-        (PIXELS[..., 0], "one image or many rows of features"),
+        ([PIXELS[0, :, :, 0], PIXELS[0, 2:, :, 0]], r"1\.npy holds uint8 of shape \(1, 30, 32\)"),
         ([PIXELS[:0], PIXELS[:0]], "only empty arrays"),
     ],
 )
@@ -101,12 +106,74 @@ def test_web_dataset(root, classes):
         check(path, LABELS if classes else None)
 
 
-def test_a_tar_of_class_folders(root):
+@pytest.mark.parametrize("name", ["a.tar", "a.tgz", "a.TAR.GZ"])
+def test_a_tar_of_class_folders(root, name):
     files = {f"./pets/{'cat' if i < 4 else 'dog'}/{i}.png": png for i, png in enumerate(PNGS)}
-    images = check(write(root, {"a.tar": tarred(files, "w")}) / "a.tar", [0] * 4 + [1] * 8)
-    assert images.classes == ("cat", "dog")
-    with pytest.raises(UserError, match="unpack it"):
-        load_images(write(root, {"a.tgz": tarred(files)}) / "a.tgz", 32)
+    write(root, {name: tarred(files, "w" if name == "a.tar" else "w:gz")})
+    for path in (root / name, root):
+        assert check(path, [0] * 4 + [1] * 8).classes == ("cat", "dog")
+
+
+def test_compressed_shards_and_one_that_is_cut_short(root, cache):
+    write(root, {f"{name}.tgz": gzip.compress(web_dataset(part)) for name, part in PARTS.items()})
+    check(root)
+    kept = set(cache.rglob("*"))
+    write(root, {"10.tgz": (root / "10.tgz").read_bytes()[:-500]})
+    with pytest.raises(UserError, match=r"10\.tgz is damaged"):
+        load_images(root, 32)
+    assert set(cache.rglob("*")) == kept
+
+
+@pytest.mark.parametrize("mask", ["images/{}.mask.png", "images/{}_Seg.png", "masks/{}.png"])
+def test_masks_are_left_out_with_a_line(root, mask):
+    files = {f"images/{i}.png": png for i, png in enumerate(PNGS)}
+    files |= {mask.format(i): encoded(PIXELS[0, ..., 0]) for i in range(12)}
+    write(root.parent, {"a.tar": tarred(files, "w")})
+    for path in (write(root, files), root.parent / "a.tar"):
+        with pytest.warns(Caution, match="skipped 12 .* and read 12"):
+            assert np.array_equal(load_images(path, 32)[:], PLANAR)
+
+
+@pytest.mark.parametrize("ends", [(".jpg", ".png"), (".left.png", ".right.png")])
+def test_two_images_for_every_sample_are_refused(root, ends):
+    write(root, {f"{i}{end}": png for i, png in enumerate(PNGS) for end in ends})
+    with pytest.raises(UserError, match=f"{ends[0]} and {ends[1]} for every sample: keep one"):
+        load_images(root, 32)
+
+
+@pytest.mark.parametrize("name", ["cat.{}.png", "a_jpg.rf.f{}.png", "masks/{}.png", "{}_mask.png"])
+def test_names_that_only_look_like_companions(root, name):
+    write(root, {name.format(i): png for i, png in enumerate(PNGS)})
+    assert np.array_equal(load_images(root, 32)[:], PLANAR)
+
+
+def test_a_folder_that_is_linked_twice_gets_a_line(root):
+    (write(root, {"v2/0.png": PNGS[0]}) / "latest").symlink_to("v2")
+    with pytest.warns(Caution, match="counts twice"):
+        load_images(root, 32)
+
+
+def test_data_that_cannot_be_read_is_named_and_not_the_cache(root):
+    images = load_images(write(root, {"a.tar": web_dataset(slice(12))}), 32)
+    with (
+        patch.object(Tars, "read", side_effect=OSError(5, "Input/output error")),
+        pytest.raises(UserError, match=r"a\.tar/\d+\.png cannot be read \(Input/output"),
+    ):
+        prepare(images)
+
+
+def test_one_colour_image_among_grey_ones_is_found(root):
+    grey = encoded(PIXELS[0, ..., 0])
+    write(root, {f"{i}.png": grey for i in range(200)})
+    assert natural_shape(open_source(root)[1]) == (32, 1)
+    assert natural_shape(open_source(write(root, {"101.png": PNGS[0]}))[1]) == (32, 3)
+
+
+@pytest.mark.parametrize("shape", [(32, 32), (32, 32, 1), (1, 32, 32)])
+def test_a_folder_of_grey_arrays_holds_an_image_in_each(root, shape):
+    for i, image in enumerate(PLANAR[:, 0]):
+        np.save(root / f"{i}.npy", image.reshape(shape))
+    assert np.array_equal(load_images(root, 32, 1)[:], PLANAR[:, :1])
 
 
 @pytest.mark.parametrize("length", [1024, 3000])

@@ -142,6 +142,25 @@ def test_what_cannot_be_read_is_named(tmp_path, content, words):
         load_points(saved(tmp_path, content))
 
 
+CLUSTERS = np.random.default_rng(0).normal(size=(400, 2)) / 5 + np.tile([[0, 0], [5, 5]], (200, 1))
+
+
+@pytest.mark.parametrize("strays", [[[999999, 999999]], [[1, -9999]], [[9999, 1]] * 20])
+def test_a_stray_value_is_named(tmp_path, strays):
+    points = np.insert(CLUSTERS, 100, strays, axis=0)
+    pd.DataFrame(points, columns=["x", "y"]).to_csv(tmp_path / "a.csv", index=False)
+    np.save(tmp_path / "a.npy", points)
+    for name, row in (("a.csv", "line 102"), ("a.npy", "index 100")):
+        with pytest.raises(UserError, match=f"{row}.* holds -?9999.* correct or remove it"):
+            load_points(str(tmp_path / name))
+
+
+def test_a_rare_distant_cluster_and_a_long_tail_are_no_strays(tmp_path):
+    for points in (np.r_[CLUSTERS, CLUSTERS[:8] + 1e4], np.exp(8 * CLUSTERS[::2])):
+        np.save(tmp_path / "a.npy", points)
+        assert np.array_equal(load_points(str(tmp_path / "a.npy")).items, points)
+
+
 def test_wrong_files_are_named(tmp_path, monkeypatch):
     with pytest.raises(UserError, match=r"'8gausians' is not a file.*8gaussians"):
         load_points("8gausians")

@@ -36,6 +36,7 @@ def direct(real, fake, navigator, rho, real_weights=None, fake_weights=None, cos
 
     x = real, torch.ones_like(real[:, 0]) if real_weights is None else real_weights
     y = fake, torch.ones_like(fake[:, 0]) if fake_weights is None else fake_weights
+    x, y = ((points, mass * (mass != 0)) for points, mass in (x, y))  # 0 passes no gradient
     fixed = [copy.deepcopy(navigator).requires_grad_(False) for _ in range(2)]
     within = ct(*x, *x, fixed[0], True) + ct(*y, *y, fixed[1], True)
     return ct(*x, *y, navigator, False) - within / 2

@@ -35,7 +35,7 @@ def test_zero_weights_on_the_nearest_partners_stay_finite(points, phi):
     torch.testing.assert_close(loss, ct_loss(real, fake[points:], navigator))
     loss.backward()
     assert all(t.grad.isfinite().all() for t in (fake, weights, navigator.log_variance))
-    assert not fake.grad[:points].any() and (weights.grad[:points] < 0).all()
+    assert not fake.grad[:points].any() and not weights.grad[:points].any()
 
 
 def test_descent_on_the_weights_finds_the_occupied_place():

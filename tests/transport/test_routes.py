@@ -59,6 +59,7 @@ def formula(real, fake, navigator, rho=0.3, real_weights=None, fake_weights=None
     u = torch.ones_like(real[:, 0]) if real_weights is None else real_weights
     w = torch.ones_like(fake[:, 0]) if fake_weights is None else fake_weights
     squared = (real[:, None] - fake) ** 2
+    u, w = u * (u != 0), w * (w != 0)  # a point that is left out passes no gradient
     cost = squared.sum(-1) if cost is None else cost
     distance = navigator(squared)[..., 0]
     rows = w * torch.exp(distance.detach().amin(1, keepdim=True) - distance)

@@ -8,10 +8,16 @@ from torch import Tensor
 from ctlib.transport.fast import regions
 from ctlib.transport.fast.explicit_mlp import ExplicitMLP
 from ctlib.transport.fast.recomputed import Recomputed, differences
-from ctlib.transport.fast.repeatable import RepeatableNavigator, coupling, values_per_pair
+from ctlib.transport.fast.repeatable import (
+    RepeatableNavigator,
+    coupling,
+    normalises,
+    values_per_pair,
+)
 from ctlib.transport.limits import limits, require_memory
 from ctlib.transport.modes import traced
 from ctlib.transport.navigators import GaussianNavigator
+from ctlib.transport.plain import counted_pairs
 
 Matrices = tuple[Tensor, Tensor]
 SMALL_DIM = 8  # below this, differences are quicker than a matrix product
@@ -27,6 +33,8 @@ class Pairs:
         self.navigator, self.dim, module = navigator, real.shape[-1], navigator.module
         mlp = ExplicitMLP.of(module, [*navigator.own], self.dim)
         self.obstacle = "" if mlp else coupling(module)
+        # Points of weight 0 must stay out of a batch norm's statistics.
+        self.counted = counted_pairs(*others[:2]) if normalises(module) else None
         if traced(real, fake, *others, *navigator.parameters):
             self.obstacle = "tiles cannot be traced, so call it outside torch.compile or torch.func"
         self.mlp = None if self.obstacle else mlp
@@ -79,7 +87,11 @@ class Pairs:
     def plain(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
         """Algorithm 1."""
         squared = (real[..., None, :] - fake[..., None, :, :]).square()
-        return squared.sum(dim=-1), self.navigator(squared, parameters)
+        cost = squared.sum(dim=-1)
+        if self.counted is None:
+            return cost, self.navigator(squared, parameters)
+        distance = self.navigator(squared[counted := self.counted.expand_as(cost)], parameters)
+        return cost, torch.zeros_like(cost).masked_scatter(counted, distance)
 
     def second_order(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
         remedy = "second derivatives cannot be tiled, so drop create_graph"

@@ -75,11 +75,17 @@ class RepeatableNavigator:
         return pull_back([distance], [gradient], [squared, *parameters])
 
 
+def normalises(navigator: nn.Module) -> bool:
+    """Whether it takes statistics of the batch of pairs."""
+    norms = (part for part in navigator.modules() if isinstance(part, _BatchNorm))
+    return any(norm.training or norm.running_mean is None for norm in norms)
+
+
 def coupling(navigator: nn.Module) -> str:
     """Why the navigator cannot be tiled, and the remedy. Empty if it can."""
+    if normalises(navigator):
+        return "the navigator's batch norm couples all pairs, so remove it"
     for part in navigator.modules():
-        if isinstance(part, _BatchNorm) and (part.training or part.running_mean is None):
-            return "the navigator's batch norm couples all pairs, so remove it"
         if isinstance(part, _DropoutNd) and part.training and part.p > 0:
             return "the navigator's dropout cannot be recomputed, so remove it"
     # A subclass may do anything in its forward, so it has to speak for itself.

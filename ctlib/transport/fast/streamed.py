@@ -20,7 +20,7 @@ from ctlib.transport.fast.tiles import (
     tiles,
 )
 from ctlib.transport.modes import full_precision
-from ctlib.transport.plain import MAX_LEAD, apart, exp, reachable, whole_trips
+from ctlib.transport.plain import MAX_LEAD, allowed, apart, exp, reachable, whole_trips
 
 
 class RunningTrips:
@@ -84,10 +84,8 @@ class StreamedTrips(torch.autograd.Function):
         columns = rows if same else RunningTrips(fake, real_weights)
         for i, j in tiles(len(real), len(fake), pairs.streamed, same):
             squared, distance = pairs(real[i], fake[j], *parameters)
-            cost, distance = (
-                squared if given is None else given[i, j],
-                _open(distance, i, j, offset, same),
-            )
+            distance = _open(distance, i, j, offset, same)
+            cost = squared if given is None else allowed(given[i, j], distance)
             rows.add(cost, distance, i, j)
             columns.add(cost.T, distance.T, j, i)
         ctx.pairs, ctx.trips, ctx.offset = pairs, (rows, columns), offset
@@ -115,10 +113,8 @@ class StreamedTrips(torch.autograd.Function):
                 tile = leaves([real[i], fake[j], *parameters], needed[:-3])
                 with torch.enable_grad():
                     squared, distance = pairs(*tile)
-                cost, far = (
-                    squared if given is None else given[i, j],
-                    _open(distance, i, j, offset, same),
-                )
+                far = _open(distance, i, j, offset, same)
+                cost = squared if given is None else allowed(given[i, j], far)
                 d_cost, regret, d_fake_weights = rows.pull_back(d_rows, cost, far, i, j)
                 more, other, d_real_weights = columns.pull_back(d_columns, cost.T, far.T, j, i)
                 d_cost, d_distance = d_cost.add_(more.T), regret.add_(other.T).neg_()
