@@ -75,6 +75,6 @@ def profile(size: int, precision: str, repeats: int = 9, **changes: Any) -> dict
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    rows = [profile(size, precision) for size in (32, 64) for precision in ("float32", "bfloat16")]
+    rows = [profile(size, "float32") for size in (32, 64)]
     report = {"commit": provenance.commit(), "hardware": provenance.hardware("cpu"), "steps": rows}
     Path(__file__).with_suffix(".json").write_text(json.dumps(report, indent=1) + "\n")

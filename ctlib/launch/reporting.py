@@ -35,7 +35,7 @@ class Reporter:
     _bar: tqdm | None = None
 
     def bar(self, **options: Any) -> tqdm:
-        self._bar = tqdm(**{"mininterval": 1, "unit": "step"} | options)
+        self._bar = tqdm(mininterval=1, unit=options.pop("unit", "step"), **options)
         return self._bar
 
     def on_log(self) -> None:

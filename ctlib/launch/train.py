@@ -174,6 +174,8 @@ def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:
             )
     elif p.backbone not in (None, "stylegan2"):
         raise UserError(f"{method} has its own networks, not {p.backbone}: leave out --backbone")
+    if IMAGE_METHODS[method].in_frozen_encoder and p.preset == "cpu" and "steps" not in given:
+        p = p.but(steps=p.steps // 2)  # each takes longer
     source = open_source(p.dataset, p.value_range)[1]
     p = p if "channels" in given or has_colour(source) else p.but(channels=1)
     return p, images.image_run(p, method, seed=p.seed)

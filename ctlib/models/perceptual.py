@@ -83,7 +83,8 @@ class PerceptualCT(nn.Module):
             blank = torch.zeros(1, 3, LEAST_SIDE, LEAST_SIDE, device=getattr(held, "device", None))
             self._shapes = [view.shape[1:] for view in views_of(blank, encoder)]
         self._sizes = [math.prod(shape) for shape in self._shapes]
-        self.heads = nn.ModuleList(Head(*shape, head_width) for shape in self._shapes if learned)
+        heads = (Head(places, features, head_width) for places, features in self._shapes)
+        self.heads = nn.ModuleList(heads if learned else ())
 
     def forward(self, real: Tensor, fake: Tensor) -> Tensor:
         real, fake = self.encode(real), self.encode(fake)

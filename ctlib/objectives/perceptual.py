@@ -64,6 +64,8 @@ class FeatureGAN(LearnedCT):
 
     def loss(self, *features: Tensor) -> Loss:
         real, fake = features
+        if len(fake) < 2:
+            raise UserError("feature_gan draws a sample for four images: set batch_size 8 or more")
         heads = self.perceptual.in_heads(real, fake)
         with torch.no_grad():  # for the log alone
             fixed = self.perceptual.fixed(real[: len(fake)], fake)

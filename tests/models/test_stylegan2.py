@@ -156,7 +156,7 @@ def test_train_and_sample_with_truncation(tmp_path, monkeypatch):
     assert spreads[0] == spreads[1] > 2 * spreads[2]
     assert Image.open("all/000000.png").size == (32, 32)
     assert "its own networks" in ctlib(f"{train} b --objective stylegan2 --backbone resnet", 1)
-    assert "r1 is for StyleGAN2" in ctlib(f"{train} b -p r1 3", 1)
+    assert "r1 means nothing to perceptual_ct" in ctlib(f"{train} b -p r1 3", 1)
     assert "choose from 32, 64, 128, 256" in ctlib(f"{train} b --size 1024", 1)
     ctlib(f"{train} b")
     assert "only StyleGAN2" in ctlib("sample b --out c --truncation 0.5", 1)

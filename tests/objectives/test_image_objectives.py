@@ -1,6 +1,7 @@
 """The objectives that only the image studies use, each against its definition."""
 
 from collections import Counter
+from dataclasses import replace
 
 import pytest
 import torch
@@ -24,11 +25,11 @@ def build(name, **fields):
 
 
 def trainer(path, method, steps, preset="smoke", **given):
-    small = {"width": 1 / 32, "batch_size": 4, "dataset": "mnist5k"}
+    small = {"width": 1 / 32, "batch_size": 8, "dataset": "mnist5k"}
     p = train.resolve(small | {"preset": preset, "steps": steps} | given)
     spec = image_run(p, method, directions=20, navigator_width=8)
     data = spec.model_copy(update={"size": None, "backbone": "dcgan"}).load_data()
-    return Trainer(spec, data, path)
+    return Trainer(spec, replace(data, items=data.items[::200]), path)
 
 
 @pytest.mark.parametrize("method", IMAGE_METHODS)

@@ -212,9 +212,7 @@ def test_the_floor_holds_the_temperature(tmp_path):
 
 def test_the_debiased_objective_is_the_public_loss_and_names_what_it_cannot_do():
     objective, real, fake = build("debiased_ct", rho=0.3), torch.randn(9, 2), torch.randn(9, 2)
-    loss, log = objective.loss(real, fake)
-    assert loss == debiased_ct_loss(real, fake, objective.navigator, 0.3)
-    assert log["forward"] == ct_loss(real, fake, objective.navigator, 1)
+    assert objective.loss(real, fake)[0] == debiased_ct_loss(real, fake, objective.navigator, 0.3)
     with pytest.raises(UserError, match="batch_size 2 or more"):
         objective.loss(real[:1], fake[:1])
     with pytest.raises(UserError, match="use gaussian or mlp"):

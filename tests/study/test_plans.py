@@ -171,7 +171,7 @@ def test_the_images_paper_preset_is_the_paper():
 def test_the_seven_rows_and_ours_have_equal_budgets():
     cells = catalogue.load("stacked_mnist").cells
     specs = plan("stacked_mnist", preset="cpu", methods=",".join(cells["METHODS"]))
-    assert [spec.label for spec in specs] == [*cells["PUBLISHED"], "debiased CT"]
+    assert [spec.label for spec in specs] == [*cells["PUBLISHED"], "GAN + debiased CT"]
     assert len({(s.steps, s.batch_size, s.backbone, s.width, s.half_life) for s in specs}) == 1
     assert [spec.rho for spec in specs[-4:-1]] == [0.5, 1, 0]
 

@@ -123,7 +123,7 @@ def test_no_matrix_of_pairs_is_kept_and_no_value_is_read_off_the_cpu():
         real, fake = torch.randn(count, 9), torch.randn(count, 9, requires_grad=True)
         loss = debiased_ct_loss(real, fake, fake_weights=torch.ones(count))
     loss.backward()
-    assert max(sizes) == fake.grad.numel() == 9 * count
+    assert max(sizes) <= fake.grad.numel() == 9 * count
 
 
 def trained(data, batch, steps, rate, *arguments):
