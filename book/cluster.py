@@ -33,7 +33,7 @@
 # | `fetch --have` | Names your copies of the sets that cannot be downloaded for you. |
 # | `fetch` | Downloads the rest. Jobs run with `CTLIB_OFFLINE=1`, and never use the network. |
 # | `--pilot` | Trains each kind of run for a minute on one card, with its real data. It keeps the speed, the peak memory, the time spent waiting for data and a sample grid in `pilot/` under `--out`. Without `--slurm`, it does so here. |
-# | `--dry-run` | Lists the jobs and the pilots' figures, and totals the hours. A run with no pilot takes a few steps on noise, on the device at hand. It names each missing data set or weight file, and then exits with 1. |
+# | `--dry-run` | Lists the jobs and the pilots' figures, and totals the hours. A run with no pilot takes a few steps on noise, on the device at hand. It names each missing data set, weight file or package, and then exits with 1. |
 # | `--slurm` | Checks the inputs, and submits the training runs as job arrays. A run that two notebooks share is trained once. Each notebook's figures are a further job, which waits for its runs. |
 # | `status` | Shows whether each run is waiting, running, finished or failed, with its step, time left and last score, and a failed one's error. `--json` is for scripts. |
 # | `record` | Copies each finished notebook [into the book](results.md#recording-a-run-for-the-book). The next build shows it on its page and on the scoreboard. |
@@ -80,7 +80,7 @@
 # | Cause | What happens |
 # |---|---|
 # | The time limit | Two minutes before it, the run saves and requeues itself. A job that keeps reaching the limit before it trains gives up after three restarts. |
-# | Pre-emption | The run saves, and Slurm requeues it. If there is no time to save, it goes on from its last checkpoint. |
+# | Pre-emption | The run saves and is requeued, with or without a `GraceTime`. If there is no time to save, it goes on from its last checkpoint. |
 # | `scancel` | The run saves and ends, and its figures are cancelled. |
 # | An error, or a dead rank | The job fails, and its figures are cancelled. |
 #

@@ -11,6 +11,7 @@ notebook=$1 out=$2
 shift 2
 mkdir -p "$out"
 export CTLIB_OFFLINE=1
+literal() { sed 's/[{}]/&&/g' <<<"$1"; }  # papermill takes its two paths for templates
 
 # Requeueing sends SIGTERM to every process of the job, and ctlib saves on it.
 # papermill must ignore that signal, or it would kill the kernel first.
@@ -18,7 +19,8 @@ trap 'scontrol requeue "$SLURM_JOB_ID"' USR1
 trap : TERM
 (
   trap '' TERM USR1
-  exec papermill "$notebook" "$out/executed.ipynb" --log-output -r output_dir "$out" "$@"
+  exec papermill "$(literal "$notebook")" "$(literal "$out")/executed.ipynb" --log-output \
+    -r output_dir "$out" "$@"
 ) &
 papermill=$!
 

@@ -36,7 +36,10 @@ MinJobAge=3600
 KillWait=60
 EnforcePartLimits=ALL
 NodeName={host} NodeAddr=127.0.0.1 CPUs=2
-PartitionName=main Nodes=ALL Default=YES MaxTime=1-00 State=UP
+PartitionName=main Nodes=ALL Default=YES MaxTime=1-00 State=UP GraceTime=30
+PartitionName=urgent Nodes=ALL PriorityTier=2 State=UP
+PreemptType=preempt/partition_prio
+PreemptMode=REQUEUE
 """
 
 
@@ -81,5 +84,5 @@ def running(home):
         try:
             yield variables
         finally:
-            ask("scancel", "--partition=main")
+            ask("scancel", "--me")
             wait_for(lambda: not ask("squeue", "--noheader"), 90)

@@ -1,5 +1,6 @@
 """``ctlib reproduce --slurm``, ``--pilot`` and ``--dry-run``."""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -56,10 +57,11 @@ def submit(jobs: Sequence[Job], flags: ClusterFlags, out: Path, as_pilot: bool) 
             f"Slurm refused a job ({submission.refusal}). {len(submission.queued):,} stay queued: "
             f"mend that or wait for room, and the same command sends the other {ids.count(None):,}"
         )
+    typed = shlex.quote(str(out))
     if not submission.sent:
-        typer.echo(f"Every job is queued or done already. ctlib status {out} shows the runs.")
+        typer.echo(f"Every job is queued or done already. ctlib status {typed} shows the runs.")
         return
-    then = f"ctlib status {out} shows the runs. Once they are done: ctlib record {out}"
+    then = f"ctlib status {typed} shows the runs. Once they are done: ctlib record {typed}"
     if as_pilot:
         then = "Once they are done, --dry-run in place of --pilot shows what they measured."
     typer.echo(f"Submitted {submission.sent:,} jobs, with logs in {out / 'slurm'}. {then}")

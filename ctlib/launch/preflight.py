@@ -1,6 +1,7 @@
 """Before anything is queued: the runs that notebooks need, their inputs, and their cost."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -14,6 +15,7 @@ from ctlib.files import digest
 from ctlib.launch.jobs import Job
 from ctlib.metrics.features import Extractor
 from ctlib.models.pretrained import ResNet18
+from ctlib.objectives.sinkhorn import samples_loss
 from ctlib.study.methods import IN_FROZEN_ENCODER
 from ctlib.study.parameters import Parameters
 from ctlib.study.watching import folder_of
@@ -90,6 +92,8 @@ def _checks(planned: Planned) -> dict[Any, Callable[[], object]]:
         checks[key] = partial(_open_images, spec) if spec.size else spec.load_data
         if spec.objective in IN_FROZEN_ENCODER and spec.pretrained:
             checks[ResNet18] = ResNet18
+        if spec.objective == "sinkhorn":
+            checks[samples_loss] = partial(samples_loss, spec.power, spec.blur)
     if not planned.trainings and study.images:
         checks[planned.job.name] = partial(study.images, p)
     name, weights = p.extractor or "digits", p.weights
@@ -121,7 +125,9 @@ def timings(trainings: Sequence[Training], device: str) -> dict[str, Timing | No
         if device == "cpu" and work > CPU_TIMED_WORK:
             return None
         if training.kind not in known:
-            known[training.kind] = time_steps(spec, device, training.micro_batch)
+            known[training.kind] = None
+            with suppress(UserError):  # what it lacks is among the problems
+                known[training.kind] = time_steps(spec, device, training.micro_batch)
         return known[training.kind]
 
     return {t.key: timing(t) for t in tqdm(trainings, "timing", leave=False, delay=1)}

@@ -1,12 +1,12 @@
 """What runs on a compute node.
 
-Slurm sends SIGUSR2 shortly before the time limit, and the job then requeues itself. It sends
-SIGTERM on pre-emption, which Slurm requeues, and on ``scancel``, which nobody should.
+Slurm sends SIGUSR2 shortly before the time limit, and SIGTERM on pre-emption and on ``scancel``.
+In the first two cases the job requeues itself: Slurm takes one that exits in its grace for failed.
 """
 
 import os
+import re
 import signal
-import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -19,6 +19,7 @@ from ctlib.devices import OTHER_BUILD, available
 from ctlib.errors import UserError
 from ctlib.launch import jobs, pilot
 from ctlib.launch.preflight import Training
+from ctlib.launch.slurm import ask
 from ctlib.study import run_cache
 from ctlib.study.watching import failures_noted
 from ctlib.training.ranks import joined
@@ -54,7 +55,8 @@ def train(training: Training) -> None:
             )
         except Stopped as stopped:
             print(stopped, flush=True)
-            if ranks.agree(signal.SIGUSR2 in caught) and ranks.writes:
+            timed_out = ranks.agree(signal.SIGUSR2 in caught)
+            if ranks.writes and (timed_out or _in_grace()):
                 _requeue()
             ranks.agree(True)  # a rank that left first would fail the job before it is requeued
             raise
@@ -88,10 +90,11 @@ def _one_line() -> Iterator[None]:
     """Outside training there is nothing to save, so a signal ends the job at once."""
 
     def end(number: int, _frame: Any) -> None:
-        if number == signal.SIGUSR2:
+        if number == signal.SIGUSR2 or _in_grace():
             if int(os.environ.get("SLURM_PROCID", 0)):
                 return
-            if int(os.environ.get("SLURM_RESTART_COUNT", 0)) >= FRUITLESS_RESTARTS:
+            restarts = int(os.environ.get("SLURM_RESTART_COUNT", 0))
+            if number == signal.SIGUSR2 and restarts >= FRUITLESS_RESTARTS:
                 raise UserError("the time limit keeps coming too soon: submit with a longer --time")
             _requeue()
         raise Stopped("stopped by Slurm: the same command goes on from the last checkpoint")
@@ -104,9 +107,18 @@ def _one_line() -> Iterator[None]:
         raise SystemExit(f"Error: {error}") from None
 
 
+def _in_grace() -> bool:
+    """Whether the job is pre-empted, but still runs. With no grace, Slurm has requeued it."""
+    facts = ask("scontrol", "show", "job", _job_id())
+    return "JobState=RUNNING" in facts and bool(re.search(r"\bPreemptTime=(?!None)", facts))
+
+
 def _requeue() -> None:
+    print("Requeueing.", flush=True)
+    ask("scontrol", "requeue", _job_id())
+
+
+def _job_id() -> str:
     from submitit import JobEnvironment
 
-    print("Requeueing.", flush=True)
-    # For one task of an array, SLURM_JOB_ID is the whole array's.
-    subprocess.run(["scontrol", "requeue", JobEnvironment().job_id], check=True)
+    return JobEnvironment().job_id  # for one task of an array, SLURM_JOB_ID is the whole array's

@@ -26,8 +26,10 @@ class Submission:
 
     def __init__(self, cluster: Cluster, out: Path) -> None:
         self.cluster, self.out, self.logs = cluster, out.resolve(), out.resolve() / "slurm"
-        if "%" in str(self.logs):
-            raise UserError(f"Slurm reads the % in {self.logs} as a pattern: choose another --out")
+        if odd := [mark for mark in str(self.out) if mark in "%\\" or not mark.isprintable()]:
+            raise UserError(
+                f"Slurm would misread the {odd[0]!r} in {str(self.out)!r}: choose another --out"
+            )
         self.tag, self.file = f"ctlib-{digest(str(self.out))}", self.logs / "submitted.json"
         known = json.loads(self.file.read_bytes())["jobs"] if self.file.exists() else {}
         listing = ask("squeue", "--me", "--array", "--noheader", "--format=%i %k").splitlines()

@@ -2,6 +2,7 @@
 
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -75,6 +76,12 @@ def test_a_dry_run_names_every_missing_input(monkeypatch):
     errors = [line for line in output.splitlines() if line.startswith("Error")]
     for words in ("ctlib fetch", "--have lsun=PATH", "lost", "gone.pt"):
         assert any(words in line for line in errors), output
+
+
+def test_a_missing_extra_is_one_more_missing_input(monkeypatch):
+    monkeypatch.setitem(sys.modules, "geomloss", None)
+    output = ctlib("reproduce debiased --preset smoke -p methods ct,sinkhorn --dry-run --gpus 0", 1)
+    assert "none was submitted" in output and "pip install geomloss (for debiased)" in output
 
 
 def test_a_set_that_you_have_goes_by_its_name():

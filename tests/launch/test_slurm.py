@@ -107,6 +107,32 @@ def test_a_job_requeues_at_its_time_limit_and_the_figures_follow(cache):
     assert submit() == []  # all is done
 
 
+def test_a_preempted_job_saves_and_goes_back_into_the_queue(cache):
+    output = run(
+        "ctlib", "reproduce", "fit_2d", "-p", "steps", "1000000", "--slurm", "--out", "a b"
+    )
+    assert "ctlib status 'a b' shows" in output
+    training, figures = re.findall(r"^[\d_]+", output, re.MULTILINE)
+    (log,) = wait_for(lambda: list(Path("a b").glob("*/progress/*/metrics.jsonl")))
+    wait_for(log.read_text)
+    run("sbatch", "--partition=urgent", "--cpus-per-task=2", "--wrap=true")
+    wait_for(lambda: fact(training, "JobState") == "PENDING" or ended(training))
+    step = load_checkpoint(next(cache.glob("runs/*/checkpoint.pt")))["step"]
+    resume(training)
+    said = Path(f"a b/slurm/fit_2d/{training}_0_log.out")
+    wait_for(lambda: f": at step {step:,}\n" in said.read_text())
+    assert (
+        f"saved at step {step:,} " in said.read_text() and fact(figures, "Reason") == "Dependency"
+    )
+
+
+@pytest.mark.parametrize("out", ["a\ntouch ran #", "a%j", "a\\b"])
+def test_an_out_that_slurm_would_misread_is_refused(out):
+    done = CliRunner().invoke(app, ["reproduce", "fit_2d", "--slurm", "--out", out])
+    assert done.exit_code == 1 and "choose another --out" in done.output
+    assert not list(Path().iterdir()) and not run("squeue", "--noheader")
+
+
 def test_a_pilot_is_one_job_for_each_kind_of_run_and_the_estimate_uses_it():
     study = ["ctlib", "reproduce", "mnist", "--preset", "smoke", "-p", "rho", "0", "-p", "rho", "1"]
     (job,) = re.findall(r"^\d+", run(*study, "--pilot", "--slurm"), re.MULTILINE)
@@ -159,11 +185,11 @@ def test_the_plain_script_requeues_a_notebook_on_two_ranks_and_its_results_can_b
         ROOT / f"image_experiments/{NOTEBOOK}.ipynb",
     )
     job = run(
-        "sbatch", "--parsable", "--cpus-per-task=2", script, notebook, "out", *SETTINGS
+        "sbatch", "--parsable", "--cpus-per-task=2", script, notebook, "run{1}", *SETTINGS
     ).strip()
     assert interrupt(cache, job, "scancel", "--batch", "--signal=USR1") < STEPS
-    assert "status 'running'" in run("ctlib", "record", "out", "--results", "kept", status=1)
+    assert "status 'running'" in run("ctlib", "record", "run{1}", "--results", "kept", status=1)
     resume(job)
     assert wait_for(lambda: ended(job), 400) == "COMPLETED"
-    run("ctlib", "record", "out", "--results", "kept")
+    run("ctlib", "record", "run{1}", "--results", "kept", "--label", "out")
     assert Path(f"kept/{NOTEBOOK}/smoke/out/samples.png").is_file()
