@@ -94,8 +94,7 @@ def trained(objective, folder, ranks=ALONE, micro_batch=None, rate=1e-12):
         fields |= {"backbone": "stylegan2", "width": 1 / 128, "batch_size": 16, "steps": 2}
         items = np.random.default_rng(0).normal(size=(40, 3, 32, 32))
     if objective in IN_FROZEN_ENCODER:
-        fields |= {"batch_size": 12, "pretrained": False}
-        items = items[:12]
+        fields["pretrained"], items = False, items[:16]
     if objective.endswith("_debiased_ct"):
         fields["temperature"] = 0.1
     rates = dict.fromkeys(("learning_rate", "encoder_rate", "navigator_rate"), rate)

@@ -140,5 +140,5 @@ def test_the_perceptual_benchmark_counts_the_encoder_once_each_way():
     two, four = (profile(64, "float32", 1, batch_size=n, width=1 / 256) for n in (2, 4))
     stem, stage_1 = 32**2 * 64 * 3 * 7**2, 4 * 16**2 * 64 * 64 * 3**2
     encoder = 2 * (stem + stage_1 + 2 * 2**25)  # stages 2 and 3 have 2^25 products each
-    assert (four["flops"] - two["flops"]) / 2 == pytest.approx(2 * encoder, rel=0.1)
+    assert 2 < (four["flops"] - two["flops"]) / 2 / encoder < 2.4  # the heads add a little
     assert two["product_rate"] > 0 and min(two["seconds"].values()) > 0

@@ -28,9 +28,9 @@ def draw(
 ) -> Tensor:
     """``source(shape, **options)``, as it would be if the whole batch drew at once."""
     rows, count = _PART.get() or (slice(0, 1), 1)
-    each = shape[0] // (rows.stop - rows.start)
-    whole = source((each * count, *shape[1:]), **options)
-    own = whole[each * rows.start : each * rows.stop]
+    start, total = (row * shape[0] // (rows.stop - rows.start) for row in (rows.start, count))
+    whole = source((total, *shape[1:]), **options)
+    own = whole[start : start + shape[0]]
     return send(own if len(own) == len(whole) else own.clone(), to)  # a view would keep the rest
 
 

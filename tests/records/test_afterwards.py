@@ -155,7 +155,7 @@ def test_a_failed_or_dead_run_says_so():
     subprocess.run([sys.executable, "-c", code, folder], check=True)
     assert "has ended" in states()[0]["error"]
     progress.note(folder, state="running")
-    assert states()[0]["state"] == "running" and "holds no study" in command("status gone", 1)
+    assert states()[0]["state"] == "running" and "holds no run" in command("status gone", 1)
 
 
 @pytest.mark.parametrize("line", ["--help", "train --help", "reproduce --help", "status ."])

@@ -2,6 +2,7 @@
 
 import errno
 import json
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -15,6 +16,7 @@ from ctlib.records.results import PRESETS, ResultsFolder
 from ctlib.study import catalogue
 from ctlib.study.execution import execute
 from ctlib.study.experiment import Experiment
+from ctlib.study.methods import IN_FROZEN_ENCODER
 from ctlib.training.loop import Trainer
 
 
@@ -38,10 +40,13 @@ def test_every_preset_takes_a_step(name, preset, tmp_path):
     embedded = {"dataset": "mnist5k"} if study.notebook.startswith("image") else {}
     if "width" in study.first_cell:
         embedded |= {"width": 1 / 32, "dataset": "mnist5k" if "mnist" in name else "photos"}
-    specs = plan(name, preset=preset, steps=1, batch_size=4, **embedded)
+    specs = plan(name, preset=preset, steps=1, batch_size=8, **embedded)
     kinds = {(s.objective, s.label.partition("rho")[0], s.backbone): s for s in specs}
     for number, spec in enumerate(kinds.values()):
-        trainer = Trainer(spec, spec.load_data(), tmp_path / f"{number}.pt")
+        data = spec.load_data()
+        if spec.objective in IN_FROZEN_ENCODER:  # which encodes all of it first
+            data = replace(data, items=data.items[:8])
+        trainer = Trainer(spec, data, tmp_path / f"{number}.pt")
         before = trainer.sample(2)
         trainer.train()
         assert not np.array_equal(before, trainer.sample(2))
@@ -72,7 +77,7 @@ def test_runs_are_cached_under_settings_data_and_algorithm(tmp_path, cache, monk
     (tmp_path / "a.csv").write_text("1,2\n3,5\n4,9\n")
     fit(steps=3, dataset=tmp_path / "a.csv")
     fit(steps=3, dataset=tmp_path / "a.csv", rho=0.2)
-    monkeypatch.setattr("ctlib.study.run_cache.ALGORITHM", -1)
+    monkeypatch.setattr("ctlib.study.run_cache.ALGORITHM", {"ct": -1, "debiased_ct": -1})
     fit(steps=3, dataset=tmp_path / "b.csv")
     assert trainings() == 4
 
