@@ -142,4 +142,4 @@ for title, digits, methods, more in (
 # these. DCGAN had about twenty, PacGAN nine, `debiased_ct` three and VEEGAN one. PresGAN uses DCGAN's recipe untried.
 # On CIFAR-10, CT had over thirty, `debiased_ct` about twenty-five, DCGAN ten and `gan_ct` one. `stylegan2` and
 # `stylegan2_ct` had a handful each, at a sixteenth of the width, and `stylegan2_debiased_ct` one. The other methods borrow the recipe of CT or of DCGAN untried, so a poor
-# result from them at `cpu` says little.
+# result from them at `cpu` says little. The tries in the frozen encoder are on [its page](../image_experiments/debiased_images.py#recorded-runs).

@@ -157,7 +157,7 @@ page.say(
 # | The right weight on each mode | Sinkhorn, SWD or our [debiased CT](../toy_experiments/debiased.py) | The first two's plans fix both marginals. That page shows their lower weight errors. |
 # | A test of whether two samples differ | MMD | Its unbiased estimate averages zero between equal distributions. CT does not. |
 # | A true distance between distributions | OT | $W_2$ is symmetric, and zero only between equals. |
-# | Photographs on a small budget | Our [perceptual CT](../image_experiments/debiased_images.py) | A pretrained encoder does most of the work. Without one, a GAN beat CT in [our short runs](../image_experiments/natural_images.py). |
+# | Photographs on a small budget | Our [perceptual CT](../image_experiments/debiased_images.py) | It needs a pretrained encoder. Without one, a GAN beat CT in [our short runs](../image_experiments/natural_images.py). |
 #
 # The [exercises](exercises.py) test what you have read so far. After them, the
 # [toy studies](../toy_experiments/normal_normal.py) begin to train generators.

@@ -101,7 +101,9 @@ draw_lead(
 )
 
 # %% [markdown]
-# FINDING
+# Yes. In the same time, perceptual CT's faces lie nearer the data than a DCGAN's, and than those of a GAN that reads
+# the same encoder. Part of its lead over the DCGAN is the encoder's and not CT's, since that GAN also beats the DCGAN.
+# To the eye the gap is smaller than the [scores](#recorded-runs) suggest: the DCGAN's faces are as well built, but grainy.
 #
 # ## The method
 #
@@ -233,7 +235,7 @@ study = Study(
     methods=[*COMPARED, "ct", "balance"],
     aliases=ALIASES,
     accepts=ACCEPTS,
-    minutes={"quick": 0.6, "cpu": 170, "gpu": 100_000, "paper": 100_000},
+    minutes={"quick": 0.6, "cpu": 200, "gpu": 100_000, "paper": 100_000},
     kept=lambda spec: 12 if spec.label.startswith("rho") else 16,
 )
 
@@ -245,7 +247,8 @@ experiment.train()
 # ## Which real images pull a sample?
 #
 # A GAN's generator follows a slope that nobody can read. CT's follows a plan, which `PerceptualCT.plan`
-# returns: each sample is pulled toward a few real images, and the views need not agree on which.
+# returns: each sample is pulled toward a few real images, and the views need not agree on which. Every run of this
+# notebook draws it. It shows real images, so a record keeps it only on CIFAR-10.
 
 # %% tags=["hide-input"]
 PLAN = (
@@ -307,7 +310,8 @@ if pools:
 # %% [markdown]
 # ## From seeking to covering
 #
-# BALANCE
+# At $\rho = 0$ only the backward cost is left, which seeks modes, and at 1 only the forward cost, which covers them.
+# `-p methods balance` trains five positions, and a slider here then moves between their samples.
 
 # %% tags=["hide-input"]
 def draw_balance(runs: DataFrame, rho: float) -> Figure:
@@ -397,7 +401,14 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# RECORDED
+# `celeba-20k` is the first 20,000 files of a public 64-pixel copy of CelebA, cropped tighter than in the paper. Get
+# CelebA from [its publishers](https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html), whose terms forbid us to show it.
+# Only faces are recorded, and neither fixed CT nor GAN + debiased CT is. The steps are the same for every seed, but
+# the machine's speed drifted by over a third, which the seconds show.
+#
+# The recipes were tuned on seed 100, in runs of about three minutes on 10,000 faces. Perceptual CT had nine tries,
+# the feature GAN ten, and the DCGAN four, after ten on CIFAR-10. The feature GAN also computes the fixed loss, for its log.
+# Recall is near 0 for every method: DINOv2 tells nearly every real face from all the samples, so read coverage.
 
 # %% tags=["hide-input"]
 def not_shown(runs: DataFrame) -> DataFrame:

@@ -55,7 +55,7 @@ show_lead("debiased", "densities", FIGURE)
 
 # %% [markdown]
 # CT gives some modes far too much mass, and debiased CT weighs them about as evenly as the data do. It takes
-# under a third of the time of the Sinkhorn divergence, which leaves fewer points between the modes.
+# about half the time of the Sinkhorn divergence, which leaves fewer points between the modes.
 #
 # ## The correction
 #

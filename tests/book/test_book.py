@@ -27,7 +27,6 @@ SLIDERS = {
     "image_experiments/pr_modes": ["q"],
     "image_experiments/pr_generators": ["rho"],
     "image_experiments/mnist": ["rho", "batch_size"],
-    "image_experiments/debiased_images": ["rho"],
 }
 
 
