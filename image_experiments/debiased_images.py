@@ -365,7 +365,7 @@ def under(runs: DataFrame, rival: str, factor: float) -> Outcome:
 CLAIMS = [
     Claim(
         f"perceptual-beats-{name}",
-        f"Perceptual CT draws better images than the {rival}",
+        f"Perceptual CT beats the {rival}{by}",
         f"a Frechet distance lower{by}",
         "Debiased CT",
         partial(under, rival=rival, factor=factor),
