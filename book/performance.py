@@ -239,8 +239,8 @@ page.command(
 # %% [markdown]
 # ## Evaluating large sets
 #
-# The whole of [`ctlib evaluate`](evaluating.md) on two files of random float32 features. The peak
-# memory includes both files, which are mapped.
+# [`ctlib evaluate`](evaluating.md) on two files of random float32 features. The peak memory includes both
+# files, which are mapped. The times leave out real against real, which scores two more pairs of 5,000.
 
 # %% tags=["remove-input"]
 scale = json.loads((results_root().parent / "benchmarks/curves.json").read_text())["scale"]
