@@ -78,6 +78,14 @@ def digest(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:20]
 
 
+def weights_digest(network: Any) -> str:
+    """Of a module's parameters and buffers."""
+    state = hashlib.sha256()
+    for tensor in network.state_dict().values():
+        state.update(tensor.cpu().contiguous().numpy().tobytes())
+    return state.hexdigest()[:12]
+
+
 @contextmanager
 def atomic_write(
     path: Path, keep_as: Path | None = None, durable: bool = True

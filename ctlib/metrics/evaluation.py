@@ -98,6 +98,7 @@ class Evaluation:
         self._check_saved(self.protocol)
         self.scores: list[dict[str, Any]] = []
         self.curves: dict[str, list[PRCurve]] = {}
+        self._floors: dict[tuple[int | None, int | None], dict[str, Any]] = {}
         out.mkdir(parents=True, exist_ok=True)
         self.real = self._side(0)
         if statistics:
@@ -234,13 +235,19 @@ class Evaluation:
         if real.features is None or fake.features is None:
             return found
         if used + count <= self.totals[0] and not (real.statistics or fake.statistics):
-            return found | {"floor": self._scores(real, self._part(0, slice(used, used + count)))}
+            return found | {"floor": self._floor_of(real, self._part(0, slice(used, used + count)))}
         if (count := min(count, used // 2, MAX_HALF)) < fewest_samples(self.options.estimator):
             return found
         order = np.random.default_rng(self.options.seed).permutation
         half, other = map(real.rows, np.sort(order(used)[: 2 * count].reshape(2, -1)))
         fewer = fake.rows(np.sort(order(len(fake.features))[:count]))
-        return {"floor": self._scores(half, other), "beside_floor": self._scores(half, fewer)}
+        return {"floor": self._floor_of(half, other), "beside_floor": self._scores(half, fewer)}
+
+    def _floor_of(self, real: FeatureSet, other: FeatureSet) -> dict[str, Any]:
+        """The counts decide which samples these are, so FAKEs of one count share a floor."""
+        if (counts := (real.count, other.count)) not in self._floors:
+            self._floors[counts] = self._scores(real, other)
+        return self._floors[counts]
 
     def _scores(self, real: FeatureSet, fake: FeatureSet) -> dict[str, Any]:
         scores, _ = compare(real, fake, self.options.estimator, seed=self.options.seed)

@@ -1,6 +1,5 @@
 """Features of images, extracted in batches and cached."""
 
-import hashlib
 import os
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -13,7 +12,7 @@ from ctlib.data.images import Images, Indices
 from ctlib.data.odd_sizes import point_out_odd_sizes
 from ctlib.devices import autocast, plain_modes
 from ctlib.errors import UserError, memory_advice
-from ctlib.files import cached_array, digest
+from ctlib.files import cached_array, digest, weights_digest
 from ctlib.metrics import networks
 from ctlib.metrics.curves import MIN_SAMPLES
 from ctlib.metrics.digit_classifier import DIGIT_FEATURES
@@ -72,14 +71,11 @@ class Extractor:
             network = KINDS[name].network(
                 weights and str(Path(weights).expanduser()), self.resolution
             )
-        state = hashlib.sha256()
-        for tensor in network.state_dict().values():
-            state.update(tensor.contiguous().numpy().tobytes())
         self.network = network.eval().requires_grad_(False).to(self.device)
         self.protocol = {
             "features": name,
             "resolution": self.resolution,
-            "weights": state.hexdigest()[:12] if network.state_dict() else None,
+            "weights": weights_digest(network) if network.state_dict() else None,
             "precision": precision,
         }
 

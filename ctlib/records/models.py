@@ -1,6 +1,5 @@
 """Trained generators, from ``ctlib train`` or from a notebook's output folder."""
 
-import hashlib
 import io
 import os
 from collections.abc import Iterator
@@ -17,7 +16,7 @@ from tqdm import tqdm
 from ctlib.data.dataset import Dataset
 from ctlib.data.listing import SAMPLED
 from ctlib.errors import UserError, memory_advice
-from ctlib.files import atomic_write, load_tensors
+from ctlib.files import atomic_write, load_tensors, weights_digest
 from ctlib.models.mlp import Generator
 from ctlib.records.results import ResultsFolder, Run
 from ctlib.training.checkpoint import load_latest
@@ -94,16 +93,15 @@ def write_samples(model: Model, out: Path, count: int, seed: int, truncation: fl
     options = {} if truncation == 1 else {"truncation": truncation}
     if options and (backbone := model.settings["backbone"]) != "stylegan2":
         raise UserError(f"only StyleGAN2 has truncation, not {backbone}: leave it out")
-    mark, order = out / SAMPLED, hashlib.sha256(repr((count, seed, truncation)).encode())
-    for tensor in model.generator.state_dict().values():
-        order.update(tensor.cpu().numpy().tobytes())
+    mark = out / SAMPLED
+    order = repr((count, seed, truncation, weights_digest(model.generator))).encode()
     advice = memory_advice("sample on the CPU, with --device cpu")
     with RunFolder(out).locked("sampling"), advice:
-        again = mark.is_file() and mark.read_bytes() == order.digest()
+        again = mark.is_file() and mark.read_bytes() == order
         if not again and any(not file.name.startswith(".") for file in out.iterdir()):
             raise UserError(f"{out} is not empty, and old files would mix in: change --out")
         with atomic_write(mark) as file:
-            file.write(order.digest())
+            file.write(order)
         if model._units.items.ndim == 2:
             with atomic_write(out / "samples.npy") as file:
                 np.save(file, model.sample(count, seed))

@@ -72,7 +72,8 @@ def test_the_table_names_its_features_and_counts_and_warns_in_a_line():
         result.exit_code == 0
         and "pixels features of 16-pixel images; real: a/x (30" in result.stdout
     )
-    assert ["samples", "20", "9"] in [line.split()[:3] for line in result.stdout.splitlines()]
+    counts = ["samples", "20", "9", "15", "15", "9", "9"]  # each FAKE, then each floor's pair
+    assert counts in [line.split() for line in result.stdout.splitlines()]
     assert "Warning: 20 samples are few for 768 features" in result.stderr
     assert "FID" not in result.stdout and len(list(Path("runs").glob("*/curves.png"))) == 1
 

@@ -34,7 +34,7 @@ class Pairs:
         mlp = ExplicitMLP.of(module, [*navigator.own], self.dim)
         self.obstacle = "" if mlp else coupling(module)
         # Points of weight 0 must stay out of a batch norm's statistics.
-        self.counted = counted_pairs(*others[:2]) if normalises(module) else None
+        self.counted = counted_pairs(*others[:2]) if self.obstacle and normalises(module) else None
         if traced(real, fake, *others, *navigator.parameters):
             self.obstacle = "tiles cannot be traced, so call it outside torch.compile or torch.func"
         self.mlp = None if self.obstacle else mlp
