@@ -1,13 +1,15 @@
 PYTHON ?= python3
 PRESET ?= quick
+TRAIN ?=
 BIN := .venv/bin
 READY := .venv/ready
 ESLINT := node_modules/.bin/eslint
 
-.PHONY: book check test lab sync
+.PHONY: book check test gpu-check lab sync
 
 book: $(READY)
-	CTLIB_BOOK_PRESET=$(PRESET) $(BIN)/jupyter-book build . --warningiserror --keep-going
+	CTLIB_BOOK_PRESET=$(PRESET) CTLIB_BOOK_TRAIN=$(TRAIN) $(BIN)/jupyter-book build . --warningiserror --keep-going
+	@echo "Open $(CURDIR)/_build/html/index.html"
 
 # The tests that start no kernel, browser, rank or cluster, and train for seconds at most.
 QUICK := ctlib tests/data tests/models tests/test_analytic.py tests/test_layers.py \
@@ -28,6 +30,10 @@ test: $(READY) $(ESLINT)
 	$(BIN)/mypy
 	$(BIN)/pytest
 
+# It installs nothing, since a compute node may have no network.
+gpu-check:
+	PYTHONPATH="$(CURDIR):$$PYTHONPATH" $(if $(wildcard $(READY)),$(BIN)/python,$(PYTHON)) benchmarks/gpu_check.py
+
 lab: $(READY)
 	$(BIN)/jupyter-lab toy_experiments/fit_2d.ipynb --notebook-dir=. --config=jupyter_lab_config.py
 
@@ -35,12 +41,12 @@ lab: $(READY)
 sync: $(READY)
 	$(BIN)/jupytext --sync *_experiments/*.py
 
-# The tests need torch-fidelity's Inception, but not its torchvision, which is tied to one torch build.
+# The tests need torch-fidelity. It stands apart, so that `ctlib evaluate` does not turn to Inception.
 $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: run make with PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint requirements.lock --editable ".[book,test,dinov2,lmdb,parquet,tensorboard]"
-	$(BIN)/python -m pip install --constraint requirements.lock --no-deps torch-fidelity
+	$(BIN)/python -m pip install --constraint requirements.lock --no-deps --upgrade --target .venv/for-tests torch-fidelity
 	touch $@
 
 $(ESLINT): package.json package-lock.json

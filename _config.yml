@@ -25,7 +25,7 @@ sphinx:
     # The .ipynb twins stay out, and so does .venv.
     include_patterns: [book/*.md, book/*.py, "*_experiments/*.py"]
     nb_custom_formats:
-      .py: [jupytext.reads, {fmt: "py:percent"}]
+      .py: ctbook.read
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     nb_execution_show_tb: true

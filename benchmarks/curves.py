@@ -16,9 +16,9 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from ctlib import provenance
 from ctlib.metrics.known_pairs import KINDS, KnownPair, curve_errors
 from ctlib.metrics.scores import ESTIMATORS
-from ctlib.records import provenance
 
 OUT = Path(__file__).with_suffix(".json")
 SAMPLES, DIMS, SEEDS = 5000, (2, 64), (0, 1, 2)

@@ -13,8 +13,8 @@ from joblib import cpu_count
 from PIL import Image
 from sklearn.datasets import load_sample_image
 
+from ctlib import provenance
 from ctlib.data import load_images
-from ctlib.records import provenance
 
 CASES = ((64, 64), (256, 256), (1024, 1024), (1024, 256), (1024, 64))  # stored, and read at
 BATCH = 32

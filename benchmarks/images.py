@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+from ctlib import provenance
 from ctlib.data import idx, load_images, prepared
 from ctlib.launch import train
 from ctlib.metrics.features import Extractor
-from ctlib.records import provenance
 from ctlib.study import image_run
 from ctlib.training.batches import Batches
 from ctlib.training.loop import Trainer

@@ -23,8 +23,8 @@ import typer
 from torch import Tensor, nn
 
 import ctlib
-from ctlib.objectives.sinkhorn import samples_loss
-from ctlib.records import provenance
+from ctlib import provenance
+from ctlib.objectives.distances import samples_loss
 
 
 class Case(NamedTuple):

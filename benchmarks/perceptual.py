@@ -17,13 +17,13 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 from tqdm import tqdm
 
+from ctlib import provenance
 from ctlib.devices import autocast
-from ctlib.records import provenance
 from ctlib.study.images import image_recipe
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.training.loop import Trainer
+from ctlib.training.profiling import stand_in
 from ctlib.training.spec import RunSpec
-from ctlib.training.timing import stand_in
 
 SIDE = 1024  # of the matrices whose product sets the machine's rate
 
@@ -41,7 +41,7 @@ def seconds(work: Callable[[], object], repeats: int) -> float:
 def profile(size: int, precision: str, repeats: int = 9, **changes: Any) -> dict[str, Any]:
     fields = image_recipe(IMAGE_METHODS["perceptual_ct"], "cpu", 1, False)
     fields |= {"dataset": "", "width": 1 / 4, "pretrained": False}  # the weights cost no time
-    spec = RunSpec(**fields | changes, size=size, precision=precision)
+    spec = RunSpec(fields | changes, size=size, precision=precision)
     with tempfile.TemporaryDirectory() as folder:
         trainer = Trainer(spec, stand_in(spec), Path(folder, "checkpoint.pt"))
         trainer.train(partial(tqdm, disable=True))

@@ -22,7 +22,7 @@ from torch import Tensor, nn
 from torch.utils._python_dispatch import TorchDispatchMode
 from tqdm import tqdm
 
-from ctlib.records import provenance
+from ctlib import provenance
 from ctlib.study.methods import TOY_METHODS
 from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
@@ -121,7 +121,7 @@ def measure(trainer: Trainer, rounds: int) -> dict[str, Any]:
 
 
 def stages(method: str, folder: Path, training: int, rounds: int) -> dict[str, dict[str, Any]]:
-    spec = RunSpec(**PUBLISHED[method], dataset="8gaussians", steps=training or 1, log_every=1000)
+    spec = RunSpec(PUBLISHED[method], dataset="8gaussians", steps=training or 1, log_every=1000)
     trainer = Trainer(spec, spec.load_data(), folder / f"{method}.pt")
     found = {"new": measure(trainer, rounds)}
     if training:

@@ -14,10 +14,10 @@ import torch
 import typer
 from tqdm import tqdm
 
+from ctlib import provenance
 from ctlib.files import atomic_write
 from ctlib.metrics import mode_metrics, sliced_wasserstein
 from ctlib.metrics.density import density_error
-from ctlib.records import provenance
 from ctlib.study import catalogue
 from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
@@ -89,7 +89,7 @@ def main(
     for name in names or ENTRIES:
         count, fields = ENTRIES[name]
         for seed in range(seeds or count):
-            spec, key = RunSpec(**fields, dataset=DATASET, seed=seed), f"{name}/{seed}"
+            spec, key = RunSpec(fields, dataset=DATASET, seed=seed), f"{name}/{seed}"
             if runs.get(key, {}).get("settings") != spec.settings():
                 runs[key] = race(spec)
             run = runs[key]

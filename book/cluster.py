@@ -10,22 +10,30 @@
 # # On a Slurm cluster
 #
 # These commands take the published settings to a book of your own results. Run them on the login
-# node, in a clone with `ctlib` [installed](install.md), and its `inception` and `lmdb` extras.
+# node, in a clone with `ctlib` [installed](install.md#for-a-cluster). If you can get a card, give it
+# [`make gpu-check`](#checking-a-card) first. To rehearse on embedded data, set `preset=smoke`.
 #
 # ```bash
 # export CTLIB_CACHE=/scratch/$USER/ctlib
-# ctlib fetch --have celeba=img_align_celeba.zip --have lsun=bedroom_train_lmdb \
-#     --have celeba_hq=celeba_hq --have ffhq=images1024x1024 --have imagenet=train
-# ctlib fetch all --preset paper
-# ctlib reproduce all --preset paper --out paper --pilot --slurm --partition gpu
-# ctlib reproduce all --preset paper --out paper --dry-run    # once the pilots are done
-# ctlib reproduce all --preset paper --out paper --slurm --partition gpu --gpus 4
-# ctlib status paper
-# ctlib record paper    # once the jobs are done
+# preset=paper
+# study="natural_images --preset $preset --out study"
+# ctlib fetch natural_images --preset $preset
+# ctlib reproduce $study --dry-run    # an estimate, and what is missing
+# ctlib reproduce $study --pilot --slurm --partition gpu
+# ctlib reproduce $study --dry-run    # once the pilots are done
+# ctlib reproduce $study --slurm --partition gpu
+# ctlib status study
+# ctlib record study    # once the jobs are done
 # make book
 # ```
 #
-# Read [what it costs](#what-it-costs) first: you will probably name a few notebooks in place of `all`.
+# That is the paper's main comparison, on CIFAR-10. `all` in place of its name runs everything, so read
+# [what it costs](#what-it-costs). It also needs [sets that you must get yourself](images.md#where-to-get-the-papers-data):
+#
+# ```bash
+# ctlib fetch --have celeba=img_align_celeba.zip --have lsun=bedroom_train_lmdb \
+#     --have celeba_hq=celeba_hq --have ffhq=images1024x1024 --have imagenet=train
+# ```
 #
 # | Step | Does |
 # |---|---|
@@ -33,15 +41,15 @@
 # | `fetch --have` | Names your copies of the sets that cannot be downloaded for you. |
 # | `fetch` | Downloads the rest. Jobs run with `CTLIB_OFFLINE=1`, and never use the network. |
 # | `--pilot` | Trains each kind of run for a minute on one card, with its real data. It keeps the speed, the peak memory, the time spent waiting for data and a sample grid in `pilot/` under `--out`. Without `--slurm`, it does so here. |
-# | `--dry-run` | Lists the jobs and the pilots' figures, and totals the hours. A run with no pilot takes a few steps on noise, on the device at hand. It names each missing data set, weight file or package, and then exits with 1. |
-# | `--slurm` | Checks the inputs, and submits the training runs as job arrays. A run that two notebooks share is trained once. Each notebook's figures are a further job, which waits for its runs. |
+# | `--dry-run` | Gives each notebook's hours. A run with no pilot takes a few steps on noise, on the device at hand; if that is a CPU and the run is large, its arithmetic is counted for an estimate. It names each missing data set, weight file or package, and then exits with 1. |
+# | `--slurm` | Reads the data into the cache, and submits the training runs as job arrays. A run that two notebooks share is trained once. Each notebook's figures are a further job, which waits for its runs. |
 # | `status` | Shows whether each run is waiting, running, finished or failed, with its step, time left and last score, and a failed one's error. `--json` is for scripts. |
 # | `record` | Copies each finished notebook [into the book](results.md#recording-a-run-for-the-book). The next build shows it on its page and on the scoreboard. |
 #
 # | Option | Default | Sets |
 # |---|---|---|
 # | `--partition`, `--account` | Slurm's | |
-# | `--gpus` | 1, or 0 if the partition has none | Cards on each node of an image run, each a [rank](ranks.md). A toy run takes one. |
+# | `--gpus` | 1, or 0 if the partition has none | Cards on each node of an image run, each a [rank](ranks.md). A toy run takes one. With batch norm, more make [another run](ranks.md#what-batch-statistics-change) than the published one. |
 # | `--nodes` | 1 | Nodes for an image run. |
 # | `--time` | `4:00:00` | A job's limit, as `sbatch` takes it or as in `4h`. |
 # | `--cpus` | 4 with a card, else 1 | Cores for each rank. |
@@ -55,11 +63,20 @@
 # mounted with `noflock`, they use a marker file. A node that crashes can leave one behind: a waiting
 # process names the file, and you may then delete it.
 #
-# Each run writes its log to `progress/` in its notebook's folder. About once a minute it adds a grid of
-# its images and a rough score: the Frechet distance on 8 by 8 pixels, or for points the sliced
-# Wasserstein distance. A run on another node that is silent for half an hour is shown as failed.
+# `progress/` in a notebook's folder leads to each [run's own folder](results.md#a-runs-folder). A run on another node that is silent for half an hour is shown as failed.
 #
 # A job that Slurm gave a card stops if torch cannot use it, and says which build to install.
+#
+# ## Checking a card
+#
+# ```bash
+# srun --gres=gpu:1 --time=15 make gpu-check
+# ```
+#
+# It runs the CUDA tests, resumes two runs exactly, compares scores with the CPU's, and times the loss and a
+# few seconds of each kind of `paper` run. It needs pytest and hypothesis, but no network and no Jupyter, and
+# begins no run after eight and a half minutes. From its record, `benchmarks/gpu.json`, the next build takes measured
+# figures for this page and for [](performance.py). Without a card it checks itself on small runs, and that is the only way it has been run.
 #
 # ## A sweep
 #
@@ -80,7 +97,7 @@
 # | Cause | What happens |
 # |---|---|
 # | The time limit | Two minutes before it, the run saves and requeues itself. A job that keeps reaching the limit before it trains gives up after three restarts. |
-# | Pre-emption | The run saves and is requeued, with or without a `GraceTime`. If there is no time to save, it goes on from its last checkpoint. |
+# | Pre-emption | Within a `GraceTime`, the run saves and requeues itself. With none, Slurm requeues it, and it goes on from its last checkpoint. |
 # | `scancel` | The run saves and ends, and its figures are cancelled. |
 # | An error, or a dead rank | The job fails, and its figures are cancelled. |
 #
@@ -100,61 +117,64 @@
 # :language: bash
 # ```
 #
-# Both ways are tested on a real Slurm of one node, with two CPU ranks that are stopped as they train.
+# Both ways are tested on a real Slurm of one node: at their time limit on two CPU ranks, and pre-empted.
 # Nothing on this page has run on a card or on several nodes: not the pilot, nor the check of the card.
 #
 # ## What it costs
 #
-# We had no card, so **every GPU figure here is an estimate**; `--pilot` measures yours.
-# `benchmarks/cluster.py` runs a step of each `paper` run on tensors without values. It counts the
+# A row that no card has [measured](#checking-a-card) is **an estimate**; `--pilot` measures yours.
+# `benchmarks/cluster.py` runs a step of each kind of `paper` run on tensors without values. It counts the
 # arithmetic of convolutions and matrix products, the operators called, and the most memory that
 # tensors hold in float32, Adam's included.
 
 # %% tags=["remove-input"]
 import json
+from pathlib import Path
 
 from ctlib.display import page
+from ctlib.launch import jobs, slurm
 from ctlib.records.recorded import results_root
-from ctlib.study.methods import IMAGE_METHODS
+from ctlib.study import RunSpec
+from ctlib.training import profiling
 
 report = json.loads((results_root().parent / "benchmarks/cluster.json").read_text())
-runs = report["count"]["runs"]
-FLOPS, LAUNCH_SECONDS = 50e12, 10e-6
+checked = results_root().parent / "benchmarks/gpu.json"
+measured = json.loads(checked.read_text())["kinds"] if checked.exists() else {}
 
 
-def hours(chosen: list[dict]) -> float:
+def profile(spec: RunSpec) -> profiling.Profile:
+    if (kind := profiling.kind(spec)) in measured:
+        return profiling.Profile(**measured[kind])
+    return profiling.estimate(spec, report["count"]["kinds"][kind])
+
+
+def cost(name: str, chosen: list[jobs.Job]) -> dict:
     """A run that several notebooks share counts once."""
-    distinct = {run["key"]: run for run in chosen}.values()
-    seconds = (
-        max(r["flops"] / FLOPS, r["operators"] * LAUNCH_SECONDS) * r["steps"] for r in distinct
-    )
-    return sum(seconds) / 3600
-
-
-def cost(name: str, chosen: list[dict]) -> dict:
+    wanted = slurm.requests(chosen, slurm.Cluster(None, None, 1, 1, 1, 1, None))
+    runs = [(request.spec.steps, profile(request.spec)) for request in wanted if request.spec]
+    hours = sum(steps * found.seconds_per_step for steps, found in runs) / 3600
     return {
         "experiment": name,
-        "runs": len(chosen),
-        "GB, estimated": f"{max(0.1, *(run['bytes'] / 1e9 for run in chosen)):.1f}",
-        "GPU-hours, estimated": f"{max(0.1, hours(chosen)):,.1f}",
+        "runs": len(runs),
+        "GB": f"{max(0.1, *(found.peak_bytes / 1e9 for _, found in runs)):.1f}",
+        "GPU-hours": f"{max(0.1, hours):,.1f}",
+        "from": ", ".join(sorted({found.hardware or "estimate" for _, found in runs})),
     }
 
 
-groups: dict[str, list[dict]] = {}
-for run in runs:
-    name = (
-        run["label"] if run["job"] == "high_resolution" else run["job"].replace("/dataset=", ", ")
-    )
-    groups.setdefault(name, []).append(run)
+every = jobs.plan_jobs(jobs.choose(["all"]), [("preset", "paper")], Path())
+every = {job.name: job for job in jobs.with_paper_datasets(every) if job.plan.runs}
 page.say(
-    f"We assume that a card sustains {FLOPS / 1e12:g} TFLOP/s and needs {LAUNCH_SECONDS * 1e6:g} "
+    f"We assume that a card sustains {profiling.FLOAT32_FLOPS / 1e12:g} TFLOP/s in float32 and "
+    f"{profiling.ROUNDED_FLOPS / 1e12:g} in less, that it needs {profiling.LAUNCH_SECONDS * 1e6:g} "
     "microseconds to start an operator, and that the slower of the two decides. Expect an error of "
     "several times. Memory leaves out the libraries' own, and the hours leave out scoring."
 )
+rows = [cost(name.replace("/dataset=", ", "), [job]) for name, job in every.items()]
 page.table(
-    [*(cost(*group) for group in groups.items()), cost("all", runs)],
-    "The paper presets. Memory is the largest run's, on one rank. The rows that start with CT are "
-    "high_resolution's. pr_modes trains nothing, and 0.1 stands for anything less.",
+    [*rows, cost("all", list(every.values()))],
+    "The paper presets, with all their seeds. Memory is the largest run's, on one rank. "
+    "pr_modes trains nothing, and 0.1 stands for anything less.",
 )
 
 # %% [markdown]
@@ -179,29 +199,8 @@ page.table(
 )
 
 # %% [markdown]
-# ## With 200 GPU-hours
+# ## Where to start
 #
-# Start where this book's evidence is weakest and a run is cheap. The toy notebooks gain little from a
-# card: send them to a CPU partition.
-
-# %% tags=["remove-input"]
-FIRST = [
-    ("natural_images", ""),
-    ("encoders", ""),
-    ("stacked_mnist", ""),
-    ("pr_generators", ""),
-    ("natural_images/dataset=celeba", "dcgan,ct,sngan,sngan_ct"),
-]
-rows, so_far = [], []
-for job, methods in FIRST:
-    labels = [IMAGE_METHODS[name].label for name in methods.split(",") if name]
-    so_far += [r for r in runs if r["job"] == job and (not labels or r["label"] in labels)]
-    command = job.replace("/dataset=", " -p dataset ") + (methods and f" -p methods {methods}")
-    rows.append(
-        {"ctlib reproduce --preset paper": command, "GPU-hours so far": f"{hours(so_far):.0f}"}
-    )
-page.table(rows, "Estimated as above. The second row reuses runs of the first.")
-
-# %% [markdown]
-# The first row tests the paper's main claim, on CIFAR-10 and with a true FID, so keep the rest back
-# until it is done. What is left is too little for `high_resolution`.
+# `natural_images` tests the paper's main claim, on CIFAR-10 and with a true FID, so keep the rest back until it is
+# done. `-p methods dcgan,ct` is its cheapest pair, and `-p precision tf32` should shorten any image run. `encoders`
+# reuses some of its runs. The toy notebooks gain little from a card: send them to a CPU partition.

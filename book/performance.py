@@ -82,11 +82,24 @@ page.command(
 # method that would need tens of gigabytes. Sinkhorn is geomloss's divergence at its defaults,
 # without KeOps. It has no navigator, so it compares best with the Gaussian rows. The machine is a
 # shared virtual one whose speed drifts, so trust the ratios more than the times. `--threads`,
-# `--device cuda` and case names choose other settings; nothing has been measured on a GPU.
-#
+# `--device cuda` and case names choose other settings.
+
+# %% tags=["remove-input"]
+if (checked := results_root().parent / "benchmarks/gpu.json").exists():
+    card = json.loads(checked.read_text())
+    rows = [
+        {"case": case, "on the card": duration(seconds["ctlib"])}
+        | {"Algorithm 1": duration(seconds.get("algorithm_1"))}
+        for case, seconds in card["loss"].items()
+    ]
+    page.table(rows, f"From make gpu-check, on {card['hardware']}, at {card['commit']}.")
+else:
+    page.say("Nothing has been measured on a GPU. make gpu-check adds a table here.")
+
+# %% [markdown]
 # ## The debiased loss, and batches of sets
 #
-# With a navigator, `debiased_ct_loss` has three terms, but two are symmetric and the data's needs no gradient.
+# With a navigator, `debiased_ct_loss` has three terms, of which the data's needs no gradient.
 # One call on sets `(B, N, d)` saves the overhead of `B` calls. That is most of the time with a
 # Gaussian navigator. With an MLP, most of it is the network's own arithmetic, which stays.
 
@@ -174,9 +187,8 @@ page.command(
 # | Any other navigator, or one with active batch norm or dropout | Algorithm 1. | `pairs.py` |
 #
 # With a navigator, the debiased loss takes the same routes; with none, it recomputes tiles of rows in
-# the backward pass. Its self terms are symmetric, so most routes visit
-# little more than half of their pairs. A GPU gets large tiles, and no step that makes the host
-# wait for it.
+# the backward pass. A GPU gets large tiles, and no step that makes the host wait for it. Each
+# route that is kept makes some published run at least one and a half times faster.
 #
 # ## What still needs whole matrices
 #

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from ctlib.errors import UserError
 
-Precision = Literal["float32", "bfloat16", "auto"]
+Precision = Literal["float32", "tf32", "bfloat16", "auto"]
 OTHER_BUILD = (
     "install a build for your card and driver from pytorch.org/get-started (a V100, or a driver "
     "older than 580, needs one for CUDA 12.6), or set the device to cpu"
@@ -38,8 +38,8 @@ def _probe(device: str) -> None:
     """torch lists a card even if its build has no kernels for it, or needs a newer driver."""
     try:
         rank = os.environ.get("LOCAL_RANK")  # so that every rank does not wake the first card
-        own = f"cuda:{int(rank) % torch.cuda.device_count()}" if rank else device
-        torch.ones(1, device=own).add(1).item()
+        card = f"cuda:{int(rank) % torch.cuda.device_count()}" if rank else device
+        torch.ones(1, device=card).add(1).item()
     except (RuntimeError, AssertionError) as error:
         cause = str(error).strip().partition("\n")[0]
         raise UserError(f"torch cannot use {device} ({cause}): {OTHER_BUILD}") from error
@@ -55,21 +55,28 @@ def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any
 @contextmanager
 def plain_modes() -> Iterator[None]:
     """Whatever the caller has set: no autocast, gradients on, and all the bits of float32."""
-    backends: Any = torch.backends
-    with ExitStack() as held:
-        held.enter_context(torch.inference_mode(False))
+    with ExitStack() as stack, float32_products():
+        stack.enter_context(torch.inference_mode(False))
         for kind in ("cpu", "cuda", "mps"):
-            held.enter_context(torch.autocast(kind, enabled=False))
-        exact: object
-        name, exact, levels = "allow_tf32", False, [backends.cuda.matmul, backends.cudnn]
-        if hasattr(backends, "fp32_precision"):  # from torch 2.9 on
-            on_cpu = backends.mkldnn.matmul, backends.mkldnn.conv
-            name, exact = "fp32_precision", "ieee"
-            levels = [backends, backends.cudnn, backends.cuda.matmul, backends.cudnn.conv, *on_cpu]
-        for level in levels:  # from the top, so that one that only inherits is left alone
-            if (earlier := getattr(level, name)) != exact:
-                held.callback(setattr, level, name, earlier)
-                setattr(level, name, exact)
+            stack.enter_context(torch.autocast(kind, enabled=False))
+        yield
+
+
+@contextmanager
+def float32_products(tf32: bool = False) -> Iterator[None]:
+    """Left alone, torch rounds a convolution's inputs to TF32 on an A100 or later."""
+    backends: Any = torch.backends
+    name, on_card = "allow_tf32", [backends.cudnn, backends.cuda.matmul]
+    wanted: list[tuple[Any, object]] = [(level, tf32) for level in on_card]
+    if hasattr(backends, "fp32_precision"):  # from torch 2.9 on
+        name, others = "fp32_precision", [backends, backends.mkldnn.matmul, backends.mkldnn.conv]
+        wanted = [(level, "ieee") for level in others]
+        wanted += [(level, "tf32" if tf32 else "ieee") for level in [*on_card, backends.cudnn.conv]]
+    with ExitStack() as stack:
+        for level, value in wanted:  # from the top, so that one that only inherits is left alone
+            if (earlier := getattr(level, name)) != value:
+                stack.callback(setattr, level, name, earlier)
+                setattr(level, name, value)
         yield
 
 

@@ -16,7 +16,9 @@ literal() { sed 's/[{}]/&&/g' <<<"$1"; }  # papermill takes its two paths for te
 # Requeueing sends SIGTERM to every process of the job, and ctlib saves on it.
 # papermill must ignore that signal, or it would kill the kernel first.
 trap 'scontrol requeue "$SLURM_JOB_ID"' USR1
-trap : TERM
+# Slurm takes a job that exits within its GraceTime for failed, so a pre-empted one requeues itself.
+preempted() { scontrol show job "$SLURM_JOB_ID" | tr -d '\n' | grep -q 'JobState=RUNNING.*PreemptTime=[0-9]'; }
+trap 'if preempted; then scontrol requeue "$SLURM_JOB_ID"; fi' TERM
 (
   trap '' TERM USR1
   exec papermill "$(literal "$notebook")" "$(literal "$out")/executed.ipynb" --log-output \

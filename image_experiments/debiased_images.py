@@ -33,29 +33,15 @@ batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run; at cpu, what each method does in ten minutes
 size: int = FROM_PRESET  # 32, 64, 128 or 256 pixels
 pretrained: bool = FROM_PRESET  # download the encoder's weights; smoke and quick leave it untrained
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-channels: int = FROM_PRESET  # 3 for colour, 1 for grey
-crop: Optional[int] = None  # side of the central square kept of each image; unset, the shorter side
-value_range: Optional[str] = None  # the values of black and white, such as -1,1
-width: float = FROM_PRESET  # factor on the networks' channels; 1 is the paper's
-samples: int = FROM_PRESET  # how many samples to measure on
-jobs: int = 1  # training runs at one time, each in a process of its own
-extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
-resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
-weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
-gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
-micro_batch: Optional[int] = None  # the most images that a rank computes at one time
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
-import inspect
-
 import torch
 from matplotlib.figure import Figure
 from pandas import DataFrame
@@ -64,16 +50,15 @@ import ctlib
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
 from ctlib.models.pretrained import ResNet18
-from ctlib.objectives import perceptual
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import measured_by
 from ctlib.study.showing import (
-    NO_RECORD,
     Drawing,
     draw_lead,
     runs_origin,
     show_lead,
+    show_methods,
     show_pool,
 )
 from ctlib.study.tables import first_seed, means, spans
@@ -132,14 +117,7 @@ draw_lead(
 # | `feature_gan` | feature GAN | The verdicts of such heads, on the same frozen views. |
 # | `ct` | CT | The paper's loss, in an encoder that ascends it. |
 #
-# The feature GAN is the real test, since it has the same encoder and the same kind of heads:
-
-# %% tags=["hide-input"]
-for form in (perceptual.LearnedCT, perceptual.FeatureGAN):
-    source = inspect.cleandoc("\n" + inspect.getsource(form.loss))
-    page.command(source, form.__doc__)
-
-# %% [markdown]
+# The feature GAN is the real test, since it has the same encoder and the same kind of heads.
 # All train the same generator. At `cpu` each gets the steps that take it ten minutes on one core,
 # with the encoding of the data counted. `balance` adds shorter runs of perceptual CT at five values of $\rho$.
 
@@ -151,22 +129,24 @@ from functools import partial
 import numpy as np
 from pandas import DataFrame
 
-from ctlib.data.dataset import Dataset
 from ctlib.files import plain_name
 from ctlib.metrics.digits import nearest_ratio
 from ctlib.study import (
+    ACCEPTS,
+    ALIASES,
+    IMAGE_METHODS,
     Claim,
+    Dataset,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
+    image_metrics,
     image_run,
+    photo_presets,
     side_by_side,
     span,
 )
-from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
-from ctlib.study.measuring import image_metrics
-from ctlib.study.methods import IMAGE_METHODS
-from ctlib.training.spec import RunSpec
 
 COMPARED = ["dcgan", "feature_gan", "perceptual_ct", "fixed_ct", "debiased_ct"]
 RHOS = (0, 0.25, 0.5, 0.75, 1)
@@ -235,12 +215,15 @@ study = Study(
     methods=[*COMPARED, "ct", "balance"],
     aliases=ALIASES,
     accepts=ACCEPTS,
-    minutes={"quick": 0.6, "cpu": 200, "gpu": 100_000, "paper": 100_000},
+    minutes={"quick": 0.6, "cpu": 200},
     kept=lambda spec: 12 if spec.label.startswith("rho") else 16,
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
 # %% [markdown]
@@ -327,19 +310,22 @@ def draw_balance(runs: DataFrame, rho: float) -> Figure:
     return figure
 
 
-sources = [*(pool.runs for pool in pools), experiment.runs]
-swept = [runs[runs.method.str.startswith("rho")] for runs in sources]
-if swept := [first_seed(runs) for runs in swept if len(runs)]:
-    sliders(
-        partial(draw_balance, swept[0]),
-        {"rho": RHOS},
-        {"rho": 0.5},
-        "Perceptual CT after a quarter of its steps. "
-        + runs_origin("cpu" if pools else experiment.parameters.preset, swept[0]),
-        alt="Samples at the chosen rho, beside precision, coverage and recall against rho.",
-    )
-else:
-    page.say(NO_RECORD)
+def slide_rho(runs: DataFrame, scale: str) -> None:
+    if len(swept := first_seed(runs[runs.method.str.startswith("rho")])):
+        sliders(
+            partial(draw_balance, swept),
+            {"rho": RHOS},
+            {"rho": 0.5},
+            f"Perceptual CT after a quarter of its steps. {runs_origin(scale, swept)}",
+            alt="Samples at the chosen rho, beside precision, coverage and recall against rho.",
+        )
+
+
+for pool in pools:
+    slide_rho(pool.runs, pool.scale)
+
+# %% tags=["own-run"]
+slide_rho(experiment.runs, experiment.parameters.preset)
 
 # %% [markdown]
 # ## How it is judged
@@ -378,12 +364,13 @@ CLAIMS = [
     )
 ]
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["hide-input"]
 METRICS = dict.fromkeys(
     ["knn_precision", "knn_recall", "knn_coverage", "nearest_ratio"], ".2f"
 )
 METRICS = {"frechet_distance": ".0f", **METRICS, "seconds": ".0f"}
 
+# %% tags=["own-run"]
 first = first_seed(experiment.runs)
 alt = "Rows of samples for each method."
 experiment.show("samples", draw_samples(first), SAMPLES, alt)

@@ -33,46 +33,19 @@ critic_loss: Optional[str] = None  # train only the grid's cells whose critic ha
 generator_loss: Optional[str] = None  # likewise for the generator: mmd or ct
 kernel: Optional[str] = None  # likewise for the kernel: rational_quadratic or distance
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
-batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-size: int = FROM_PRESET  # pixels that images are read at; without it, an image backbone reads MNIST
-channels: int = FROM_PRESET  # 3 for colour, 1 for grey
-crop: Optional[int] = None  # side of the central square kept of each image; unset, the shorter side
-value_range: Optional[str] = None  # the values of black and white, such as -1,1
-backbone: str = FROM_PRESET  # the networks: mlp or deep_mlp; for images dcgan, resnet, stylegan2 or small_dcgan
-width: float = FROM_PRESET  # factor on the networks' channels; 1 is the paper's
-learning_rate: float = FROM_PRESET  # Adam's rate for the generator
-encoder_rate: float = FROM_PRESET  # Adam's rate for an encoder or a critic; 0 freezes it
-beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
-beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
-decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
-half_life: int = FROM_PRESET  # steps after which weights count half in the averaged generator; 0 for none
-encoder_interval: int = FROM_PRESET  # generator steps per step of CT's encoder
-loss_floor: float = FROM_PRESET  # the generator waits for CT's encoder while the loss is below this; 0 for never
-features: int = FROM_PRESET  # length of the output of CT's encoder
-navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
-navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
-log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
-samples: int = FROM_PRESET  # how many samples to measure on
-jobs: int = 1  # training runs at one time, each in a process of its own
-extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
-resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
-weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
-gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
-micro_batch: Optional[int] = None  # the most images that a rank computes at one time
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead
+from ctlib.study.showing import show_lead, show_methods
 from ctlib.study.tables import means
 
 show_lead("encoders", "samples", image_figures.FIGURES["samples"])
@@ -96,27 +69,25 @@ show_lead("encoders", "samples", image_figures.FIGURES["samples"])
 # whichever loss the generator has.
 #
 # The `quick` preset trains narrow networks for seconds, on embedded crops of two photographs. It
-# shows the machinery and judges no claim, so the book folds its pictures away.
+# shows the machinery and judges no claim.
 
 # %% tags=["study"]
 from functools import partial
 from itertools import product
 from typing import Literal
 
-from pandas import DataFrame
-
 from ctlib.study import (
+    ACCEPTS,
+    ALIASES,
     Claim,
-    Outcome,
     Parameters,
+    RunSpec,
     Study,
     image_run,
-    side_by_side,
-    span,
+    lowest,
+    photo_metrics,
+    photo_presets,
 )
-from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
-from ctlib.study.measuring import photo_metrics
-from ctlib.training.spec import RunSpec
 
 SPACES = "gan_ct,swg_ct,mmd_ct,ct"
 METHODS = ["swg", *SPACES.split(","), "grid"]
@@ -147,14 +118,15 @@ def plan(p: Parameters) -> list[RunSpec]:
         if all(
             one in (None, own) for one, own in zip(wanted, cell, strict=True)
         ):
+            costed = {"cost": "kernel"} if "ct" in cell else {}
             spec = image_run(
                 p,
                 CELLS[critic, generator],
                 kernel=kernel,
-                cost="kernel",
                 label=cell_label(*cell),
+                **costed,
             )
-            if spec.loss_floor and "loss_floor" not in p.settings:
+            if critic == "ct" and spec.loss_floor and p.loss_floor is None:
                 spec = spec.but(loss_floor=FLOORS[kernel])
             specs.append(spec)
     return specs
@@ -180,16 +152,19 @@ study = Study(
         "Table 1": "CIFAR-10 FID by feature space",
         "Table 2": "CIFAR-10 FID by critic loss and generator loss",
     },
-    minutes={"quick": 0.5, "cpu": 60, "gpu": 150_000, "paper": 700_000},
+    minutes={"quick": 0.5, "cpu": 60},
     kept=32,
     keeps_every_seed=True,
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["own-run"]
 images = image_figures.show_samples(experiment)
 
 # %% [markdown]
@@ -198,13 +173,6 @@ images = image_figures.show_samples(experiment)
 # Each claim names the run that should have the lowest Frechet distance, and its rivals.
 
 # %% tags=["study"]
-def lowest(runs: DataFrame, winner: str, rivals: list[str]) -> Outcome:
-    found = side_by_side(runs, "frechet_distance", "method", [winner, *rivals])
-    return found[winner] < found[rivals].min(axis=1), "; ".join(
-        f"{name}: {span(found[name], '.4g')}" for name in found
-    )
-
-
 def wins(
     name: str, statement: str, source: str, winner: str, *rivals: str
 ) -> Claim:
@@ -245,7 +213,7 @@ for name in KERNELS:
         )
     ]
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["own-run"]
 image_figures.show_curves(experiment)
 image_figures.show_scores(experiment)
 experiment.finish(means(experiment.runs), CLAIMS)

@@ -32,46 +32,19 @@ methods: str = FROM_PRESET  # which to train, separated by commas: stylegan2,sty
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-channels: int = FROM_PRESET  # 3 for colour, 1 for grey
-crop: Optional[int] = None  # side of the central square kept of each image; unset, the shorter side
-value_range: Optional[str] = None  # the values of black and white, such as -1,1
-backbone: str = FROM_PRESET  # the networks: mlp or deep_mlp; for images dcgan, resnet, stylegan2 or small_dcgan
 width: float = FROM_PRESET  # factor on the networks' channels; 1 is the paper's
-learning_rate: float = FROM_PRESET  # Adam's rate for the generator
-encoder_rate: float = FROM_PRESET  # Adam's rate for an encoder or a critic; 0 freezes it
-beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
-beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
-decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
-half_life: int = FROM_PRESET  # steps after which weights count half in the averaged generator; 0 for none
-encoder_interval: int = FROM_PRESET  # generator steps per step of CT's encoder
-loss_floor: float = FROM_PRESET  # the generator waits for CT's encoder while the loss is below this; 0 for never
-features: int = FROM_PRESET  # length of the output of CT's encoder
-navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
-navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
-log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
-r1: float = FROM_PRESET  # gamma, the weight of StyleGAN2's R1 penalty; 0 leaves it out
-path_length: float = FROM_PRESET  # weight of StyleGAN2's path-length penalty; 0 leaves it out
-mixing: float = FROM_PRESET  # chance that a sample of StyleGAN2 mixes two styles in training
-samples: int = FROM_PRESET  # how many samples to measure on
-jobs: int = 1  # training runs at one time, each in a process of its own
-extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
-resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
-weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
-gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
-micro_batch: Optional[int] = None  # the most images that a rank computes at one time
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead
+from ctlib.study.showing import show_lead, show_methods
 from ctlib.study.tables import means
 
 show_lead("high_resolution", "samples", image_figures.FIGURES["samples"])
@@ -114,7 +87,7 @@ show_lead("high_resolution", "samples", image_figures.FIGURES["samples"])
 # A logit is unbounded and $f$ is not, so the same $\gamma$ need not suit both.
 #
 # The `quick` preset trains both for seconds on embedded crops of two photographs. It shows the
-# machinery and judges no claim, so the book folds its pictures away.
+# machinery and judges no claim.
 
 # %% tags=["study"]
 from functools import partial
@@ -123,19 +96,21 @@ from pandas import DataFrame
 
 from ctlib.files import plain_name
 from ctlib.study import (
+    ACCEPTS,
+    ALIASES,
     Claim,
     NotRun,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
+    image_metrics,
     image_run,
+    photo_presets,
     side_by_side,
     span,
+    usual_micro_batch,
 )
-from ctlib.study.definition import usual_micro_batch
-from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
-from ctlib.study.measuring import image_metrics
-from ctlib.training.spec import RunSpec
 
 # The paper's five runs, and a baseline of ours: the method, the data and the pixels.
 CASES = {
@@ -200,7 +175,7 @@ study = Study(
         "Fig. 6": "High-resolution samples",
         "Fig. 17": "More high-resolution samples",
     },
-    minutes={"quick": 0.3, "cpu": 40, "gpu": 200_000, "paper": 50_000_000},
+    minutes={"quick": 0.3, "cpu": 40},
     kept=lambda spec: min(32, 32 * 64**2 // spec.size**2),
     keeps_every_seed=True,
     micro_batch=lambda spec: (
@@ -210,8 +185,11 @@ study = Study(
     ),
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
 # %% [markdown]
@@ -260,17 +238,17 @@ CLAIMS += [
         f"{name}-level-with-own-loss",
         f"StyleGAN2 does as well with {words} as with its own loss",
         "a Frechet distance at most a tenth higher",
-        source,
+        "Narrow StyleGAN2",
         partial(level, kind=kind),
         ours=True,
     )
-    for name, kind, words, source in (
-        ("ct", "CT", "CT", "Fig. 6"),
-        ("debiased-ct", "debiased CT", "debiased CT added", "Narrow StyleGAN2"),
+    for name, kind, words in (
+        ("ct", "CT", "CT"),
+        ("debiased-ct", "debiased CT", "debiased CT added"),
     )
 ]
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["own-run"]
 images = image_figures.show_samples(experiment)
 image_figures.show_scores(experiment)
 experiment.finish(means(experiment.runs), CLAIMS)

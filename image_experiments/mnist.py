@@ -33,7 +33,6 @@ batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 2 to 1024
 steps: int = FROM_PRESET  # generator steps; to train longer at a useful rate, raise decay_steps too
 backbone: str = FROM_PRESET  # the networks: dcgan (Table 7) or small_dcgan
 debiased: Optional[bool] = None  # train our debiased CT, with rates of its own
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
@@ -41,22 +40,7 @@ repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
-epoch_decay: float = FROM_PRESET  # factor on the rates after each epoch; 1 holds them
-steps_per_batch: int = FROM_PRESET  # generator steps on each batch of data
-features: int = FROM_PRESET  # length of the output of CT's encoder
-learning_rate: float = FROM_PRESET  # Adam's rate for the generator
-encoder_rate: float = FROM_PRESET  # Adam's rate for an encoder or a critic; 0 freezes it
-encoder_interval: int = FROM_PRESET  # generator steps per step of CT's encoder
-navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
-navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
-log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
-navigator_batch_norm: bool = FROM_PRESET  # batch norm in the mlp navigator
-beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
-beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
-slope: float = FROM_PRESET  # slope of the leaky ReLUs
-sweep: bool = False  # also train and store every slider position, for the book
-gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
-micro_batch: Optional[int] = None  # the most images that a rank computes at one time
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
@@ -93,24 +77,45 @@ show_lead(
 # singular value, which limits how fast the features can change with the image. And the encoder
 # takes one step for every five of the generator's.
 #
-# ```python
-# loss = ctlib.ct_loss(normalize(encoder(real)), normalize(encoder(fake)), navigator, rho)
-# # The generator and the navigator descend loss.
-# # On every fifth step, the encoder descends -loss.
-# ```
+# This cell is the loss that trains, and `real` and `fake` are the features. Change the cost, and run all.
+
+# %% tags=["study", "method"]
+import torch
+
+import ctlib
+from ctlib.study import EncoderObjective
+
+
+class AdvCT(EncoderObjective):
+    def loss(self, real: torch.Tensor, fake: torch.Tensor) -> tuple:
+        """On each step, the generator and the navigator descend this."""
+        cost = torch.cdist(real, fake).square()
+        costs = ctlib.ct_costs(real, fake, self.navigator, cost=cost)
+        rho = self.settings.rho
+        loss = rho * costs.forward + (1 - rho) * costs.backward
+        return loss, costs._asdict()  # the second goes into the log
+
+    def encoder_loss(self, real: torch.Tensor, fake: torch.Tensor) -> torch.Tensor:
+        """Before that, on every fifth step, the encoder descends this."""
+        return -self.loss(real, fake)[0]
 
 # %% tags=["study"]
 from typing import Literal
 
 import numpy as np
 
-from ctlib.data.dataset import Dataset
 from ctlib.metrics.digits import digit_metrics, nearest_images
-from ctlib.study import Parameters, Study, between
-from ctlib.study.images import PAPER_STEPS
-from ctlib.study.methods import IMAGE_METHODS, SETTINGS
-from ctlib.study.toys import snapshot_steps
-from ctlib.training.spec import RunSpec
+from ctlib.study import (
+    IMAGE_METHODS,
+    PAPER_STEPS,
+    SETTINGS,
+    Dataset,
+    Parameters,
+    RunSpec,
+    Study,
+    between,
+    moments_of,
+)
 
 SHORT, PUBLISHED = SETTINGS["digits"]["short"], SETTINGS["digits"]["published"]
 PRESETS = {
@@ -137,15 +142,13 @@ PRESETS = {
 
 
 def plan(p: Parameters) -> list[RunSpec]:
-    log_every = min(5 * max(p.steps // 250, 1), 500)
-    return [
-        RunSpec(
-            **p.settings,
-            log_every=log_every,
-            snapshot_steps=snapshot_steps(p.steps),
-            snapshot_size=16,
-        )
-    ]
+    watched = {
+        "log_every": min(5 * max(p.steps // 250, 1), 500),
+        "snapshot_steps": moments_of(p.steps),
+        "snapshot_size": 16,
+    }
+    objective = p.objective if p.debiased else AdvCT
+    return [RunSpec(watched | p.settings, objective=objective)]
 
 
 def debiased_defaults(p: Parameters, _given: set[str]) -> dict[str, object]:
@@ -178,7 +181,7 @@ study = Study(
     },
     defaults=debiased_defaults,
     sliders={"rho": (0, 0.25, 0.5, 1), "batch_size": (8, 64, 128)},
-    minutes={"quick": 1, "cpu": 15, "gpu": 20_000, "paper": 100_000},
+    minutes={"quick": 1, "cpu": 15},
     kept=72,
     kept_snapshots=16,
     keeps_every_seed=True,
@@ -211,8 +214,8 @@ figure, axes = plots.panels(
     height=2.1,
     width_ratios=[1] * len(first.snapshots) + [1.4],
 )
-for ax, (step, samples) in zip(axes, first.snapshots.items(), strict=False):
-    plots.image_grid(ax, samples, 4, f"step {step}")
+for ax, (step, snapshot) in zip(axes, first.snapshots.items(), strict=False):
+    plots.image_grid(ax, snapshot, 4, f"step {step}")
 plots.cost_traces(axes[-1], first.history, log=False)
 experiment.show(
     "training",
@@ -313,7 +316,7 @@ experiment.finish(mean_metrics(experiment.runs) | {"real": real})
 # discriminator's features, on the same networks for the same steps. Above `quick`, the GAN's own loss is
 # [added to it](debiased_images.ipynb#the-rivals).
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "hide-output"]
 pools = [
     pool
     for pool in experiment.recorded(every=True)

@@ -33,42 +33,18 @@ batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
 size: int = FROM_PRESET  # 32, 64, 128 or 256 pixels
 backbone: str = FROM_PRESET  # the networks: dcgan, resnet, stylegan2 or small_dcgan
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-channels: int = FROM_PRESET  # 3 for colour, 1 for grey
-crop: Optional[int] = None  # side of the central square kept of each image; unset, the shorter side
-value_range: Optional[str] = None  # the values of black and white, such as -1,1
-width: float = FROM_PRESET  # factor on the networks' channels; 1 is the paper's
-learning_rate: float = FROM_PRESET  # Adam's rate for the generator
-encoder_rate: float = FROM_PRESET  # Adam's rate for an encoder or a critic; 0 freezes it
-beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
-beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
-decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
-half_life: int = FROM_PRESET  # steps after which weights count half in the averaged generator; 0 for none
-encoder_interval: int = FROM_PRESET  # generator steps per step of CT's encoder
-loss_floor: float = FROM_PRESET  # the generator waits for CT's encoder while the loss is below this; 0 for never
-features: int = FROM_PRESET  # length of the output of CT's encoder
-navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
-navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
-log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
-samples: int = FROM_PRESET  # how many samples to measure on
-jobs: int = 1  # training runs at one time, each in a process of its own
-extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
-resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
-weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
-gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
-micro_batch: Optional[int] = None  # the most images that a rank computes at one time
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead
+from ctlib.study.showing import show_lead, show_methods
 from ctlib.study.tables import means
 
 show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
@@ -94,27 +70,25 @@ show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
 # all, and `cpu` runs DCGAN, CT and the ablation. `gpu` adds a GAN with our [debiased CT added](debiased_images.ipynb#the-rivals).
 #
 # The `quick` preset trains two narrow models for seconds, on embedded crops of two photographs, and
-# measures them on pixels. It shows the machinery and judges no claim, so the book folds its pictures
-# away. The results are in the [recorded run](#the-recorded-run).
+# measures them on pixels. It shows the machinery and judges no claim, so the results
+# are in the [recorded run](#the-recorded-run).
 
 # %% tags=["study"]
 from functools import partial
 
-from pandas import DataFrame
-
 from ctlib.study import (
+    ACCEPTS,
+    ALIASES,
+    IMAGE_METHODS,
     Claim,
-    Outcome,
     Parameters,
+    RunSpec,
     Study,
     image_run,
-    side_by_side,
-    span,
+    lowest,
+    photo_metrics,
+    photo_presets,
 )
-from ctlib.study.images import ACCEPTS, ALIASES, photo_presets
-from ctlib.study.measuring import photo_metrics
-from ctlib.study.methods import IMAGE_METHODS
-from ctlib.training.spec import RunSpec
 
 WITH_CT = {
     "dcgan": "ct",
@@ -159,20 +133,23 @@ study = Study(
         "rho ablation": "CIFAR-10 FID against rho",
     },
     paper_datasets=["celeba", "lsun"],
-    minutes={"quick": 0.5, "cpu": 60, "gpu": 100_000, "paper": 700_000},
+    minutes={"quick": 0.5, "cpu": 60},
     kept=32,
     keeps_every_seed=True,
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% [markdown]
+# %% [markdown] tags=["own-run"]
 # A generator that memorised its data would also look good, so we compare CT's samples with their
 # closest training images.
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["own-run"]
 images = image_figures.show_samples(experiment)
 image_figures.show_nearest(experiment, "CT")
 
@@ -183,13 +160,6 @@ image_figures.show_nearest(experiment, "CT")
 # [Precision and recall](../book/precision_recall.py) explains the other columns.
 
 # %% tags=["study"]
-def lowest(runs: DataFrame, winner: str, rivals: list[str]) -> Outcome:
-    found = side_by_side(runs, "frechet_distance", "method", [winner, *rivals])
-    return found[winner] < found[rivals].min(axis=1), "; ".join(
-        f"{name}: {span(found[name], '.4g')}" for name in found
-    )
-
-
 claim = partial(Claim, ours=True)
 CLAIMS = []
 for name, changed in WITH_CT.items():
@@ -215,7 +185,7 @@ CLAIMS += [
     )
 ]
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["own-run"]
 image_figures.show_curves(experiment)
 image_figures.show_scores(experiment)
 experiment.finish(means(experiment.runs), CLAIMS)

@@ -34,19 +34,13 @@ batch_size: int = FROM_PRESET  # samples on each side of a mini-batch, 2 to 1024
 steps: int = FROM_PRESET  # training steps in each run
 samples: int = FROM_PRESET  # how many samples to measure on
 extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
-weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
-jobs: int = 1  # training runs at one time, each in a process of its own
-gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
-micro_batch: Optional[int] = None  # the most images that a rank computes at one time
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
@@ -62,7 +56,7 @@ from ctlib.study.measuring import (
     open_extractor,
     stored_curve,
 )
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import show_lead, show_methods, show_pool
 from ctlib.study.tables import means, spans
 
 CURVES = "Left: curves of CT generators by rho, with a band over the seeds. Right: their two summaries, and the nearest-neighbour scores."
@@ -91,23 +85,24 @@ from functools import partial
 import numpy as np
 from pandas import DataFrame
 
-from ctlib.data.dataset import Dataset
 from ctlib.data.images import Images, natural_shape, open_source
 from ctlib.study import (
+    PAPER_STEPS,
+    SETTINGS,
     Claim,
+    Dataset,
     NotRun,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
     between,
+    flat_scores,
+    image_metrics,
+    recipe,
     side_by_side,
     span,
 )
-from ctlib.study.images import PAPER_STEPS
-from ctlib.study.measuring import flat_scores, image_metrics
-from ctlib.study.methods import SETTINGS
-from ctlib.study.toys import recipe
-from ctlib.training.spec import RunSpec
 
 RHOS, TOY = (0, 0.25, 0.5, 0.75, 1), "8gaussians"
 # On the toy, and on digits.
@@ -124,11 +119,8 @@ def plan(p: Parameters) -> list[RunSpec]:
     if p.generators:
         return []
     toy_steps, steps = (p.steps or usual for usual in STEPS[p.preset])
-    toy = RunSpec(
-        **recipe("ct", TOY, toy_steps, p.preset == "paper"),
-        dataset=TOY,
-        steps=toy_steps,
-    )
+    fields = recipe("ct", TOY, toy_steps, p.preset == "paper") | p.settings
+    toy = RunSpec(fields, dataset=TOY, steps=toy_steps, precision="float32")
     fields = SETTINGS["digits"]["published"]
     if (
         p.preset not in ("gpu", "paper")
@@ -139,20 +131,11 @@ def plan(p: Parameters) -> list[RunSpec]:
             "navigator_rate": short["navigator_rate"]
             * min(short["steps"] / steps, 1),
         }
-    digits = RunSpec(
-        **fields | {"steps": steps},
-        dataset=p.dataset,
-        precision=p.precision,
-        log_every=min(5 * max(steps // 250, 1), 500),
-        snapshot_size=16,
-    )
+    watched = {"log_every": min(5 * max(steps // 250, 1), 500), "snapshot_size": 16}
+    digits = RunSpec(fields | watched | p.settings, steps=steps)
     rhos = RHOS[::2] if p.preset in ("smoke", "quick") else RHOS
     return [
-        spec.but(
-            rho=rho,
-            label=f"rho = {rho:g}",
-            batch_size=p.batch_size or spec.batch_size,
-        )
+        spec.but(rho=rho, label=f"rho = {rho:g}")
         for spec in (toy, digits)
         for rho in (rhos if p.rho is None else [p.rho])
     ]
@@ -205,15 +188,18 @@ study = Study(
     accepts={"batch_size": between(2, 1024)},
     choosing=["rho"],
     reproduces={"Generated images": "Curves of three generators"},
-    minutes={"quick": 0.7, "cpu": 16, "gpu": 300_000, "paper": 1_500_000},
+    minutes={"quick": 0.7, "cpu": 16},
     kept=lambda spec: 16 if spec.on_images else 600,
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["own-run"]
 SUMMARIES = {
     "f8": "$F_8$ (recall)",
     "f1_8": "$F_{1/8}$ (precision)",
@@ -225,9 +211,9 @@ if len(runs := experiment.runs):
     for (name, own), (left, right) in zip(
         runs.groupby("dataset", sort=False), axes, strict=True
     ):
-        for index, (label, curves) in enumerate(curves_by_method(own).items()):
+        for index, (title, curves) in enumerate(curves_by_method(own).items()):
             draw_curve(
-                left, curves, color=ramp(index, own.rho.nunique()), label=label
+                left, curves, color=ramp(index, own.rho.nunique()), label=title
             )
         frame(left, "eight Gaussians" if name == TOY else "digits")
         scores = own.rename(columns=SUMMARIES).melt(
@@ -258,7 +244,7 @@ def draw(runs: DataFrame, rho: float) -> Figure:
     toy, digits = runs[runs.rho == rho].itertuples()
     plots.scatter(points, toy.data, toy.samples)
     plots.image_grid(images, digits.samples[:16], 4)
-    for index, (run, label) in enumerate(
+    for index, (run, title) in enumerate(
         ((toy, "eight Gaussians"), (digits, "digits"))
     ):
         colour = plots.method_style(index)["color"]
@@ -267,7 +253,7 @@ def draw(runs: DataFrame, rho: float) -> Figure:
             [stored_curve(run.metrics)],
             color=colour,
             linestyle="-" * (index + 1),
-            label=label,
+            label=title,
         )
     frame(curves)
     plots.legend_above(figure, points, curves)
@@ -361,10 +347,12 @@ for name in ("eight Gaussians", "digits"):
             )
         ]
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["hide-input"]
 METRICS = dict.fromkeys(
     ["f8", "f1_8", "knn_recall", "knn_precision"], ".2f"
 ) | {"frechet_distance": ".3g"}
+
+# %% tags=["own-run"]
 if len(runs := experiment.runs):
     page.table(spans(runs, METRICS, by=["dataset"]), experiment.origin)
     experiment.finish(means(runs, by=["dataset"]), CLAIMS)
@@ -405,15 +393,15 @@ for pool in (pool for pool in experiment.recorded() if len(pool.runs)):
 if (p := experiment.parameters).generators:
     real, extract = experiment.images, open_extractor(p)
 
-    def features(images: Images) -> FeatureSet:
+    def embedded(images: Images) -> FeatureSet:
         some = np.sort(
             np.random.default_rng(0).permutation(len(images))[: p.samples]
         )
         return FeatureSet(images.name, extract(images, some))
 
-    data, scores, curves = features(real), {}, {}
+    data, scores, curves = embedded(real), {}, {}
     for number, path in enumerate(p.sources, 1):
-        fake = features(Images(*open_source(path), real.size, real.channels))
+        fake = embedded(Images(*open_source(path), real.size, real.channels))
         scores[f"{number}: {fake.name}"], curves[f"{number}: {fake.name}"] = (
             compare(data, fake, repeats=p.repeats, seed=p.seed)
         )

@@ -38,7 +38,7 @@ device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
 weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
+precision: str = FROM_PRESET  # of the networks: float32, tf32, bfloat16, or auto: bfloat16 on cards that have it
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
@@ -51,7 +51,8 @@ from ctlib.metrics.known_pairs import curve_errors
 from ctlib.metrics.scores import ESTIMATORS
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import measured_by, open_extractor
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.pools import Pool
+from ctlib.study.showing import pool_origin, show_lead, show_pool
 
 MODES = "Classes dropped (top) and added (bottom). Dotted lines are the ideal rectangles, and a band spans the seeds."
 show_lead("pr_modes", "modes", MODES)
@@ -79,7 +80,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ctlib.data.images import Images, natural_shape, open_source
-from ctlib.errors import UserError
 from ctlib.metrics.curves import PRCurve, pr_curve_discrete
 from ctlib.study import (
     Claim,
@@ -87,6 +87,7 @@ from ctlib.study import (
     Outcome,
     Parameters,
     Study,
+    UserError,
     between,
     span,
 )
@@ -216,7 +217,7 @@ study = Study(
 # %% [markdown]
 # Nothing is trained. Each seed deals the same images to the two sides anew, and reseeds the estimators.
 
-# %%
+# %% tags=["hide-input"]
 @cache
 def estimate(experiment: Experiment) -> tuple[dict, dict]:
     """The pairs, and the curves by experiment, estimator, pair and seed."""
@@ -304,7 +305,7 @@ def draw(
 def measured(p: Parameters, samples: int) -> str:
     return measured_by(p, {"n_real": samples, "n_fake": samples})
 
-
+# %% tags=["own-run"]
 plan, curves = estimate(experiment)
 arrays = {
     f"{name}/{estimator}": np.float32(list(by_key.values()))[..., ::4]
@@ -337,14 +338,33 @@ experiment.show(
 # top edge moves. A curve that bulges past its rectangle shows classes that the features confuse.
 
 # %% tags=["hide-input"]
-plan, curves = estimate(experiment)
+def recorded_modes(pool: Pool) -> tuple[dict, dict]:
+    """What `estimate` gave for a record's first experiment."""
+    keys = pool.records[0].results.metrics["modes"]["keys"]
+    arrays, classes = np.load(pool.records[0].path / "curves.npz"), np.arange(len(keys))
+    plan = {q: Pair(classes <= len(keys) // 2, classes < q) for q in keys}
+    curves = {
+        estimator: {
+            q: [PRCurve(*curve) for curve in seeds]
+            for q, seeds in zip(keys, arrays[f"modes/{estimator}"], strict=True)
+        }
+        for estimator in LABELS
+    }
+    return {"modes": plan}, {"modes": curves}
+
+
+if page.audience() == "book":
+    largest = experiment.recorded()[0]
+    (plan, curves), source = recorded_modes(largest), pool_origin(largest)
+else:
+    (plan, curves), source = estimate(experiment), experiment.origin
 sliders(
     lambda q, plan=plan, curves=curves: draw(
         "modes", [[q]], "q", plan, curves
     ),
     {"q": list(plan["modes"])},
     {"q": 2},
-    f"One choice of Y against its ideal. {experiment.origin}",
+    f"One choice of Y against its ideal. {source}",
     alt="Each estimator's curve and the ideal rectangle, for the chosen number of classes.",
 )
 
@@ -358,6 +378,8 @@ sliders(
 
 # %% tags=["hide-input"]
 OVERLAP = "X and Y have equally many classes, and share some. Dotted lines are the ideal squares."
+
+# %% tags=["own-run"]
 plan, curves = estimate(experiment)
 figure = draw("overlap", [list(plan["overlap"])], "shared", plan, curves)
 alt = "Precision-recall curves of each estimator, over nested dotted squares."
@@ -429,20 +451,20 @@ for name, shapes, source in (
             ours=(name, estimator) != ("modes", "linear"),
             trained=False,
         )
-        which, label = (
+        which, title = (
             {"name": name, "estimator": estimator},
             LABELS[estimator],
         )
         CLAIMS += [
             claim(
                 f"{name}-{estimator}-ideal",
-                f"The {label} recovers the ideal {shapes}",
+                f"The {title} recovers the ideal {shapes}",
                 f"every curve is within {TOLERANCE} of its ideal at lambda = 1, in F_8 and F_1/8",
                 test=partial(ideal, **which),
             ),
             claim(
                 f"{name}-{estimator}-beats-kmeans",
-                f"The {label} comes closer to the {shapes} than k-means does",
+                f"The {title} comes closer to the {shapes} than k-means does",
                 "a smaller mean gap to the ideal, over all curves and angles",
                 test=partial(beats_kmeans, **which),
             ),
@@ -506,7 +528,7 @@ def rows(found: dict) -> list[dict[str, str]]:
         if f"{name}/{estimator}" in found
     ]
 
-
+# %% tags=["own-run"]
 found = metrics(*estimate(experiment))
 found["modes"]["as_in_poster"] = experiment.images.classes == tuple(
     CLASSES.split()

@@ -32,38 +32,20 @@ rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover 
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
 weights: Optional[str] = None  # the digits that the classifier learns from; unset, the dataset
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-backbone: str = FROM_PRESET  # the networks: mlp or deep_mlp; for images dcgan, resnet, stylegan2 or small_dcgan
-width: float = FROM_PRESET  # factor on the networks' channels; 1 is the paper's
-learning_rate: float = FROM_PRESET  # Adam's rate for the generator
-encoder_rate: float = FROM_PRESET  # Adam's rate for an encoder or a critic; 0 freezes it
-beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
-beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
-decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
-half_life: int = FROM_PRESET  # steps after which weights count half in the averaged generator; 0 for none
-encoder_interval: int = FROM_PRESET  # generator steps per step of CT's encoder
-loss_floor: float = FROM_PRESET  # the generator waits for CT's encoder while the loss is below this; 0 for never
-features: int = FROM_PRESET  # length of the output of CT's encoder
-navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
-navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
-log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
-samples: int = FROM_PRESET  # how many samples to measure on
 jobs: int = 1  # training runs at one time, each in a process of its own
-precision: str = FROM_PRESET  # of the networks: float32, bfloat16, or auto, which is bfloat16 on cards that have it
-gpus: Optional[int] = None  # ranks that share each run: one for each card, or processes on a CPU
-micro_batch: Optional[int] = None  # the most images that a rank computes at one time
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from ctlib.display import page
 from ctlib.study.experiment import Experiment
 from ctlib.study.image_figures import FIGURES, sample_grids, show_samples
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import show_lead, show_methods, show_pool
 from ctlib.study.tables import means, spans
 
 CHANNELS = "Real images, and each method's first samples. Each column is one sample: its red, green and blue digit."
@@ -94,27 +76,28 @@ show_lead("stacked_mnist", "channels", CHANNELS)
 # often collapse early, and that would flatter CT.
 #
 # The `quick` preset trains three of them for seconds, on 5,000 embedded digits. That shows the
-# machinery and draws only blobs, so the book folds its pictures away. The results are in the [recorded run](#the-recorded-run).
+# machinery and draws only blobs, so the results are in the [recorded run](#the-recorded-run).
 
 # %% tags=["study"]
 import numpy as np
 from pandas import DataFrame
 
-from ctlib.data.dataset import Dataset
 from ctlib.data.digits import load_digits
 from ctlib.metrics.digit_classifier import NOT_A_DIGIT, read_digits
 from ctlib.study import (
+    ACCEPTS,
+    ALIASES,
     Claim,
+    Dataset,
     NotRun,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
     image_run,
+    shared_extractor,
     span,
 )
-from ctlib.study.images import ACCEPTS, ALIASES
-from ctlib.study.measuring import shared_extractor
-from ctlib.training.spec import RunSpec
 
 FORWARD, BACKWARD = "CT, forward only", "CT, backward only"
 ENDS = {
@@ -185,19 +168,22 @@ study = Study(
         "Fig. 14": "Stacked-MNIST samples",
         "Table 6": "Modes captured on Stacked-MNIST",
     },
-    minutes={"quick": 0.8, "cpu": 35, "gpu": 100_000, "paper": 4_000_000},
+    minutes={"quick": 0.8, "cpu": 35},
     kept=32,
     keeps_every_seed=True,
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% [markdown]
+# %% [markdown] tags=["own-run"]
 # Three digits on top of each other are hard to read, so a second figure gives each channel a row.
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["own-run"]
 images = show_samples(experiment)
 shown = min(experiment.parameters.samples, 10)
 apart = {
@@ -308,7 +294,7 @@ CLAIMS += [
     ),
 ]
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["hide-input"]
 def summary(runs: DataFrame, real: dict[str, float]) -> DataFrame:
     rows = DataFrame([real | {"method": "real"}, *runs.to_dict("records")])
     ranges = spans(
@@ -326,7 +312,7 @@ def summary(runs: DataFrame, real: dict[str, float]) -> DataFrame:
     ).T.astype(str)
     return ranges.join(published, on="method")
 
-
+# %% tags=["own-run"]
 p, runs = experiment.parameters, experiment.runs
 real = measure(runs.data[0].sample(p.samples), runs.data[0], p)
 page.table(

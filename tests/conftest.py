@@ -8,7 +8,6 @@ import pytest
 import torch
 from hypothesis import settings
 from places import ROOT
-from playwright.sync_api import sync_playwright
 from safetensors.torch import save_file
 
 from ctlib.models.pretrained import ResNet18
@@ -26,6 +25,8 @@ def pytest_collection_modifyitems(items):
     """A worker takes a whole file. One takes all that read the book, so none waits for it."""
     for item in items:
         reads_book = "html" in getattr(item, "fixturenames", ())
+        if any("CUDA" in mark.kwargs["reason"] for mark in item.iter_markers("skipif")):
+            item.add_marker("cuda")
         item.add_marker(pytest.mark.xdist_group("book" if reads_book else item.path.stem))
 
 
@@ -59,6 +60,8 @@ def cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def browser():
+    from playwright.sync_api import sync_playwright  # make gpu-check runs without it
+
     with sync_playwright() as playwright:
         found = (shutil.which(name) for name in ("chromium", "chromium-browser", "google-chrome"))
         path = next(filter(None, found), playwright.chromium.executable_path)

@@ -13,7 +13,6 @@ from tqdm import tqdm
 import ctlib
 from ctlib.data.dataset import Dataset
 from ctlib.objectives import OBJECTIVES
-from ctlib.study.methods import IN_FROZEN_ENCODER
 from ctlib.training.loop import Trainer
 from ctlib.training.ranks import ALONE, joined
 from ctlib.training.spec import RunSpec
@@ -33,6 +32,7 @@ LOSSES = [
     for extra in ("plain", "weights", "cost", "wrapped", "second_order", *DEBIASED)
     for streamed in (False, True)
 ]
+IN_FROZEN_ENCODER = ("perceptual_ct", "fixed_ct", "feature_gan")
 UNGUIDED = ("points", "images")  # losses with no navigator
 
 
@@ -99,11 +99,11 @@ def trained(objective, folder, ranks=ALONE, micro_batch=None, rate=1e-12):
         fields["temperature"] = 0.1
     rates = dict.fromkeys(("learning_rate", "encoder_rate", "navigator_rate"), rate)
     schedule = {"critic_steps": 2, "steps_per_batch": 2, "encoder_interval": 2, "reuse_real": True}
-    spec = RunSpec(
-        dataset="", objective=objective, directions=4, debias=0.5, **fields, **rates, **schedule
-    )
+    recipe = fields | rates | schedule | {"directions": 4, "debias": 0.5}
+    spec = RunSpec(recipe, dataset="", objective=objective)
+    spec = spec.model_copy(update={"micro_batch": micro_batch})
     with ranks.writer_first():
-        trainer = Trainer(spec, Dataset("", items), Path(folder), "cpu", ranks, micro_batch)
+        trainer = Trainer(spec, Dataset("", items), Path(folder), "cpu", ranks)
     gradients = []
 
     def note(optimizer, *_):

@@ -37,6 +37,7 @@ KillWait=60
 EnforcePartLimits=ALL
 NodeName={host} NodeAddr=127.0.0.1 CPUs=2
 PartitionName=main Nodes=ALL Default=YES MaxTime=1-00 State=UP GraceTime=30
+PartitionName=gpu Nodes=ALL State=UP GraceTime=30
 PartitionName=urgent Nodes=ALL PriorityTier=2 State=UP
 PreemptType=preempt/partition_prio
 PreemptMode=REQUEUE

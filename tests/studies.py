@@ -1,19 +1,35 @@
 """The notebooks' studies, without a kernel."""
 
+import ast
+
 import jupytext
 import numpy as np
 
 from ctlib.records.results import Run, RunSummary
 from ctlib.records.table import table
-from ctlib.study import catalogue
+from ctlib.study import cache, catalogue
 from ctlib.study.claims import judge
+from ctlib.study.execution import execute
+from ctlib.study.experiment import Experiment
+from ctlib.study.plan import Plan
 
 NAMES = list(catalogue.book_notebooks())
 
 
 def plan(name, **given):
     study = catalogue.load(name).study
-    return study.runs(study.resolve(**given))
+    return Plan(study, study.resolve(**given)).runs
+
+
+def executed(spec, measure=lambda *_: {}, count=50, say=print):
+    data = spec.load_data()
+    return execute(spec, data, cache.folder_of(spec, data, say), measure, count)
+
+
+def trained(name, **given):
+    experiment = Experiment(catalogue.load(name).study, given)
+    experiment.train()
+    return experiment
 
 
 def made_up(specs, metrics):
@@ -27,7 +43,7 @@ def findings(name, metrics, **given):
     study = notebook.study
     p = study.resolve(**{"preset": "cpu", "repeats": 3} | given)
     runs = table(made_up(study.runs(p), metrics))
-    scale = study.unmet(p), study.as_published(p)
+    scale = study.skip_reason(p), study.as_published(p)
     return [judge(claim, runs, {}, *scale) for claim in notebook.claims if claim.trained]
 
 
@@ -35,10 +51,8 @@ def defined(name, words):
     """What a notebook's study cells define, and then the cell that holds ``words``."""
     notebook = catalogue.load(name)
     cells = [cell.source for cell in jupytext.read(notebook.path).cells if cell.cell_type == "code"]
-    imports = next(cell for cell in cells if "import Experiment" in cell).partition("\nshow_lead")[
-        0
-    ]
-    names = dict(notebook.cells)
-    exec(imports, names)
-    exec(next(cell for cell in cells if words in cell).partition("\n\n\nfound =")[0], names)
+    imports = ast.parse(next(cell for cell in cells if "import Experiment" in cell))
+    imports.body = [line for line in imports.body if isinstance(line, ast.Import | ast.ImportFrom)]
+    exec(ast.unparse(imports), names := dict(notebook.cells))
+    exec(next(cell for cell in cells if words in cell), names)
     return names

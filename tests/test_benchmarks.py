@@ -1,7 +1,9 @@
 """The benchmarks run, and compare like with like. Their speeds are not judged here."""
 
 import json
+import os
 import runpy
+import shutil
 import subprocess
 import sys
 import time
@@ -10,8 +12,12 @@ from collections import defaultdict
 import pytest
 import torch
 from places import ROOT
+from torch.utils.flop_counter import FlopCounterMode
 
+from ctlib import MLPNavigator
 from ctlib.data.dataset import LazyItems
+from ctlib.models.pretrained import ResNet18
+from ctlib.training import profiling
 from ctlib.training.batches import Batches
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
@@ -28,7 +34,10 @@ def test_the_loss_benchmark_reports_every_method(tmp_path):
     methods = {"ctlib", "debiased", "algorithm_1", "sinkhorn"}
     assert case["seconds"].keys() == case["bytes"].keys() == methods
     assert case["gradient_gap"] < 1e-4
-    assert case["flops"] == 6 * 100**2 * (2 * 100 + 100 * 50 + 50)
+    loss = runpy.run_path(BENCHMARKS / "loss.py")
+    with FlopCounterMode(display=False) as counter:
+        loss["prepare"](loss["CASES"]["toy"], "algorithm_1", "cpu")()
+    assert case["flops"] == counter.get_total_flops()
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="reads peak memory through resource")
@@ -41,7 +50,7 @@ def test_sets_are_timed_beside_a_loop_with_the_same_gradient():
 @pytest.mark.parametrize("method", ["CT", "AdvCT"])
 def test_the_plain_loop_takes_the_librarys_steps(method, tmp_path):
     step = runpy.run_path(BENCHMARKS / "step.py")
-    spec = RunSpec(**step["PUBLISHED"][method], dataset="8gaussians", steps=3, batch_size=20)
+    spec = RunSpec(step["PUBLISHED"][method], dataset="8gaussians", steps=3, batch_size=20)
     trainer, log = Trainer(spec, spec.load_data(), tmp_path / "c"), defaultdict(list)
     plain = step["plain_loop"](trainer)
     for number in range(3):
@@ -57,7 +66,9 @@ def test_the_step_benchmark_counts_algorithm_1s_products_at_each_stage(tmp_path)
     runpy.run_path(BENCHMARKS / "step.py")["main"](["CT", "SWD"], 1, 0.001, out)
     rows = {(row["method"], row["stage"]): row for row in json.loads(out.read_text())["steps"]}
     assert [*rows] == [("CT", "new"), ("CT", "trained"), ("CT", "frozen"), ("SWD", "new")]
-    one_pass = 2 * 100**2 * (2 * 100 + 100 * 50 + 50)  # the generator adds about 2%
+    with FlopCounterMode(display=False) as counter:
+        MLPNavigator(2)(torch.zeros(100, 100, 2))
+    one_pass = counter.get_total_flops()  # the generator adds about 2%
     assert rows["CT", "trained"]["flops"] == pytest.approx(3 * one_pass, rel=0.03)
     assert rows["CT", "frozen"]["flops"] == pytest.approx(2 * one_pass, rel=0.03)
 
@@ -127,7 +138,7 @@ def test_the_decoding_benchmark_sees_a_known_delay(monkeypatch):
 
 def test_the_cluster_benchmark_counts_a_known_product_and_takes_a_true_step():
     cluster = runpy.run_path(BENCHMARKS / "cluster.py")
-    with cluster["Counter"]() as counter:
+    with profiling.Counter() as counter:
         for _ in range(2):
             torch.ones(3, 5, device="meta") @ torch.ones(5, 7, device="meta")
     assert (counter.flops, counter.peak, counter.held) == (2 * 210, 4 * (15 + 35 + 21), 0)
@@ -138,7 +149,31 @@ def test_the_cluster_benchmark_counts_a_known_product_and_takes_a_true_step():
 def test_the_perceptual_benchmark_counts_the_encoder_once_each_way():
     profile = runpy.run_path(BENCHMARKS / "perceptual.py")["profile"]
     two, four = (profile(64, "float32", 1, batch_size=n, width=1 / 256) for n in (2, 4))
-    stem, stage_1 = 32**2 * 64 * 3 * 7**2, 4 * 16**2 * 64 * 64 * 3**2
-    encoder = 2 * (stem + stage_1 + 2 * 2**25)  # stages 2 and 3 have 2^25 products each
+    with FlopCounterMode(display=False) as counter:
+        ResNet18(pretrained=False)(torch.zeros(1, 3, 64, 64))
+    encoder = counter.get_total_flops()
     assert 2 < (four["flops"] - two["flops"]) / 2 / encoder < 2.4  # the heads add a little
     assert two["product_rate"] > 0 and min(two["seconds"].values()) > 0
+
+
+def test_gpu_check_passes_on_a_cpu_without_jupyter_and_the_book_takes_its_figures(tmp_path):
+    for name in ("IPython", "ipywidgets", "papermill", "jupytext", "playwright", "geomloss"):
+        (tmp_path / f"{name}.py").write_text("raise ImportError")
+    out = tmp_path / "benchmarks/gpu.json"
+    command = [sys.executable, BENCHMARKS / "gpu_check.py", "normal_normal", "mnist", "--out", out]
+    subprocess.run(command, env=os.environ | {"PYTHONPATH": f"{tmp_path}:{ROOT}"}, check=True)
+    record = json.loads(out.read_text())
+    assert record["resume_gaps"] == {"fit_2d": 0, "mnist": 0} and len(record["kinds"]) == 2
+    assert record["failures"] == record["left_out"] == [] and record["loss"]["toy"]["ctlib"] > 0
+
+    for file in BENCHMARKS.glob("*.json"):
+        (tmp_path / "benchmarks" / file.name).exists() or shutil.copy(file, out.parent)
+    tables = []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("ctlib.records.recorded.results_root", lambda: tmp_path / "results")
+        patch.setattr("ctlib.display.page.table", lambda rows, *_: tables.append(list(rows)))
+        for page in ("cluster", "performance"):
+            runpy.run_path(ROOT / f"book/{page}.py")
+    sources = {row["experiment"]: row["from"] for row in tables[0]}
+    assert sources["natural_images"] == "estimate" and "CPU" in sources["normal_normal"]
+    assert any("on the card" in rows[0] for rows in tables)

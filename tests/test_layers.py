@@ -16,7 +16,7 @@ LAYERS = [
     {"training", "display"},
     {"objectives", "metrics"},
     {"models", "data", "transport", "analytic"},
-    {"errors", "files", "devices"},
+    {"errors", "files", "devices", "settings", "provenance"},
 ]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 ENTRY_POINTS = {"ctlib.__init__", "ctlib.__main__"}

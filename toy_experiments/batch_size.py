@@ -33,22 +33,21 @@ steps: int = FROM_PRESET  # most steps in a run, however small its batch
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
 methods: Optional[str] = None  # train only some, separated by commas: wasserstein_1d,ct
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
 jobs: int = 1  # training runs at one time, each in a process of its own
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page, plots
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import show_lead, show_methods, show_pool
 from ctlib.study.tables import first_seed, means, spans, traces
 
 FIGURE = "Fig. 13: the squared Wasserstein distance during training, over the seeds; and the first seed's final densities."
@@ -74,13 +73,14 @@ from ctlib.study import (
     Claim,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
     between,
+    line_metrics,
+    line_run,
     side_by_side,
     span,
 )
-from ctlib.study.toys import line_metrics, line_run
-from ctlib.training.spec import RunSpec
 
 METHODS, POINTS = ("wasserstein_1d", "ct"), 5000
 SIZES = (20, 200, POINTS)
@@ -120,14 +120,14 @@ study = Study(
     kept=POINTS,
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% [markdown]
-# The figure has a column for each batch size: the training curves, and then each loss's fit.
-
-# %%
+# %% tags=["hide-input"]
 def draw(runs: DataFrame) -> Figure:
     by_size, rows = runs.groupby("batch_size"), 1 + runs.method.nunique()
     shape = (rows, len(by_size)) if len(by_size) > 1 else (1, rows)
@@ -151,7 +151,7 @@ def draw(runs: DataFrame) -> Figure:
     plots.legend_above(figure, axes[0, 0], fits[0])
     return figure
 
-
+# %% tags=["own-run"]
 experiment.show(
     "fig_13",
     draw(experiment.runs),
@@ -244,6 +244,8 @@ CLAIMS = [
 METRICS = dict.fromkeys(
     ["w2_squared", "forward_kl", "reverse_kl", "left_share"], ".2g"
 )
+
+# %% tags=["own-run"]
 page.table(
     spans(experiment.runs, METRICS, by=["batch_size"]), experiment.origin
 )

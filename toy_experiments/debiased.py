@@ -30,7 +30,6 @@ methods: Optional[str] = None  # train only some, separated by commas: ct,naviga
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = 200  # points on each side of a mini-batch, 2 to 5000
 steps: int = FROM_PRESET  # training steps in each run
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
@@ -38,6 +37,7 @@ repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 jobs: int = 1  # training runs at one time, each in a process of its own
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -47,7 +47,7 @@ import ctlib
 from ctlib.display import densities, page, plots
 from ctlib.display.sliders import sliders
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import show_lead, show_methods, show_pool
 from ctlib.study.tables import first_seed, means, spans
 
 FIGURE = "Each method's density on 25 Gaussians, for the first seed. A mode with too much mass turns black."
@@ -59,7 +59,7 @@ show_lead("debiased", "densities", FIGURE)
 #
 # ## The correction
 #
-# Take away half of what each batch pays to travel within itself:
+# Take away half of each batch's transport cost to itself:
 #
 # $$
 # \begin{aligned}
@@ -135,18 +135,18 @@ from pandas import DataFrame
 
 from ctlib.metrics.toy import NEAR
 from ctlib.study import (
+    TOY_METHODS,
     Claim,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
     between,
+    plane_metrics,
     side_by_side,
     span,
     toy_run,
 )
-from ctlib.study.methods import TOY_METHODS
-from ctlib.study.toys import plane_metrics
-from ctlib.training.spec import RunSpec
 
 CT = replace(
     TOY_METHODS["ct"], short={"learning_rate": 5e-3}, published=None
@@ -184,11 +184,14 @@ study = Study(
     kept=2000,
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% mystnb={"code_prompt_hide": "Hide this page's own run", "code_prompt_show": "Show this page's own run"} tags=["hide-cell"]
+# %% tags=["own-run"]
 first = first_seed(experiment.runs)
 panels = [*zip(first.data, first.samples, strict=True)]
 experiment.show(
@@ -256,9 +259,11 @@ METRICS = {
     "density_error": ".2f",
     "seconds": ".0f",
 }
-data = experiment.runs.data[0]
+data = experiment.plan[0].load_data()
 floor = ctlib.metrics.mode_metrics(data.items, data.mixture).weight_error
 NOTE = f"The training points' own weight error is {floor:.3f}."
+
+# %% tags=["own-run"]
 page.table(spans(experiment.runs, METRICS), f"{NOTE} {experiment.origin}")
 experiment.finish(means(experiment.runs), CLAIMS)
 

@@ -43,22 +43,21 @@ methods: Optional[str] = None  # train only some, separated by commas: gan,gan_c
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = 100  # points on each side of a mini-batch, 2 to 5000
 steps: int = FROM_PRESET  # training steps in each run
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
 jobs: int = 1  # training runs at one time, each in a process of its own
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import show_lead, show_methods, show_pool
 from ctlib.study.tables import first_seed, means, spans
 
 CAPTIONS = {
@@ -84,20 +83,21 @@ from typing import Literal
 
 from pandas import DataFrame
 
-from ctlib.errors import UserError
 from ctlib.study import (
+    TOY_METHODS,
     Claim,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
+    UserError,
     between,
+    planar_sets,
+    plane_metrics,
     side_by_side,
     span,
     toy_run,
 )
-from ctlib.study.methods import TOY_METHODS
-from ctlib.study.toys import planar_sets, plane_metrics
-from ctlib.training.spec import RunSpec
 
 # The method that each space comes from, and CT in that space.
 SPACES = {
@@ -147,14 +147,14 @@ study = Study(
     minutes={"quick": 0.7, "cpu": 10, "paper": 4500},
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% [markdown]
-# The figures have a row for each data set and a column for each method, from the first seed's runs.
-
-# %%
+# %% tags=["hide-input"]
 def draw(runs: DataFrame) -> Figure:
     rows = {}
     for name, own in runs.groupby("dataset", sort=False):
@@ -164,7 +164,7 @@ def draw(runs: DataFrame) -> Figure:
         ]
     return densities.density_grid(rows, [*own.method, "data"])
 
-
+# %% tags=["own-run"]
 first = first_seed(experiment.runs)
 for on_ring, shown in first.groupby(first.dataset == "8gaussians", sort=False):
     name = "fig_4" if on_ring else "fig_11"
@@ -253,7 +253,7 @@ for number, sets in FIGURES.items():
         )
     ]
 
-# %% tags=["hide-input"]
+# %% tags=["own-run"]
 METRICS = dict.fromkeys(
     ["density_error", "covered", "modes_found", "weight_error"], ".2g"
 )

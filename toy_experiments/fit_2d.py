@@ -31,7 +31,6 @@ rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover 
 batch_size: int = FROM_PRESET  # points on each side of a mini-batch, 1 to 5000
 steps: int = FROM_PRESET  # training steps; to train longer at a useful rate, raise decay_steps too
 debiased: Optional[bool] = None  # train our debiased CT; unset, it is used for your own files
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
@@ -40,19 +39,7 @@ device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 columns: Optional[str] = None  # two columns of a wider file, by name or number: height,weight or 2,3
 decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
-backbone: str = FROM_PRESET  # the networks: mlp or deep_mlp; for images dcgan, resnet, stylegan2 or small_dcgan
-learning_rate: float = FROM_PRESET  # Adam's rate for the generator
-navigator: str = FROM_PRESET  # gaussian (one variance), mlp (Table 5) or, on a line, embedding
-navigator_rate: float = FROM_PRESET  # Adam's rate for the navigator; 0 freezes it
-log_variance: float = FROM_PRESET  # the gaussian navigator's starting phi; lower is sharper
-entropy: bool = FROM_PRESET  # add our entropy term, which keeps the modes' weights; use it with min_log_variance
-debias: float = FROM_PRESET  # share of the samples' CT with themselves to subtract, 0 to 1
-min_log_variance: Optional[float] = None  # a floor under the gaussian navigator's phi
-navigator_batch_norm: bool = FROM_PRESET  # batch norm in the mlp navigator
-beta1: float = FROM_PRESET  # Adam's decay for the mean of the gradient
-beta2: float = FROM_PRESET  # Adam's decay for the square of the gradient
-slope: float = FROM_PRESET  # slope of the leaky ReLUs
-sweep: bool = False  # also train and store every slider position, for the book
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
@@ -69,17 +56,39 @@ show_lead(
 )
 
 # %% [markdown]
-# ## Training
+# It can: the samples find all eight clusters, though not in equal shares.
+#
+# ## The method
 #
 # A small network turns noise into points. At each step it draws a batch, and it and the navigator
-# both take one Adam step down the same loss:
+# both take one Adam step down the same loss. Nothing ascends, so there is no game to keep in balance.
 #
-# ```python
-# loss = ctlib.ct_loss(real, generator(noise), navigator, rho)
-# ```
-#
-# Nothing ascends, so there is no game to keep in balance. The cell below is the whole experiment:
-# its presets, the one run that it plans for each seed, and how that run is measured.
+# This cell is the loss that trains. Change the cost, say to `torch.cdist(real, fake)`, and run all.
+
+# %% tags=["study", "method"]
+import torch
+
+import ctlib
+from ctlib.study import DebiasedCT, NavigatorObjective
+
+
+class CT(NavigatorObjective):
+    def loss(self, real: torch.Tensor, fake: torch.Tensor) -> tuple:
+        cost = (real[:, None] - fake).square().sum(dim=-1)
+        costs = ctlib.ct_costs(real, fake, self.navigator, cost=cost)
+        rho = self.settings.rho
+        loss = rho * costs.forward + (1 - rho) * costs.backward
+        return loss, costs._asdict()  # the second goes into the log
+
+
+class Debiased(DebiasedCT):
+    """Our loss, which trains instead on your own files."""
+
+    def loss(self, real: torch.Tensor, fake: torch.Tensor) -> torch.Tensor:
+        s = self.settings
+        return ctlib.debiased_ct_loss(
+            real, fake, rho=s.rho, temperature=s.temperature, debias=s.debias
+        )
 
 # %% tags=["study"]
 from typing import Literal
@@ -87,14 +96,22 @@ from typing import Literal
 import numpy as np
 from pandas import DataFrame
 
-from ctlib.data.dataset import Dataset
 from ctlib.data.toy import MIXTURES, TOYS_2D, toy_mixture
-from ctlib.errors import UserError
 from ctlib.metrics.toy import NEAR, mode_metrics, sliced_wasserstein
-from ctlib.study import Claim, Outcome, Parameters, Study, span
-from ctlib.study.methods import TOY_METHODS
-from ctlib.study.toys import planar_sets, snapshot_steps, start_log_variance
-from ctlib.training.spec import RunSpec
+from ctlib.study import (
+    TOY_METHODS,
+    Claim,
+    Dataset,
+    Outcome,
+    Parameters,
+    RunSpec,
+    Study,
+    UserError,
+    moments_of,
+    planar_sets,
+    span,
+    start_log_variance,
+)
 
 SHORT = {
     "backbone": "deep_mlp",
@@ -103,9 +120,6 @@ SHORT = {
     "navigator_rate": 1e-3,
     "beta1": 0.9,
 }
-DEBIASED = TOY_METHODS["debiased_ct"].short
-OF_THE_NAVIGATOR = {"navigator", "navigator_rate", "navigator_batch_norm"}
-OF_THE_NAVIGATOR |= {"log_variance", "min_log_variance", "entropy", "debias"}
 PRESETS = {
     "all": {
         "dataset": "8gaussians",
@@ -143,50 +157,29 @@ PRESETS = {
 
 
 def plan(p: Parameters) -> list[RunSpec]:
-    refuse_conflicts(p)
-    remedied = (
-        p.entropy or p.debias or p.min_log_variance is not None
-    )  # these are ours, not the paper's
-    watched = {
-        "log_every": min(max(p.steps // 40, 1), 500),
-        "snapshot_steps": snapshot_steps(p.steps),
-        "snapshot_size": 500,
-    }
-    objective = "corrected_ct" if remedied else "ct"
-    objective = "debiased_ct" if p.debiased else objective
-    return [RunSpec(**p.settings, **watched, objective=objective)]
-
-
-def debiased_defaults(p: Parameters, given: set[str]) -> dict[str, object]:
-    """A file's clusters have unknown shares, so it gets the loss that keeps them."""
-    recipe = dict.fromkeys(OF_THE_NAVIGATOR) | DEBIASED
-    if p.debiased and (unused := given & OF_THE_NAVIGATOR - {"debias"}):
-        raise UserError(f"debiased CT has no {min(unused)}: unset one of them")
-    if p.debiased is not None:
-        return recipe if p.debiased else {}
-    plain = p.preset == "paper" or p.batch_size == 1 or given & OF_THE_NAVIGATOR
-    return {} if plain or p.dataset in TOYS_2D else recipe | {"debiased": True}
-
-
-def refuse_conflicts(p: Parameters) -> None:
-    if planar_sets(p)[0] in TOYS_2D and p.columns:
-        raise UserError(
-            f"columns is for files, and dataset is {p.dataset}: unset it"
-        )
-    if (
-        p.navigator == "mlp" and p.navigator_batch_norm and p.batch_size > 2000
-    ):  # about 8 GB
-        raise UserError(
+    planar_sets(p)  # it refuses other data
+    if p.navigator == "mlp" and p.navigator_batch_norm and p.batch_size > 2000:
+        raise UserError(  # it would take about 8 GB
             f"batch_size is {p.batch_size}: use 2000 at most, or turn navigator_batch_norm off"
         )
-    if p.navigator == "mlp" and (p.entropy or p.min_log_variance is not None):
-        raise UserError(
-            "entropy and min_log_variance need a temperature: set navigator gaussian"
-        )
-    if p.backbone == "mlp" and p.batch_size < 2:
-        raise UserError(
-            "batch_size is 1: the mlp backbone has batch norm, so use 2 or more"
-        )
+    if p.batch_size < 2 and (p.backbone == "mlp" or p.debiased):
+        raise UserError("batch_size is 1: batch norm and debiased CT need 2 or more")
+    watched = {
+        "log_every": min(max(p.steps // 40, 1), 500),
+        "snapshot_steps": moments_of(p.steps),
+        "snapshot_size": 500,
+    }
+    remedied = p.entropy or p.debias or p.min_log_variance is not None
+    objective = Debiased if p.debiased else "corrected_ct" if remedied else CT
+    return [RunSpec(watched | p.settings, objective=objective)]
+
+
+def debiased_defaults(p: Parameters, _given: set[str]) -> dict[str, object]:
+    """A file's clusters have unknown shares, so it gets the loss that keeps them."""
+    recipe = TOY_METHODS["debiased_ct"].short
+    if p.debiased is None and p.preset != "paper" and p.dataset not in TOYS_2D:
+        return recipe | {"debiased": True}
+    return recipe if p.debiased else {}
 
 
 def measure(
@@ -224,7 +217,7 @@ study = Study(
 )
 
 # %% [markdown]
-# This trains it. A run that has finished before is loaded instead.
+# This trains it. A run of the same settings, data and code is loaded instead.
 
 # %%
 experiment = Experiment(study, globals())
@@ -236,8 +229,8 @@ with experiment.writing() as folder, folder.write("samples.npy") as file:
     np.save(file, first.samples)
 
 figure, axes = plots.panels(len(first.snapshots), height=2.6, sharey=True)
-for ax, (step, samples) in zip(axes, first.snapshots.items(), strict=True):
-    plots.scatter(ax, first.data, samples, f"step {step}")
+for ax, (step, snapshot) in zip(axes, first.snapshots.items(), strict=True):
+    plots.scatter(ax, first.data, snapshot, f"step {step}")
     ax.label_outer()
 plots.legend_above(figure, axes[0])
 experiment.show(
@@ -352,7 +345,7 @@ experiment.finish(mean_metrics(experiment.runs), CLAIMS)
 # One seed can be lucky. These are a longer recipe, and then the `quick` one, on seeds that were not
 # used to tune them.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "hide-output"]
 for pool in experiment.recorded(every=True):
     show_pool(
         pool,
@@ -366,9 +359,9 @@ for pool in experiment.recorded(every=True):
 # generator cannot cut its noise into separate pieces. And the modes' shares are uneven: a sharp
 # navigator asks only whether each point has a close partner, not how many it has. The
 # spread shows that longer training can also draw each mode narrower than it is.
-# [Where CT fails](limits.ipynb) compares remedies for the shares, which are parameters here. The best is
-# our [debiased CT](debiased.ipynb): `-p debiased True`. Your own files get it by default, unless the preset
-# is `paper` or you set one of the navigator's parameters.
+# [Where CT fails](limits.ipynb) compares remedies for the shares. They are parameters here, and train the
+# library's `CorrectedCT` in place of the cell above. The best is our [debiased CT](debiased.ipynb):
+# `-p debiased True`. Your own files get it by default, unless the preset is `paper`.
 #
 # `-p preset paper` trains the published networks at the published rates, for 5,000 epochs.
 # [Running the notebooks](../book/running.md) shows how to fit your own file.

@@ -30,15 +30,14 @@ methods: Optional[str] = None  # train only some, separated by commas: sharp,flo
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = 200  # points on each side of a mini-batch, 2 to 5000
 steps: int = FROM_PRESET  # training steps in each run
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
 jobs: int = 1  # training runs at one time, each in a process of its own
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from functools import cache
@@ -50,7 +49,7 @@ import ctlib
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import show_lead, show_methods, show_pool
 from ctlib.study.tables import first_seed, means, spans
 
 FIGURE = "The first seed's samples under each remedy, and the modes' shares. The line is the true share."
@@ -58,7 +57,7 @@ show_lead("limits", "remedies", FIGURE)
 
 # %% [markdown]
 # Plain CT, at the top left, finds the grid and weighs its modes wrongly. The other panels are the
-# [remedies](#remedies) that this page arrives at. Each is a method of our own, so its settings stand here.
+# [remedies](#remedies) that this page arrives at.
 
 # %% tags=["study"]
 from functools import partial
@@ -72,13 +71,13 @@ from ctlib.study import (
     Method,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
     between,
+    plane_metrics,
     span,
     toy_run,
 )
-from ctlib.study.toys import plane_metrics
-from ctlib.training.spec import RunSpec
 
 PLAIN = {
     "learning_rate": 5e-3,
@@ -129,7 +128,7 @@ study = Study(
     minutes={"quick": 0.8, "cpu": 7, "paper": 7},
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
 
 # %% [markdown]
@@ -207,7 +206,7 @@ sliders(
 # nearest is far away, and the middle of the cloud is nearer. Here the data are standard normal, and
 # the generator is a perfect one whose samples we scale down.
 
-# %%
+# %% tags=["hide-input"]
 DIMS, BATCHES, SCALES, SHARP = (
     (1, 2, 4, 8, 16, 32, 64),
     (16, 64, 256),
@@ -288,9 +287,9 @@ sliders(
 #
 # In the limit each point pays only for its nearest partner, a loss known as the *Chamfer distance*. It
 # compares where two distributions are, and not how much of each is there. Take samples on all of 25
-# Gaussians, and move mass onto the middle one:
+# Gaussians, and move mass onto the middle one.
 
-# %%
+# %% tags=["hide-input"]
 PHIS, SHARES = (0.0, -1.5, -3.0, -6.0), np.linspace(0.025, 0.5, 20)
 
 
@@ -377,10 +376,13 @@ experiment.show(
 # ctlib.ct_loss(real.detach(), fake.detach(), navigator, cost=torch.cdist(real, fake) ** 2)
 # ```
 
-# %%
+# %% tags=["hide-input"]
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% tags=["hide-input"]
+# %% tags=["own-run"]
 first = first_seed(experiment.runs)
 rows = (len(first) + 1) // 2
 figure, axes = plots.grid(rows, 4, height=0.4 + 2.1 * rows)
@@ -499,6 +501,11 @@ CLAIMS = [
 ]
 
 # %% tags=["hide-input"]
+METRICS = dict.fromkeys(
+    ["modes_found", "near_share", "weight_error", "spread"], ".2g"
+)
+
+# %% tags=["own-run"]
 p, runs = experiment.parameters, experiment.runs
 shrunk, weighed = (
     np.array([curve(p, seed) for seed in p.seeds])
@@ -513,9 +520,6 @@ found = {
         np.ptp(weighed[:, -1], axis=1) / weighed[:, -1].mean(axis=1)
     ).tolist(),
 }
-METRICS = dict.fromkeys(
-    ["modes_found", "near_share", "weight_error", "spread"], ".2g"
-)
 page.table(spans(runs, METRICS), experiment.origin)
 experiment.finish(means(runs) | found, CLAIMS)
 

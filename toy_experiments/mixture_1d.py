@@ -31,23 +31,21 @@ preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 rho: Optional[float] = None  # weight of the forward cost, from 0 to 1; unset, the figure's row of values
 batch_size: int = FROM_PRESET  # points on each side of a mini-batch, 2 to 5000
 steps: int = FROM_PRESET  # training steps in each run
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-methods: str = FROM_PRESET  # which to train, separated by commas
-freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
 jobs: int = 1  # training runs at one time, each in a process of its own
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
 
 from ctlib.display import densities, page, plots
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import show_lead, show_methods, show_pool
 from ctlib.study.tables import first_seed, means, spans
 
 FIGURE = "Fig. 2: for each rho, the final densities (cut off at 0.8), the two costs, the squared Wasserstein distance, and both KL divergences."
@@ -62,7 +60,7 @@ show_lead("mixture_1d", "fig_2", FIGURE)
 # The data are 5,000 points. `paper` follows the authors' code: all the points in one batch for 500
 # steps, and a navigator that embeds each point, $d(x, y) = |P(x) - P(y)|$, where $P$ is a small network.
 # The other presets take 500 points at a time, with Table 5's generator and the Gaussian navigator. That
-# starts at $\phi = -3$, the best of ten starts and rates that we tried on another seed.
+# starts at $\phi = -3$, which was tuned on another seed.
 
 # %% tags=["study"]
 from functools import partial
@@ -73,13 +71,14 @@ from ctlib.study import (
     Claim,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
     between,
+    line_metrics,
+    line_run,
     side_by_side,
     span,
 )
-from ctlib.study.toys import line_metrics, line_run
-from ctlib.training.spec import RunSpec
 
 RHOS = (1, 0.75, 0.5, 0.25, 0)
 
@@ -112,14 +111,14 @@ study = Study(
     kept=5000,
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% [markdown]
-# The figure has a column for each $\rho$, from the first seed's run.
-
-# %%
+# %% tags=["own-run"]
 def draw(runs: DataFrame) -> Figure:
     figure, axes = plots.grid(4, len(runs), height=7.4, sharey="row")
     for (fit, costs, w2, kl), run in zip(
@@ -168,7 +167,7 @@ experiment.show(
 )
 
 # %% [markdown]
-# The third row is the squared Wasserstein distance, which is 0 for a perfect fit. In the last row,
+# The figure's third row is the squared Wasserstein distance, which is 0 for a perfect fit. In the last row,
 # forward KL is large when the generator misses data, and reverse KL when it puts samples where there
 # are none. So their difference is negative for a generator that covers, and positive for one that
 # seeks. Both are computed on a grid, after smoothing data and samples with a bandwidth of 0.3. Each of
@@ -252,6 +251,8 @@ CLAIMS = [
 METRICS = dict.fromkeys(
     ["w2_squared", "forward_kl", "reverse_kl", "left_share"], ".2g"
 )
+
+# %% tags=["own-run"]
 page.table(spans(experiment.runs, METRICS, by=["rho"]), experiment.origin)
 experiment.finish(means(experiment.runs, by=["rho"]), CLAIMS)
 

@@ -23,10 +23,6 @@
 # The data are $x \sim \mathcal N(0, 1)$ and the generator gives $y \sim \mathcal N(0, e^\theta)$,
 # so the right answer is $\theta = 0$. The cost is $(x - y)^2$, and the navigator's distance is
 # $(x - y)^2 / (2 e^\phi)$.
-#
-# This study and those after it are notebooks that you can [run yourself](../book/running.md). A
-# [*preset*](../book/presets.py) sets their size: the page trains `quick`, in seconds; `cpu` takes
-# minutes; and `paper` has the published settings. Every caption names the preset behind it.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -41,25 +37,18 @@ batch_size: int = 100  # points on each side of a mini-batch, 1 to 5000
 steps: int = FROM_PRESET  # training steps in each run
 learning_rate: float = 0.02  # Adam's rate for theta
 navigator_rate: float = 0.004  # Adam's rate for phi; 0 freezes it
-draws: int = FROM_PRESET  # mini-batches averaged at each size in the check of Lemma 1
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-sweep: bool = False  # also train and store every slider position, for the book
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 import math
 from functools import cache
 
-# %% [markdown]
-# A notebook's *study* holds its presets, and a *plan* that turns its parameters into training runs.
-# This plan has one run, whose generator only scales its noise by $e^{\theta / 2}$.
-# %% tags=["study"]
-import numpy as np
 import torch
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
@@ -68,26 +57,30 @@ import ctlib
 from ctlib import analytic
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
-from ctlib.study import Claim, Outcome, Parameters, Study, between, span
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_pool
-from ctlib.training.spec import RunSpec
+from ctlib.study.showing import show_lead, show_pool
+
+FIG_1 = "Fig. 1. Top: descent on the closed form. Bottom: the costs against theta as the navigator sharpens, with a dot at CT's minimum."
+show_lead("normal_normal", "fig1", FIG_1)
+
+# %% [markdown]
+# It does, if the navigator sharpens slowly enough: $\theta$ goes to 0 as $\phi$ falls.
+#
+# This study and those after it are notebooks that you can [run yourself](../book/running.md). A
+# [*preset*](../book/presets.py) sets their size: `quick` takes seconds, `cpu` minutes, and `paper` has the
+# published settings. Every caption names the preset behind it. A folded cell holds each notebook's
+# presets, and a *plan* that turns its parameters into training runs.
+
+# %% tags=["study"]
+import numpy as np
+
+from ctlib.study import Claim, Outcome, Parameters, RunSpec, Study, between, span
 
 
 def plan(p: Parameters) -> list[RunSpec]:
-    networks = {
-        "backbone": "scale",
-        "navigator": "gaussian",
-        "log_variance": p.phi,
-    }
-    return [
-        RunSpec(
-            **p.settings,
-            **networks,
-            dataset="normal",
-            log_every=max(p.steps // 150, 1),
-        )
-    ]
+    watched = {"log_every": max(p.steps // 150, 1)}
+    networks = {"backbone": "scale", "navigator": "gaussian", "log_variance": p.phi}
+    return [RunSpec(watched | p.settings, **networks, dataset="normal")]
 
 
 study = Study(
@@ -119,7 +112,7 @@ study = Study(
     kept=0,
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
 p = experiment.parameters
 
@@ -225,7 +218,7 @@ sliders(
 # $\theta = 0$. We descend the closed form with Adam. The start values and rates are ours; the
 # navigator's rate is a fifth of the generator's, as in the paper's toy experiments.
 
-# %%
+# %% tags=["hide-input"]
 @cache
 def exact_descent(spec: RunSpec) -> dict[str, np.ndarray]:
     """What a run would do with infinite batches."""
@@ -262,7 +255,7 @@ def exact_descent(spec: RunSpec) -> dict[str, np.ndarray]:
         )
     )
 
-# %% tags=["hide-input"]
+# %% tags=["own-run"]
 exact = exact_descent(experiment.plan[0])
 experiment.save_arrays("exact_descent", **exact)
 figure, (left, right, *below) = plots.panels("AABB;CDEF", height=5.2)
@@ -287,12 +280,12 @@ below[0].set(ylabel="cost")
 experiment.show(
     "fig1",
     figure,
-    caption="Fig. 1. Top: descent on the closed form. Bottom: the costs against theta as the navigator sharpens, with a dot at CT's minimum.",
+    caption=FIG_1,
     alt="Traces of theta, phi and the costs, above four plots of cost against theta.",
 )
 
 # %% [markdown]
-# The valley also flattens as $\phi$ falls: its depth shrinks like $e^{2\phi}$. A navigator that
+# That gives Fig. 1, above. The valley also flattens as $\phi$ falls: its depth shrinks like $e^{2\phi}$. A navigator that
 # sharpens too fast therefore strands the generator before it arrives.
 
 # %% tags=["hide-input"]

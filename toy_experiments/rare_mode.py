@@ -31,22 +31,21 @@ methods: Optional[str] = None  # train only some, separated by commas: gan,wgan_
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = 100  # points on each side of a mini-batch, 2 to 5000
 steps: int = FROM_PRESET  # training steps in each run
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
-freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning
 jobs: int = 1  # training runs at one time, each in a process of its own
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
 
 from ctlib.display import page, plots
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import show_lead, show_methods, show_pool
 from ctlib.study.tables import first_seed, means, spans
 
 FIGURE = "Fig. 3: samples of each method, with the share of them that lies on the rare mode."
@@ -71,20 +70,20 @@ import numpy as np
 from pandas import DataFrame
 from pydantic import Field
 
-from ctlib.data.dataset import Dataset
 from ctlib.metrics.toy import FOUND_SHARE, NEAR
 from ctlib.study import (
     Claim,
+    Dataset,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
     between,
+    plane_metrics,
     side_by_side,
     span,
     toy_run,
 )
-from ctlib.study.toys import plane_metrics
-from ctlib.training.spec import RunSpec
 
 METHODS = ("gan", "wgan_gp", "swd", "ct")
 GAMMAS = (0.005, 0.02, 0.05, 0.125)
@@ -129,14 +128,14 @@ study = Study(
     minutes={"quick": 0.5, "cpu": 5, "paper": 480},
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% [markdown]
-# The figure has a row for each $\gamma$, from the first seed's runs.
-
-# %%
+# %% tags=["hide-input"]
 def draw(runs: DataFrame) -> Figure:
     rows = list(runs.groupby("rare_weight"))[::-1]
     figure, axes = plots.grid(
@@ -159,7 +158,7 @@ def draw(runs: DataFrame) -> Figure:
     plots.legend_above(figure, axes[0, 0])
     return figure
 
-
+# %% tags=["own-run"]
 experiment.show(
     "fig_3",
     draw(first_seed(experiment.runs)),
@@ -229,6 +228,9 @@ CLAIMS = [
 ]
 
 # %% tags=["hide-input"]
+SHARES = "The rare mode's share of the samples, over the seeds. The orange line is the true share."
+
+# %% tags=["own-run"]
 runs = experiment.runs
 figure, (ax,) = plots.panels(1, height=3.4)
 plots.over_seeds(ax, runs, "rare_weight", "rare_share")
@@ -238,7 +240,6 @@ ax.set(xscale="log", xlabel=r"$\gamma$", ylabel="share on the rare mode")
 ax.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
 ax.set_ylim(-2e-4, None)
 plots.legend_above(figure, ax)
-SHARES = "The rare mode's share of the samples, over the seeds. The orange line is the true share."
 experiment.show(
     "shares",
     figure,

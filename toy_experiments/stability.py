@@ -32,7 +32,6 @@ freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = 100  # points on each side of a mini-batch, 2 to 5000
 steps: int = FROM_PRESET  # training steps in each run
-overrides: Optional[str] = None  # any other settings of every run, such as 'slope: 0.2, beta2: 0.9'
 
 # Less often needed:
 seed: int = 0  # the first random seed
@@ -40,6 +39,7 @@ repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 jobs: int = 1  # training runs at one time, each in a process of its own
+# Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
@@ -47,7 +47,7 @@ from pandas import DataFrame
 
 from ctlib.display import densities, page, plots
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import Drawing, draw_lead, show_pool
+from ctlib.study.showing import Drawing, draw_lead, show_methods, show_pool
 from ctlib.study.tables import first_seed, means, spans, traces
 
 
@@ -90,10 +90,20 @@ draw_lead("stability", paper_figure(7, "8gaussians"))
 #
 # ## What is trained
 #
-# GAN and WGAN-GP play against a critic, and SWD has nothing to freeze. CT works on the points
-# themselves, and AdvCT on an encoder's features. Each trains on 2,000 points, and an *epoch* is as many
-# steps as it takes to draw that many. `toy_run` gives a method its [networks and rates](../book/methods.py):
-# the published ones at `paper`, and our short recipe otherwise. We keep samples at six moments.
+# Each method trains a generator $G$ with Adam on 2,000 points. A step draws a batch $x$ of 100 and noise
+# $z$, and an *epoch* is 20 steps. Write $y = G(z)$, and a bar for the mean over the batch. At `paper` a step is:
+#
+# - **GAN.** $G$ descends $\overline{-\log \sigma(D(y))}$. Then, on fresh noise, the discriminator $D$ descends
+#   $\overline{-\log \sigma(D(x))} + \overline{-\log \sigma(-D(y))}$.
+# - **WGAN-GP.** The critic $D$ descends $\overline{D(y)} - \overline{D(x)} + 0.1\,\overline{(\lVert\nabla D(u)\rVert - 1)^2}$,
+#   where $u$ lies at random between $x$ and $y$. On every fifth step, $G$ then descends $-\overline{D(y)}$ on fresh noise.
+# - **SWD.** Both batches are projected on 1,000 fresh directions and sorted. $G$ descends the mean squared gap.
+# - **CT.** The navigator $d$ gives each pair a distance from its squared differences. Each $x$ picks a $y$ by the
+#   softmax of $-d$, and each $y$ an $x$. $G$ and $d$ together descend the mean of the two expected costs $\lVert x - y \rVert^2$.
+# - **AdvCT.** The same between $T(x)$ and $T(y)$, for an encoder $T$. Then $T$ ascends that loss, on the same $x$ and $z$.
+#
+# From the freeze on, only $G$ steps. Our short recipes differ in [networks, rates and order](../book/methods.py).
+# The folds hold the code.
 
 # %% tags=["study"]
 from pandas import DataFrame
@@ -103,15 +113,16 @@ from ctlib.study import (
     Claim,
     Outcome,
     Parameters,
+    RunSpec,
     Study,
     between,
+    frozen_at,
+    planar_sets,
+    plane_metrics,
     side_by_side,
     span,
     toy_run,
 )
-from ctlib.study.execution import frozen_at
-from ctlib.study.toys import planar_sets, plane_metrics
-from ctlib.training.spec import RunSpec
 
 METHODS = {
     "gan": "GAN",
@@ -179,17 +190,20 @@ study = Study(
     kept_snapshots=1000,
 )
 
-# %%
+# %% tags=["hide-input"]
 experiment = Experiment(study, globals())
+show_methods(experiment.plan)
+
+# %% tags=["own-run"]
 experiment.train()
 
-# %% [markdown]
+# %% [markdown] tags=["own-run"]
 # ## Five methods over time
 #
 # `experiment.runs` is a table with a row for each run. `over_time`, which drew the opening figure,
 # takes the first seed's rows, and smooths each snapshot with a bandwidth of 0.1, as the paper does.
 
-# %%
+# %% tags=["own-run"]
 for name, own in first_seed(experiment.runs).groupby("dataset", sort=False):
     experiment.show(
         f"fig_{FIGURES.get(name, 'own')}",
@@ -197,10 +211,6 @@ for name, own in first_seed(experiment.runs).groupby("dataset", sort=False):
         caption=f"The density of each method's samples on {name} as training goes on.",
         alt="A grid of density plots, with a row for each method and the data in the last column.",
     )
-
-# %% [markdown]
-# The *density error* puts a number on each of those pictures. It is the total variation between the
-# smoothed samples and the smoothed data: 0 if they are equal, and 1 if they do not overlap.
 
 # %% tags=["hide-input"]
 def error_curves(runs: DataFrame) -> Figure:
@@ -216,6 +226,8 @@ def error_curves(runs: DataFrame) -> Figure:
 
 
 ERRORS = "Density error at each snapshot, over the seeds. The dotted line is the freeze."
+
+# %% tags=["own-run"]
 experiment.show(
     "errors",
     error_curves(experiment.runs),
@@ -252,6 +264,9 @@ experiment.explore(
 
 # %% [markdown]
 # ## How it is judged
+#
+# The *density error* puts a number on each picture. It is the total variation between the
+# smoothed samples and the smoothed data: 0 if they are equal, and 1 if they do not overlap.
 #
 # Appendix E.1 says that every method approaches the data until the freeze, though the GAN misses
 # modes. Then GAN and WGAN-GP collapse, and more so on the harder data; SWD covers the data without their
@@ -400,7 +415,7 @@ def claims_on(dataset: str) -> list[Claim]:
 
 CLAIMS = [claim for dataset in FIGURES for claim in claims_on(dataset)]
 
-# %% tags=["hide-input"]
+# %% tags=["own-run"]
 METRICS = {
     "density_error_at_freeze": ".2f",
     "density_error": ".2f",
@@ -416,15 +431,21 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # Read the measurements as well as the verdicts, since some are close: on the ring, CT's worst seed ends just
 # under the threshold, and AdvCT's best just over it. At the published settings only the ring has three seeds,
 # so the other verdicts are inconclusive.
-#
-# Our short recipes train for about a hundredth as many epochs as the paper, which is too few for any
-# method to resolve 25 Gaussians. Their rates keep falling after the freeze, which slows a collapse. Even so,
-# the GAN collapses with them, on that grid and on the Swiss roll.
 
 # %% tags=["hide-input"]
 GRIDS = [paper_figure(n, name) for name, n in FIGURES.items() if n != 7]
 CURVES = Drawing(error_curves, lambda r: r[r.dataset.isin(FIGURES)], ERRORS)
-for pool in experiment.recorded():
+pools = experiment.recorded()
+for pool in (pool for pool in pools if pool.published):
+    show_pool(pool, CLAIMS, drawings=[*GRIDS, CURVES])
+
+# %% [markdown]
+# Our short recipes train for about a hundredth as many epochs as the paper, which is too few for any
+# method to resolve 25 Gaussians. Their rates keep falling after the freeze, which slows a collapse. Even so,
+# the GAN collapses with them, on that grid and on the Swiss roll.
+
+# %% tags=["hide-input", "hide-output"]
+for pool in (pool for pool in pools if not pool.published):
     show_pool(pool, CLAIMS, drawings=[*GRIDS, CURVES])
 
 # %% [markdown]

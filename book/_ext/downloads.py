@@ -84,6 +84,8 @@ class Book:
                 cell.metadata["jupyter"] = FOLDED
         code = "\n".join(cell.source for cell in source.cells if cell.cell_type == "code")
         install = FROM_REPOSITORY if self.repository_url else FROM_CLONE
+        if "import geomloss" in code or "from geomloss" in code:
+            install = re.sub(r"%pip install [^`\n]+", r"\g<0> geomloss", install)
         opening = [new_markdown_cell(install.format(url=self.repository_url)), *self.inputs(code)]
         # Without jupytext's metadata, or JupyterLab would save a .py twin beside the download.
         metadata = {"kernelspec": source.metadata.kernelspec}
@@ -92,7 +94,8 @@ class Book:
     def inputs(self, code: str) -> list[NotebookNode]:
         """Cells for the files that ``code`` reads. Benchmarks are small enough to travel along."""
         cells = []
-        if names := sorted(set(re.findall(r'"(benchmarks/\w+\.json)"', code))):
+        named = set(re.findall(r'"(benchmarks/\w+\.json)"', code))
+        if names := sorted(name for name in named if (self.root / name).exists()):
             files = {name: json.dumps(json.loads((self.root / name).read_text())) for name in names}
             writes = WRITES_BENCHMARKS.format(files=files)
             cells.append(new_code_cell(writes, metadata={"jupyter": FOLDED}))

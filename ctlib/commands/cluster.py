@@ -3,7 +3,6 @@
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import typer
 
@@ -11,46 +10,19 @@ from ctlib import devices
 from ctlib.commands.common import fail_if, print_table
 from ctlib.errors import UserError
 from ctlib.files import offline_for_now
-from ctlib.launch import pilot, preflight, slurm
-from ctlib.launch.jobs import Job
+from ctlib.launch import preflight, slurm
 from ctlib.launch.submission import Submission
-from ctlib.records import provenance
+from ctlib.training import profiling
 
 
-class ClusterFlags(NamedTuple):
-    """None means that a flag was not given."""
-
-    partition: str | None
-    account: str | None
-    gpus: int | None
-    nodes: int | None
-    time: str | None
-    cpus: int | None
-    memory: str | None
-
-    def cluster(self) -> slurm.Cluster:
-        minutes = slurm.minutes_of("4:00:00" if self.time is None else self.time)
-        gpus = slurm.usual_gpus(self.partition) if self.gpus is None else self.gpus
-        cpus = self.cpus or (4 if gpus else 1)
-        return slurm.Cluster(
-            self.partition, self.account, gpus, self.nodes or 1, minutes, cpus, self.memory
-        )
-
-
-def require_inputs(plans: Sequence[preflight.Planned]) -> None:
-    fail_if(preflight.problems(plans))
-
-
-def submit(jobs: Sequence[Job], flags: ClusterFlags, out: Path, as_pilot: bool) -> None:
-    slurm.require_sbatch()
-    cluster, plans = flags.cluster(), [preflight.plan(job) for job in jobs]
-    wanted = slurm.requests(plans, cluster)
-    wanted = slurm.pilots(wanted) if as_pilot else wanted
-    require_inputs(plans)
+def submit(
+    wanted: Sequence[slurm.Request], cluster: slurm.Cluster, out: Path, pilot: bool, fresh: bool
+) -> None:
+    fail_if(preflight.problems(slurm.jobs_of(wanted)))
+    wanted = slurm.pilots(wanted) if pilot else wanted
     submission = Submission(cluster, out)
-    ids = submission.send(wanted)
-    jobs_and_ids = zip(wanted, ids, strict=True)
-    rows = [[id_ or "not sent", r.planned.job.name, r.title] for r, id_ in jobs_and_ids]
+    ids = submission.send(wanted, typer.echo, fresh)
+    rows = [[id_ or "not sent", r.job.name, r.title] for r, id_ in zip(wanted, ids, strict=True)]
     print_table([["job", "notebook", "does"], *rows])
     if submission.refusal:
         raise UserError(
@@ -62,67 +34,67 @@ def submit(jobs: Sequence[Job], flags: ClusterFlags, out: Path, as_pilot: bool) 
         typer.echo(f"Every job is queued or done already. ctlib status {typed} shows the runs.")
         return
     then = f"ctlib status {typed} shows the runs. Once they are done: ctlib record {typed}"
-    if as_pilot:
+    if pilot:
         then = "Once they are done, --dry-run in place of --pilot shows what they measured."
     typer.echo(f"Submitted {submission.sent:,} jobs, with logs in {out / 'slurm'}. {then}")
 
 
-def fly(jobs: Sequence[Job], flags: ClusterFlags, out: Path) -> None:
-    plans = [preflight.plan(job) for job in jobs]
-    require_inputs(plans)
-    for request in slurm.pilots(slurm.requests(plans, flags.cluster())):
-        assert request.training
-        pilot.fly(request.training, out)
-    dry_run(jobs, flags, out)
+def pilot_here(wanted: Sequence[slurm.Request], out: Path) -> None:
+    fail_if(preflight.problems(slurm.jobs_of(wanted)))
+    for job, spec, *_ in slurm.pilots(wanted):
+        assert spec
+        preflight.pilot(spec, devices.available(job.plan.parameters.device), out)
+    dry_run(wanted, out)
 
 
-def dry_run(jobs: Sequence[Job], flags: ClusterFlags, out: Path) -> None:
-    """A pilot's figures are used where there are any. Other runs take a few steps on noise."""
-    cluster, plans = flags.cluster(), [preflight.plan(job) for job in jobs]
-    wanted, device = slurm.requests(plans, cluster), devices.available("auto")
+def dry_run(wanted: Sequence[slurm.Request], out: Path) -> None:
+    """A row for each notebook. A run that several need counts for the first."""
+    runs = [(job, spec, preflight.piloted(spec, out)) for job, spec, *_ in wanted if spec]
     with offline_for_now():  # as on a compute node
-        problems = preflight.problems(plans)
-    runs = [request.training for request in wanted if request.training]
-    flights = {run.key: flight for run in runs if (flight := pilot.flown(run, out))}
-    timed = preflight.timings([run for run in runs if run.key not in flights], device)
-    if flights:
-        _show_flights(slurm.pilots(wanted), flights, out)
-    rows, hours = [["notebook", "job", "ranks", "steps", "hours", "GB"]], []
-    for request in wanted:
-        row = [request.planned.job.name, request.title, str(request.nodes * request.ranks)]
-        cost = ["", "", ""]
-        if run := request.training:
-            cost = [f"{run.spec.steps:,}", "not timed", ""]
-            if timing := flights.get(run.key) or timed[run.key]:
-                hours.append(timing.seconds_per_step * run.spec.steps / 3600)
-                peak = f"{timing.peak_bytes / 1e9:.1f}" if timing.peak_bytes else ""
-                cost[1:] = [_rounded(hours[-1]), peak]
-        rows.append(row + cost)
-    print_table(rows)
-    machines = {flight.hardware for flight in flights.values()}
-    machines |= {provenance.hardware(device)} if timed or not flights else set()
-    typer.echo(
-        f"{len(wanted):,} jobs, and none was submitted. {len(hours):,} of {len(runs):,} training "
-        f"runs were timed, {len(flights):,} by a pilot, and total {_rounded(sum(hours))} hours "
-        f"from their start on one {' or '.join(sorted(machines))}. A run's ranks share its hours. "
-        "Figures are not counted."
-    )
-    if device == "cpu" and timed and (cluster.gpus or len(hours) < len(runs)):
-        typer.echo("To time the runs on a card, give --pilot --slurm in place of --dry-run.")
+        problems = preflight.problems(slurm.jobs_of(wanted))
+        others = preflight.profiles((s for _, s, p in runs if not p), devices.available("auto"))
+    _show_pilots(slurm.pilots(wanted), out)
+    costs = [(j, s, p or others.get(profiling.kind(s))) for j, s, p in runs]
+
+    def row(name: str, chosen: list) -> list[str]:
+        known = [(p, p.seconds_per_step * s.steps / 3600) for _, s, p in chosen if p]
+        hours = ([h for p, h in known if bool(p.hardware) == timed] for timed in (True, False))
+        peak = max((p.peak_bytes for p, _ in known), default=0) / 1e9
+        steps = f"{sum(spec.steps for _, spec, _ in chosen):,}"
+        return [name, f"{len(chosen):,}", steps, *map(_total, hours), f"{peak:.1f}" * bool(known)]
+
+    rows = [row(j.name, [c for c in costs if c[0] is j]) for j in slurm.jobs_of(wanted)]
+    head = ["notebook", "runs", "steps", "hours, timed", "GPU-hours, estimated", "GB"]
+    print_table([head, *rows, row("all", costs)])
+    timed = [p.hardware for *_, p in costs if p and p.hardware]
+    counted, pilots = sum(bool(p) for *_, p in costs) - len(timed), sum(bool(r[2]) for r in runs)
+    typer.echo(f"{len(wanted):,} jobs, and none was submitted. The hours leave out the figures.")
+    if timed:
+        machines = " or ".join(sorted(set(timed)))
+        typer.echo(f"Runs timed on one {machines}: {len(timed):,}, {pilots:,} by a pilot.")
+    if counted:
+        typer.echo(
+            f"Runs estimated from their arithmetic: {counted:,}. Expect an error of several times. "
+            "To time them on a card, give --pilot --slurm in place of --dry-run."
+        )
+    if left := len(runs) - len(timed) - counted:
+        typer.echo(f"Runs that cannot start here, and are in no total: {left:,}.")
     fail_if(problems)
 
 
-def _show_flights(
-    kinds: Sequence[slurm.Request], flights: dict[str, pilot.Flight], out: Path
-) -> None:
-    rows = [["pilot", "steps", "ms a step", "peak GB", "waiting for data", "folder"]]
+def _show_pilots(kinds: Sequence[slurm.Request], out: Path) -> None:
+    rows = []
     for request in kinds:
-        if request.training and (flight := flights.get(request.training.key)):
-            figures = [f"{flight.steps:,}", f"{flight.seconds_per_step * 1e3:,.1f}"]
-            figures += [f"{flight.peak_bytes / 1e9:.1f}", f"{flight.waiting_share:.0%}"]
-            rows.append([request.title, *figures, str(pilot.folder_of(request.training, out))])
-    print_table([*rows, [""] * len(rows[0])])
+        if request.spec and (found := preflight.piloted(request.spec, out)):
+            figures = [f"{found.steps:,}", f"{found.seconds_per_step * 1e3:,.1f}"]
+            figures += [f"{found.peak_bytes / 1e9:.1f}", f"{found.waiting_share:.0%}"]
+            rows.append([request.title, *figures, str(preflight.pilot_folder(request.spec, out))])
+    if rows:
+        print_table(
+            [["pilot", "steps", "ms a step", "peak GB", "waiting for data", "folder"], *rows]
+        )
+        typer.echo()
 
 
-def _rounded(hours: float) -> str:
-    return f"{hours:,.0f}" if hours >= 10 else f"{hours:.2g}"
+def _total(hours: list[float]) -> str:
+    return (f"{sum(hours):,.0f}" if sum(hours) >= 10 else f"{sum(hours):.2g}") * bool(hours)

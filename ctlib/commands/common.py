@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
+from tabulate import tabulate
 from tqdm import tqdm
 
 from ctlib.errors import Caution, UserError
@@ -73,6 +74,4 @@ def split(words: list[str]) -> tuple[list[str], list[tuple[str, str]]]:
 
 
 def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        typer.echo("  ".join(map(str.ljust, row, widths)).rstrip())
+    typer.echo(tabulate(rows, tablefmt="plain", disable_numparse=True))

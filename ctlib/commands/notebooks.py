@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -32,10 +32,13 @@ def reproduce(
         bool, typer.Option("--slurm", help="Submit a job for each training run.")
     ] = False,
     dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="List the jobs and their cost, and check the inputs.")
+        bool, typer.Option("--dry-run", help="Estimate the cost, and check the inputs.")
     ] = False,
     pilot: Annotated[
         bool, typer.Option("--pilot", help="Try each kind of run for a minute, and estimate anew.")
+    ] = False,
+    fresh: Annotated[
+        bool, typer.Option("--fresh", help="Train again, whatever is stored.")
     ] = False,
     partition: Annotated[str | None, typer.Option(help="Slurm's partition.")] = None,
     account: Annotated[str | None, typer.Option(help="Slurm's account.")] = None,
@@ -63,6 +66,7 @@ def reproduce(
     Finished training is kept, so the same command resumes an interrupted study.
     """
     from ctlib.commands import cluster
+    from ctlib.launch import slurm
     from ctlib.launch.jobs import run_jobs
 
     with one_line_errors():
@@ -72,17 +76,22 @@ def reproduce(
             return
         if as_json:
             raise UserError("--json goes with --list: a run's own figures are in its results.json")
-        planned = _jobs(names, settings, preset, out.expanduser())
-        flags = cluster.ClusterFlags(partition, account, gpus, nodes, time, cpus, memory)
-        if dry_run:
-            return cluster.dry_run(planned, flags, out.expanduser())
-        if on_slurm:
-            return cluster.submit(planned, flags, out.expanduser(), pilot)
-        if pilot:
-            return cluster.fly(planned, flags, out.expanduser())
-        for name in (name for name, value in flags._asdict().items() if value is not None):
+        planned = _jobs(names, settings, preset, out := out.expanduser())
+        flags: dict[str, Any] = {"partition": partition, "account": account, "gpus": gpus}
+        flags |= {"nodes": nodes, "time": time, "cpus": cpus, "memory": memory}
+        if dry_run or on_slurm or pilot:
+            wanted = slurm.requests(planned, asked := slurm.cluster_from(**flags))
+            if dry_run:
+                return cluster.dry_run(wanted, out)
+            if on_slurm:
+                slurm.require_sbatch()
+                return cluster.submit(wanted, asked, out, pilot, fresh)
+            return cluster.pilot_here(wanted, out)
+        for name in (name for name, value in flags.items() if value is not None):
             local = ", or set -p gpus N" * (name == "gpus")
             raise UserError(f"--{name} is for a cluster: add --slurm{local}")
+        for job in planned if fresh else ():
+            job.plan.folders(typer.echo, fresh)
         outcomes = run_jobs(planned, jobs)
     _report(outcomes)
     if any(outcome.results for outcome in outcomes):
@@ -120,8 +129,7 @@ def fetch(
             ResNet18()
             typer.echo(f"The encoder of ctlib train and PerceptualCT is here: {weights_file()}")
         elif names:
-            jobs = _jobs(names, settings, preset, Path())
-            fail_if(preflight.problems([preflight.plan(job) for job in jobs]))
+            fail_if(preflight.problems(_jobs(names, settings, preset, Path())))
             typer.echo("All the data and weights are here.")
 
 
@@ -171,7 +179,7 @@ def _list(names: list[str], as_json: bool) -> None:
 
     def rough(minutes: float | None) -> str:
         if minutes is None:
-            return "?"
+            return "GPU"
         return f"{minutes / 60:,.0f} h" if minutes >= 120 else f"{minutes:g} min"
 
     rows = [
@@ -183,7 +191,7 @@ def _list(names: list[str], as_json: bool) -> None:
         for entry in entries
     ]
     print_table([["notebook", *entries[0]["presets"], "reproduces"], *rows])
-    typer.echo("Each preset's cost is a rough estimate for one CPU core.")
+    typer.echo("Each preset's cost is a rough estimate for one CPU core. For GPU, give --dry-run.")
 
 
 def _report(outcomes: "list[Outcome]") -> None:

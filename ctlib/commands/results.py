@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ctlib.commands.common import one_line_errors, print_table
-from ctlib.records import progress
+from ctlib.training.status import status as read_status
 
 
 def status(
@@ -17,7 +17,7 @@ def status(
 ) -> None:
     """Show each run: its state, step, time left and last score."""
     with one_line_errors():
-        entries = progress.status(folder.expanduser())
+        entries = read_status(folder.expanduser())
     if as_json:
         typer.echo(json.dumps(entries, indent=1))
         return

@@ -49,6 +49,9 @@ class Dataset:
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "shape": list(self.items.shape), "fingerprint": self.fingerprint}
 
+    def units(self) -> dict[str, Any]:
+        return {"centre": np.array(self.centre).tolist(), "scale": np.array(self.scale).tolist()}
+
     def sample(self, count: int) -> NDArray[Any]:
         """At most ``count`` items, always the same ones, in shuffled order."""
         return self.items[np.random.default_rng(0).permutation(len(self.items))[:count]]

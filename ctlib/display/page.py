@@ -11,13 +11,16 @@ from typing import Any, Literal, NamedTuple
 import pandas as pd
 from IPython.core.getipython import get_ipython
 from IPython.display import display
-from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
 from PIL import Image
+from pygments import highlight
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import PythonLexer
 from tqdm import tqdm
 
+from ctlib.display.plots import render
+
 BOOK_PRESET = "CTLIB_BOOK_PRESET"  # set while the book builds
-DPI = 110
 OPEN_COMMANDS = 3
 AS_TEXT = "tex2jax_ignore mathjax_ignore"  # dollar signs in users' text are not maths
 SYMBOLS = {"f8": "F_8", "f1_8": "F_1/8"}  # as a table's headings
@@ -44,14 +47,6 @@ def progress_bar() -> Callable[..., tqdm]:
 
         return widget_bar
     return partial(tqdm, mininterval=5)  # papermill stores every update in its output notebook
-
-
-def render(figure: Figure) -> bytes:
-    """The figure as a PNG. It is closed, so that Jupyter does not show it a second time."""
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=DPI)
-    plt.close(figure)
-    return buffer.getvalue()
 
 
 def data_uri(png: bytes) -> str:
@@ -94,6 +89,13 @@ def commands(captioned: Sequence[tuple[str, str]]) -> None:
         summary = f"The {len(captioned)} commands that made these runs"
         html = f"<details><summary>{summary}</summary>{html}</details>"
     show_html(html, "\n".join(f"{line}\n{caption}" for line, caption in captioned))
+
+
+def code(source: str, summary: str) -> None:
+    """Python, in a fold."""
+    marked = highlight(source, PythonLexer(), HtmlFormatter())
+    folded = f'<details class="ct-source {AS_TEXT}"><summary>{escape(summary)}</summary>'
+    show_html(f"{folded}{marked}</details>", source)
 
 
 class Cell(NamedTuple):

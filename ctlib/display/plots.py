@@ -1,5 +1,6 @@
 """The book's colours, and the plots that several pages share."""
 
+import io
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ from ctlib.data.pictures import tile
 REAL, FAKE = "#D55E00", "#0072B2"
 FORWARD, BACKWARD, BOTH = "#009E73", "#CC79A7", "#333333"
 PALE_REAL = "#EAAE80"  # for data that lie under samples
-WIDTH = 7.6
+WIDTH, DPI = 7.6, 110
 MAX_DRAWN = 1000
 
 
@@ -37,6 +38,14 @@ def grid(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure
     for ax in figure.axes:
         ax.spines[["top", "right"]].set_visible(False)
     return figure, axes
+
+
+def render(figure: Figure) -> bytes:
+    """The figure as a PNG. It is closed, so that Jupyter does not show it a second time."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=DPI)
+    plt.close(figure)
+    return buffer.getvalue()
 
 
 def method_style(index: int) -> dict[str, Any]:

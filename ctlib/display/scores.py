@@ -32,10 +32,10 @@ def describe(scores: dict[str, Any]) -> str:
 def table(scores: list[dict[str, Any]]) -> list[list[str]]:
     """A row for each score. Each FAKE has a column, and then each floor."""
     floors: dict[int, list[dict[str, Any]]] = {}
-    for own in (own for own in scores if own["floor"]):
-        beside = floors.setdefault(own["floor"]["n_fake"], [own["floor"] | {"fake": FLOOR}])
-        if own["beside_floor"]:
-            beside.insert(-1, own["beside_floor"] | {"fake": f"{own['fake']} (fewer)"})
+    for score in (score for score in scores if score["floor"]):
+        beside = floors.setdefault(score["floor"]["n_fake"], [score["floor"] | {"fake": FLOOR}])
+        if score["beside_floor"]:
+            beside.insert(-1, score["beside_floor"] | {"fake": f"{score['fake']} (fewer)"})
     columns = [*scores, *chain(*floors.values())]
     inception = scores[0]["features"] == "inception"
     rows = {
@@ -58,22 +58,22 @@ def table(scores: list[dict[str, Any]]) -> list[list[str]]:
             value = value and value.get(key)
         return "-" if value is None else f"{value:.5g}" if isinstance(value, float) else str(value)
 
-    cells = [[name, *(text(own, keys) for own in columns)] for name, keys in rows.items()]
+    cells = [[name, *(text(score, keys) for score in columns)] for name, keys in rows.items()]
     return [row for row in cells if set(row[1:]) != {"-"}]
 
 
 def notes(scores: list[dict[str, Any]]) -> list[str]:
     """What was left out, and how to read the floor."""
     parts = {
-        f"{own[f'n_{side}']:,} of the {own[f'of_{side}']:,} in {own[side]}": None
-        for own in scores
+        f"{score[f'n_{side}']:,} of the {score[f'of_{side}']:,} in {score[side]}": None
+        for score in scores
         for side in ("real", "fake")
-        if (own[f"of_{side}"] or 0) > (own[f"n_{side}"] or 0)
+        if (score[f"of_{side}"] or 0) > (score[f"n_{side}"] or 0)
     }
     lines = [f"Drawn at random: {', '.join(parts)}. --max-samples 0 takes all."] if parts else []
-    if any(own["floor"] for own in scores):
+    if any(score["floor"] for score in scores):
         lines += [f"'{FLOOR}' is what a perfect generator would score at those counts."]
-    if any(own["beside_floor"] for own in scores):
+    if any(score["beside_floor"] for score in scores):
         lines += ["It needs two real sets, so read it beside '(fewer)', which has its counts."]
     return lines
 
@@ -88,8 +88,8 @@ def write(out: Path, scores: list[dict[str, Any]], curves: dict[str, list[PRCurv
     arrays = {"names": np.array(list(curves)), "precision": precision, "recall": recall}
     with atomic_write(out / "curves.npz") as file:
         np.savez_compressed(file, format=FORMAT, lambdas=slopes(), **arrays)
-    drawn = [own for own in scores if own["curve"]]
-    labelled = {f"{own['fake']} ({own['n_fake']:,})": curves[own["fake"]] for own in drawn}
+    drawn = [score for score in scores if score["curve"]]
+    labelled = {f"{score['fake']} ({score['n_fake']:,})": curves[score["fake"]] for score in drawn}
     figure = Figure(figsize=(7.6, 4.6), layout="constrained")
     draw_curves(figure.add_subplot(), labelled, f"{drawn[0]['curve']['estimator']} estimate")
     figure.supxlabel(describe(drawn[0]), fontsize="small", parse_math=False)

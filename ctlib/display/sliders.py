@@ -11,11 +11,14 @@ import ipywidgets
 from IPython.display import display
 from matplotlib.figure import Figure
 
-from ctlib.display.page import AS_TEXT, audience, data_uri, render, say, show, show_html
+from ctlib.display.page import AS_TEXT, audience, data_uri, say, show, show_html
+from ctlib.display.plots import render
 from ctlib.errors import UserError
 
 Grid = Mapping[str, Sequence[Any]]  # numbers, or single words
 Note = Callable[..., str]  # of the sliders' values, for the line under a live picture
+# A readout follows the drag. It also takes typing, and does nothing with it.
+STYLE = "<style>.ct-stale{opacity:0.25} .ct-live .widget-readout{pointer-events:none}</style>"
 
 
 def positions(grid: Grid) -> list[dict[str, float]]:
@@ -60,15 +63,15 @@ def _text(value: Any) -> str:
 def _widgets(
     draw: Callable[..., Figure], grid: Grid, start: Mapping[str, float], note: Note | None
 ) -> None:
-    # The built-in readout takes typing and does nothing with it.
-    options = {"continuous_update": False, "readout": False}
     controls = {
         name: ipywidgets.SelectionSlider(
-            options=list(values), value=start[name], description=_label(name), **options
+            options=[(_text(value), value) for value in values],
+            value=start[name],
+            description=_label(name),
+            continuous_update=False,
         )
         for name, values in grid.items()
     }
-    readouts = {name: ipywidgets.Label() for name in grid}
     image, legend, messages = ipywidgets.Image(), ipywidgets.HTML(), ipywidgets.Output()
 
     @cache
@@ -77,12 +80,11 @@ def _widgets(
 
     def show_chosen() -> None:
         at = {name: slider.value for name, slider in controls.items()}
-        for name, value in at.items():
-            readouts[name].value = _text(value)
         image.add_class("ct-stale")
+        remark = note(**at) if note else ""  # it raises if the picture's settings were replaced
         image.value = picture(**at)
         settings = ", ".join(f"{_label(name)} {_text(value)}" for name, value in at.items())
-        legend.value = escape(f"This picture: {settings}. {note(**at) if note else ''}")
+        legend.value = escape(f"This picture: {settings}. {remark}")
         image.remove_class("ct-stale")
 
     def update(_change: Any) -> None:
@@ -98,9 +100,8 @@ def _widgets(
     show_chosen()
     for slider in controls.values():
         slider.observe(update, names="value")
-    rows = [ipywidgets.HBox([controls[name], readouts[name]]) for name in grid]
-    style = ipywidgets.HTML("<style>.ct-stale { opacity: 0.25; }</style>")
-    display(ipywidgets.VBox([*rows, messages, ipywidgets.Box([image]), legend, style]))
+    parts = [*controls.values(), messages, ipywidgets.Box([image]), legend, ipywidgets.HTML(STYLE)]
+    display(ipywidgets.VBox(parts).add_class("ct-live"))
 
 
 def _frames(

@@ -1,47 +1,56 @@
 """Running notebooks through papermill, several at once."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 from collections import Counter
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import cached_property, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
-from joblib import cpu_count
 from tqdm import tqdm
 
 from ctlib.errors import UserError
 from ctlib.files import digest
 from ctlib.records.results import PRESETS, Results, ResultsFolder
+from ctlib.settings import unknown_name
 from ctlib.study import catalogue
 from ctlib.study.definition import Study
-from ctlib.study.parameters import Parameters, unknown_name
-from ctlib.training.stopping import INTERRUPTS, on_signals
+from ctlib.study.plan import Plan
+from ctlib.training import status
+from ctlib.training.processes import Launcher
+from ctlib.training.spec import SETTINGS
 
 MAX_JOBS = 10_000
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Job:
     notebook: Path
     parameters: dict[str, str]  # as they were typed
     name: str  # the notebook's, then its swept values
     folder: Path
+    sets: dict[Any, Any] = field(default_factory=dict)  # the data that one command's jobs share
 
     @property
     def study(self) -> Study:
         return catalogue.load(self.notebook).study
 
-    def resolve(self) -> Parameters:
-        typed = self.parameters.items()
-        return self.study.resolve(**{key: None if text == "None" else text for key, text in typed})
+    @property
+    def values(self) -> dict[str, str | None]:
+        return {name: None if text == "None" else text for name, text in self.parameters.items()}
+
+    @cached_property
+    def plan(self) -> Plan:
+        return Plan(self.study, self.study.resolve(**self.values), self.sets)
+
+    def but(self, **parameters: str) -> "Job":
+        return replace(self, parameters=self.parameters | parameters)
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,7 @@ class Outcome:
 def choose(names: Sequence[str]) -> list[catalogue.Notebook]:
     """Notebooks by name or by path."""
     every = list(catalogue.book_notebooks())
-    wanted = [own for name in names for own in (every if name.lower() == "all" else [name])]
+    wanted = [one for name in names for one in (every if name.lower() == "all" else [name])]
     paths = list(dict.fromkeys(map(catalogue.find, wanted)))
     for stem, count in Counter(path.stem for path in paths).items():
         if count > 1:
@@ -67,46 +76,54 @@ def plan_jobs(
     notebooks: Sequence[catalogue.Notebook], settings: Sequence[tuple[str, str]], out: Path
 ) -> list[Job]:
     """A job for each notebook and each combination of the values of the parameters that it has."""
-    known = list(dict.fromkeys(name for own in notebooks for name in own.study.first_cell))
+    known = {"overrides"}.union(*(notebook.study.form.names for notebook in notebooks))
     given: dict[str, dict[str, None]] = {}
     for key, value in settings:
         if key == "output_dir":
             raise UserError("each notebook gets its own output_dir: choose their parent with --out")
         if key not in known:
-            raise unknown_name("parameter", key, known)
+            raise unknown_name("parameter", key, sorted(known))
         if key == "preset" and (value := value.lower()) not in PRESETS:
             raise UserError(f"preset is {value!r}: choose from {', '.join(PRESETS)}")
         given.setdefault(key, {})[value] = None
+    preset = next(iter(given.get("preset", ["quick"])))
+    read = {notebook.path: _read_by(notebook.study, preset) for notebook in notebooks}
+    by_none = given.keys() - set().union(*read.values())  # each notebook then judges for itself
     jobs: list[Job] = []
-    for notebook in notebooks:
-        own = {key: values for key, values in given.items() if key in notebook.study.first_cell}
-        for combination in product(*own.values()):
-            chosen = dict(zip(own, combination, strict=True))
-            swept = [f"{key}={_plain(chosen[key])}" for key in own if len(own[key]) > 1]
-            name = "/".join(filter(None, [notebook.path.stem, ",".join(swept)]))
-            jobs.append(Job(notebook.path, chosen, name, out / name))
+    sets: dict[Any, Any] = {}
+    for path, names in read.items():
+        taken = {key: values for key, values in given.items() if key in names | by_none}
+        for combination in product(*taken.values()):
+            chosen = dict(zip(taken, combination, strict=True))
+            swept = [f"{key}={_plain(chosen[key])}" for key in taken if len(taken[key]) > 1]
+            name = "/".join(filter(None, [path.stem, ",".join(swept)]))
+            jobs.append(Job(path, chosen, name, out / name, sets))
             if len(jobs) > MAX_JOBS:
                 raise UserError(f"the sweep has over {MAX_JOBS:,} runs: give fewer values")
     return jobs
 
 
+def _read_by(study: Study, preset: str) -> set[str]:
+    """Its parameters, and the settings that its runs leave to the user."""
+    names = {*study.first_cell, *(set(study.form.names) - SETTINGS.keys() - {"freeze_epoch"})}
+    with suppress(UserError):  # its first cell may leave a value to be given
+        specs = study.runs(study.resolve(preset=preset))
+        names |= {name for spec in specs for name in spec.values()} - {"dataset", "steps"}
+        names |= {"overrides"} if specs else set()
+        names |= {"freeze_epoch"} if specs and not any(s.on_images for s in specs) else set()
+    return names
+
+
 def with_paper_datasets(jobs: Sequence[Job]) -> list[Job]:
     """The jobs, and those that repeat a notebook on the paper's other data sets."""
-    return [
-        *jobs,
-        *(
-            Job(
-                job.notebook,
-                job.parameters | {"dataset": name},
-                f"{job.name}/{sub}",
-                job.folder / sub,
-            )
-            for job in jobs
-            if job.parameters.get("preset") == "paper" and "dataset" not in job.parameters
-            for name in job.study.paper_datasets
-            for sub in [f"dataset={name}"]
-        ),
+    further = [
+        replace(job.but(dataset=name), name=f"{job.name}/{sub}", folder=job.folder / sub)
+        for job in jobs
+        if job.parameters.get("preset") == "paper" and "dataset" not in job.parameters
+        for name in job.study.paper_datasets
+        for sub in [f"dataset={name}"]
     ]
+    return [*jobs, *further]
 
 
 def _plain(value: str) -> str:
@@ -117,80 +134,59 @@ def _plain(value: str) -> str:
 
 def run_jobs(jobs: Sequence[Job], at_once: int) -> list[Outcome]:
     """Every job's outcome, in order. On a signal, the notebooks save and stop before this does."""
-    environment = dict(os.environ)
-    if at_once > 1:
-        environment.setdefault("OMP_NUM_THREADS", str(max(cpu_count() // at_once, 1)))
-    # A notebook runs for as long as this pipe is open, so it also stops if this process is killed.
-    watched, held = os.pipe()
-    with (
-        os.fdopen(watched, "rb") as lifeline,
-        os.fdopen(held, "wb") as life,
-        tqdm(total=len(jobs), unit="notebook", mininterval=1) as bar,
-        on_signals(INTERRUPTS, life.close),
-        ThreadPoolExecutor(at_once) as pool,
-    ):
+    launcher, running = Launcher(at_once), list[Job]()
 
-        def start(order: Path) -> "subprocess.Popen[str]":
-            command = [sys.executable, "-m", "ctlib.launch.runner", str(order)]
-            pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-            return subprocess.Popen(
-                command,
-                stdin=lifeline,
-                env=environment,
-                text=True,
-                errors="replace",
-                start_new_session=True,  # or a terminal's Ctrl-C would end papermill unsaved
-                **pipes,
-            )
+    def run(job: Job) -> Outcome:
+        if launcher.stopped:
+            return Outcome(job, problem="stopped before it began: give the same command again")
+        running.append(job)
+        outcome = _run(job, launcher)
+        running.remove(job)
+        bar.write(f"{job.name}: {'failed' if outcome.problem else 'done'}", sys.stderr)
+        bar.update()
+        return outcome
 
-        def run(job: Job) -> Outcome:
-            if life.closed:
-                return Outcome(job, problem="stopped before it began: give the same command again")
-            outcome = _run(job, start, bar.set_postfix_str)
-            bar.write(f"{job.name}: {'failed' if outcome.problem else 'done'}", sys.stderr)
-            bar.update()
-            return outcome
+    def show() -> None:
+        for job in running[:1]:
+            entries = [status.entry(link) for link in job.folder.glob("progress/*")]
+            done, due = (sum(entry[key] or 0 for entry in entries) for key in ("step", "steps"))
+            if (text := job.name + f" {done / max(due, 1):.0%}" * bool(due)) != bar.postfix:
+                bar.set_postfix_str(text)
 
-        try:
-            return list(pool.map(run, jobs))
-        finally:
-            life.close()  # before the pool waits for them
+    with tqdm(total=len(jobs), unit="notebook", mininterval=1) as bar:
+        return launcher.map(run, jobs, show)
 
 
-Start = Callable[[Path], "subprocess.Popen[str]"]
-
-
-def _run(job: Job, start: Start, report: Callable[[str], None]) -> Outcome:
+def _run(job: Job, launcher: Launcher) -> Outcome:
     try:
-        values = job.resolve().model_dump(mode="json", include=set(job.parameters))
+        values = job.plan.parameters.model_dump(mode="json", include=set(job.parameters))
         job.folder.mkdir(parents=True, exist_ok=True)
         with FileLock(job.folder / ".lock", timeout=0):
-            return _papermill(job, values | {"output_dir": str(job.folder)}, start, report)
+            return _papermill(job, job.values | values | {"output_dir": str(job.folder)}, launcher)
     except Timeout:
-        return Outcome(
-            job, problem=f"another ctlib is writing to {job.folder}: wait, or change --out"
-        )
+        problem = f"another ctlib is writing to {job.folder}: wait, or change --out"
     except (OSError, UserError) as error:
-        return Outcome(job, problem=str(error))
+        problem = str(error)
+    return Outcome(job, problem=problem)
 
 
-def _papermill(
-    job: Job, values: dict[str, Any], start: Start, report: Callable[[str], None]
-) -> Outcome:
+def _papermill(job: Job, values: dict[str, Any], launcher: Launcher) -> Outcome:
+    from ctlib.launch import runner  # planning needs no Jupyter
+
     # It takes its real name only once it is whole, so that a failure replaces nothing.
     draft, log = job.folder / "unfinished.ipynb", job.folder / "papermill.log"
-    earlier, order = set(job.folder.glob("earlier-*")), job.folder / ".order.json"
-    order.write_text(json.dumps([str(job.notebook), str(draft), values]), "utf-8")
+    earlier, problem = set(job.folder.glob("earlier-*")), ""
     draft.unlink(missing_ok=True)
-    with start(order) as child, log.open("w", encoding="utf-8") as file:
-        for line in child.stdout or ():
-            print(line, end="", file=file, flush=True)
-            if progress := re.match(r"(.*\d%)\|", line):
-                report(f"{job.name} {' '.join(progress[1].split())}")
-    order.unlink()
+    try:
+        launcher.call(
+            partial(runner.execute, job.notebook, draft, values), log, 1, runner.stop_kernel
+        )
+    except UserError as error:
+        cause = "stopped: the same command goes on" if launcher.stopped else error
+        problem = f"{_error(draft) or cause} (see {log})"
     moved = next(iter(set(job.folder.glob("earlier-*")) - earlier), None)
-    if child.returncode:
-        return Outcome(job, problem=f"{_error(draft)} (see {log})", moved=moved)
+    if problem:
+        return Outcome(job, problem=problem, moved=moved)
     if (folder := ResultsFolder.open(job.folder)).results.status != "finished":
         return Outcome(job, problem="it saved no results: end it with experiment.finish(...)")
     with folder.write(f"{job.study.name}.ipynb") as notebook:
@@ -201,9 +197,9 @@ def _papermill(
 
 def _error(notebook: Path) -> str:
     cells = json.loads(notebook.read_bytes())["cells"] if notebook.exists() else []
-    errors = [out for cell in cells for out in cell.get("outputs", ()) if "evalue" in out]
-    if not errors:
-        return "stopped: the same command goes on from the last checkpoint"
-    # A UserError's line stands alone. Any other needs its kind, as in KeyError: 'seed'.
-    kind, lines = errors[0]["ename"], errors[0]["traceback"]
-    return f"{kind}: " * (len(lines) > 1) + " ".join(errors[0]["evalue"].split())
+    for error in (out for cell in cells for out in cell.get("outputs", ()) if "evalue" in out):
+        # A UserError's line stands alone. Any other needs its kind, as in KeyError: 'seed'.
+        return f"{error['ename']}: " * (len(error["traceback"]) > 1) + " ".join(
+            error["evalue"].split()
+        )
+    return ""

@@ -1,80 +1,36 @@
-"""Before anything is queued: the runs that notebooks need, their inputs, and their cost."""
+"""Before anything is queued: are the inputs here, and what will the runs cost?"""
 
-from collections.abc import Callable, Sequence
+import sys
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
 from tqdm import tqdm
 
 from ctlib.data.images import load_images
 from ctlib.errors import UserError
-from ctlib.files import digest
+from ctlib.files import atomic_write, digest
 from ctlib.launch.jobs import Job
 from ctlib.metrics.features import Extractor
-from ctlib.models.pretrained import ResNet18
-from ctlib.objectives.sinkhorn import samples_loss
-from ctlib.study.methods import IN_FROZEN_ENCODER
-from ctlib.study.parameters import Parameters
-from ctlib.study.watching import folder_of
+from ctlib.training import profiling
+from ctlib.training.folder import RunFolder
+from ctlib.training.profiling import Profile
+from ctlib.training.run import save_grid
 from ctlib.training.spec import RunSpec
-from ctlib.training.timing import Timing, time_steps
 
+PILOT_SECONDS = 60.0
 CPU_TIMED_WORK = 20_000  # batch x pixels x width^2, beyond which a CPU's step takes many seconds
-SAME_COST = {"seed", "steps", "rho", "snapshot_steps", "learning_rate", "log_variance"}
-SAME_COST |= {"navigator_rate", "encoder_rate", "decay_steps", "log_every", "rare_weight"}
 
 
-@dataclass(frozen=True)
-class Training:
-    spec: RunSpec
-    ranks: int | None  # if the notebook's parameters say
-    micro_batch: int | None
-    device: str
-    progress: Path
-
-    @property
-    def kind(self) -> str:
-        """Runs of one kind take the same time for a step."""
-        settings = {k: v for k, v in self.spec.settings().items() if k not in SAME_COST}
-        data = self.spec.dataset if self.spec.on_images else ""
-        return digest([settings, data, self.micro_batch, self.device])[:10]
-
-    @property
-    def key(self) -> str:
-        """Two notebooks that need the same run share it."""
-        return digest([self.spec.settings(), self.spec.dataset, self.spec.columns, self.device])
-
-
-@dataclass(frozen=True)
-class Planned:
-    job: Job
-    parameters: Parameters
-    trainings: list[Training]
-
-
-def plan(job: Job) -> Planned:
-    study, home = job.study, job.folder.resolve()
-    try:
-        p = job.resolve()
-        specs = study.runs(p) + study.frames(p)
-    except UserError as error:
-        raise UserError(f"{job.name}: {error}") from None
-    runs = [
-        Training(s, p.gpus, p.micro_batch or study.micro_batch(s), p.device, folder_of(home, s))
-        for s in specs
-    ]
-    return Planned(job, p, runs)
-
-
-def problems(plans: Sequence[Planned]) -> list[str]:
+def problems(jobs: Sequence[Job]) -> list[str]:
     """Open every data set and network once, which downloads them unless ctlib is offline."""
     checks: dict[Any, tuple[Callable[[], object], list[str]]] = {}
-    for planned in plans:
-        for key, check in _checks(planned).items():
-            checks.setdefault(key, (check, []))[1].append(planned.job.name)
+    for job in jobs:
+        for key, check in _checks(job).items():
+            checks.setdefault(key, (check, []))[1].append(job.name)
     found: dict[str, list[str]] = {}
     for check, users in tqdm(checks.values(), "checking inputs", leave=False, delay=1):
         try:
@@ -84,18 +40,14 @@ def problems(plans: Sequence[Planned]) -> list[str]:
     return [f"{line} (for {', '.join(dict.fromkeys(users))})" for line, users in found.items()]
 
 
-def _checks(planned: Planned) -> dict[Any, Callable[[], object]]:
-    p, study = planned.parameters, planned.job.study
+def _checks(job: Job) -> dict[Any, Callable[[], object]]:
+    plan, p = job.plan, job.plan.parameters
     checks: dict[Any, Callable[[], object]] = {}
-    for spec in (training.spec for training in planned.trainings):
-        key = (spec.dataset, spec.columns, spec.size, spec.crop, spec.value_range)
-        checks[key] = partial(_open_images, spec) if spec.size else spec.load_data
-        if spec.objective in IN_FROZEN_ENCODER and spec.pretrained:
-            checks[ResNet18] = ResNet18
-        if spec.objective == "sinkhorn":
-            checks[samples_loss] = partial(samples_loss, spec.power, spec.blur)
-    if not planned.trainings and study.images:
-        checks[planned.job.name] = partial(study.images, p)
+    for spec in plan.runs:
+        checks[spec.source] = partial(_open_images, spec) if spec.size else spec.load_data
+        checks[spec.kind, getattr(spec, "pretrained", None)] = partial(spec.kind.require, spec)
+    if not plan.runs:
+        checks[job.name] = lambda: plan.images
     name, weights = p.extractor or "digits", p.weights
     if name != "digits":  # that one is trained on the node, from the notebook's own digits
         checks[name, weights] = partial(Extractor, name, weights)
@@ -105,7 +57,7 @@ def _checks(planned: Planned) -> dict[Any, Callable[[], object]]:
 
 
 def _open_images(spec: RunSpec) -> object:
-    """Decoding all of them is left to the node."""
+    """Without decoding them all."""
     assert spec.size
     return load_images(spec.dataset, spec.size, 3, spec.crop, value_range=spec.value_range)[0]
 
@@ -115,19 +67,38 @@ def _exists(path: str) -> None:
         load_images(path, 1)  # it may be a built-in name
 
 
-def timings(trainings: Sequence[Training], device: str) -> dict[str, Timing | None]:
-    """By each run's key. None for a run that is too large to time on a CPU, or cannot start."""
-    known: dict[str, Timing | None] = {}
+def pilot_folder(spec: RunSpec, out: Path) -> Path:
+    """One for each kind of run, and on images for each data set."""
+    return out / "pilot" / digest([profiling.kind(spec), spec.on_images and spec.dataset])[:10]
 
-    def timing(training: Training) -> Timing | None:
-        spec = training.spec
+
+def pilot(spec: RunSpec, device: str, out: Path) -> Profile:
+    """A minute on the real data, on one card however many ranks the run will have."""
+    bar = partial(tqdm, mininterval=5, file=sys.stderr)
+    found, trainer = profiling.profile(spec, spec.load_data(), device, PILOT_SECONDS, bar)
+    (folder := pilot_folder(spec, out)).mkdir(parents=True, exist_ok=True)
+    if spec.on_images:
+        save_grid(trainer, RunFolder(folder))
+    with atomic_write(folder / "pilot.json") as file:
+        file.write(found.model_dump_json(indent=1).encode())
+    return found
+
+
+def piloted(spec: RunSpec, out: Path) -> Profile | None:
+    with suppress(OSError, ValidationError):
+        return Profile.model_validate_json((pilot_folder(spec, out) / "pilot.json").read_bytes())
+    return None
+
+
+def profiles(specs: Iterable[RunSpec], device: str) -> dict[str, Profile]:
+    """By kind: a few steps on noise, or a count for a run that is too large for a CPU."""
+    found = {}
+    kinds = {profiling.kind(spec): spec for spec in specs}
+    for kind, spec in tqdm(kinds.items(), "estimating", leave=False, delay=1):
         work = spec.batch_size * (spec.size or 32) ** 2 * spec.width**2 * spec.on_images
-        if device == "cpu" and work > CPU_TIMED_WORK:
-            return None
-        if training.kind not in known:
-            known[training.kind] = None
-            with suppress(UserError):  # what it lacks is among the problems
-                known[training.kind] = time_steps(spec, device, training.micro_batch)
-        return known[training.kind]
-
-    return {t.key: timing(t) for t in tqdm(trainings, "timing", leave=False, delay=1)}
+        with suppress(UserError):  # what it lacks is among the problems
+            if device == "cpu" and work > CPU_TIMED_WORK:
+                found[kind] = profiling.estimate(spec, profiling.count(spec))
+            else:
+                found[kind] = profiling.profile(spec, profiling.stand_in(spec), device, 0)[0]
+    return found

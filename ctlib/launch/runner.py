@@ -1,10 +1,6 @@
-"""The process that runs one notebook through papermill, until its standard input closes."""
+"""Running one notebook through papermill, in a process that loads no torch."""
 
-import json
 import logging
-import os
-import sys
-import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -23,24 +19,9 @@ class _OwnPython(AsyncKernelManager):
         super().__init__(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]), **options)
 
 
-def _stop_with_parent() -> None:
-    """A kernel that is training answers SIGTERM by saving. Any other just ends."""
-    os.read(sys.stdin.fileno(), 1)
-    told: set[psutil.Process] = set()
-    while True:  # the kernel may not have started yet
-        for process in set(psutil.Process().children(recursive=True)) - told:
-            with suppress(psutil.NoSuchProcess):
-                process.terminate()
-            told.add(process)
-        time.sleep(0.2)
-
-
-if __name__ == "__main__":
-    *paths, parameters = json.loads(Path(sys.argv[1]).read_bytes())
-    threading.Thread(target=_stop_with_parent, daemon=True).start()
+def execute(notebook: Path, out: Path, parameters: dict[str, Any]) -> None:
     logging.basicConfig(level=logging.INFO, format="%(message)s")
-    logging.raiseExceptions = False  # once the parent is dead, nobody reads the log
-    literal = (path.replace("{", "{{").replace("}", "}}") for path in paths)  # they are templates
+    literal = (str(p).replace("{", "{{").replace("}", "}}") for p in (notebook, out))  # templates
     papermill.execute_notebook(
         *literal,
         parameters,
@@ -50,3 +31,14 @@ if __name__ == "__main__":
         log_output=True,
         progress_bar=False,
     )
+
+
+def stop_kernel() -> None:
+    """A kernel that is training answers SIGTERM by saving. Any other just ends."""
+    told: set[psutil.Process] = set()
+    while True:  # the kernel may not have started yet
+        for process in set(psutil.Process().children()) - told:
+            with suppress(psutil.NoSuchProcess):
+                process.terminate()
+            told.add(process)
+        time.sleep(0.2)

@@ -5,11 +5,14 @@ import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ctlib.errors import UserError
-from ctlib.launch.preflight import Planned, Training
-from ctlib.study import watching
+from ctlib.files import digest, plain_name
+from ctlib.launch.jobs import Job
+from ctlib.launch.preflight import pilot_folder
+from ctlib.training.spec import RunSpec
 
 MAX_JOBS = 5000
 
@@ -36,20 +39,33 @@ class Cluster:
 
 
 class Request(NamedTuple):
-    """One job. One without ``training`` draws the figures, after the runs that ``needs`` lists."""
+    """One job of Slurm's. One without a ``spec`` draws the figures, after its notebook's runs."""
 
-    planned: Planned
-    training: Training | None
+    job: Job
+    spec: RunSpec | None
     nodes: int = 1
-    ranks: int = 1  # on each node
-    needs: tuple[str, ...] = ()
     pilot: bool = False
 
     @property
+    def ranks(self) -> int:
+        """On each node."""
+        return self.spec.gpus // self.nodes if self.spec and not self.pilot else 1
+
+    @property
     def title(self) -> str:
-        if not self.training:
+        if not (spec := self.spec):
             return "figures"
-        return watching.title(self.training.spec)
+        return f"{spec.title}, {plain_name(spec.dataset)}, seed {spec.seed}"
+
+
+def cluster_from(
+    partition: str | None, gpus: int | None, nodes: int | None, time: str | None, **more: Any
+) -> Cluster:
+    """From the flags, of which None was not given."""
+    minutes = minutes_of("4:00:00" if time is None else time)
+    gpus = usual_gpus(partition) if gpus is None else gpus
+    more["cpus"] = more["cpus"] or (4 if gpus else 1)
+    return Cluster(partition, gpus=gpus, nodes=nodes or 1, minutes=minutes, **more)
 
 
 def minutes_of(limit: str) -> int:
@@ -81,37 +97,43 @@ def usual_gpus(partition: str | None) -> int:
         return 1
     lines = [line.split() for line in listing.splitlines()]
     wanted = partition.split(",") if partition else None
-    own = [g for p, g in lines if (p.rstrip("*") in wanted if wanted else p.endswith("*"))]
-    if partition and not own:
+    found = [g for p, g in lines if (p.rstrip("*") in wanted if wanted else p.endswith("*"))]
+    if partition and not found:
         names = ", ".join(dict.fromkeys(name.rstrip("*") for name, _ in lines))
         raise UserError(f"there is no partition {partition}: choose from {names}")
-    return int(any("gpu" in resources for resources in own))
+    return int(any("gpu" in resources for resources in found))
 
 
-def requests(plans: Sequence[Planned], cluster: Cluster) -> list[Request]:
-    """In the order of submission. Toy runs gain nothing from a second rank."""
-    made: list[Request] = []
-    seen: set[str] = set()
-    for planned in plans:
-        for training in planned.trainings:
-            if training.key not in seen:
-                seen.add(training.key)
-                ranks = training.ranks or max(cluster.gpus, 1)
-                shape = (cluster.nodes, ranks) if training.spec.on_images else (1, 1)
-                made.append(Request(planned, training, *shape))
-        needs = tuple(dict.fromkeys(training.key for training in planned.trainings))
-        made.append(Request(planned, None, needs=needs))
+def requests(jobs: Sequence[Job], cluster: Cluster) -> list[Request]:
+    """In the order of submission. A run that several notebooks plan goes with the first."""
+    made: dict[Any, Request] = {}
+    for job in jobs:
+        try:
+            ranks = cluster.nodes * (job.plan.parameters.gpus or max(cluster.gpus, 1))
+            if ranks > 1 and any(spec.on_images for spec in job.plan.runs):
+                job = job.but(gpus=str(ranks))  # so that its figures look for runs so divided
+            specs = job.plan.runs + job.plan.frames
+        except UserError as error:
+            raise UserError(f"{job.name}: {error}") from None
+        for spec in specs:
+            planned = spec.source, spec.loss, digest(spec.settings())
+            made.setdefault(planned, Request(job, spec, cluster.nodes if spec.on_images else 1))
+        made[job] = Request(job, None)
     if len(made) > MAX_JOBS:
         raise UserError(f"that is {len(made):,} jobs, over {MAX_JOBS:,}: name fewer notebooks")
-    return made
+    return list(made.values())
+
+
+def jobs_of(wanted: Sequence[Request]) -> list[Job]:
+    return [request.job for request in wanted if not request.spec]
 
 
 def pilots(wanted: Sequence[Request]) -> list[Request]:
     """One of each kind of run, on one rank."""
-    kinds: dict[str, Request] = {}
-    for planned, training, *_ in wanted:
-        if training:
-            kinds.setdefault(training.kind, Request(planned, training, pilot=True))
+    kinds: dict[Path, Request] = {}
+    for job, spec, *_ in wanted:
+        if spec:
+            kinds.setdefault(pilot_folder(spec, Path()), Request(job, spec, pilot=True))
     return list(kinds.values())
 
 

@@ -8,7 +8,7 @@ import os
 import re
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -17,60 +17,53 @@ from tqdm import tqdm
 
 from ctlib.devices import OTHER_BUILD, available
 from ctlib.errors import UserError
-from ctlib.launch import jobs, pilot
-from ctlib.launch.preflight import Training
+from ctlib.launch import jobs, preflight
 from ctlib.launch.slurm import ask
-from ctlib.study import run_cache
-from ctlib.study.watching import failures_noted
+from ctlib.study import execution
+from ctlib.training import status
+from ctlib.training.folder import RunFolder
 from ctlib.training.ranks import joined
+from ctlib.training.spec import RunSpec
 from ctlib.training.stopping import Stopped
 
 FRUITLESS_RESTARTS = 3  # a limit that always comes before the first step must not loop for ever
 
 
-def train(training: Training) -> None:
+def train(spec: RunSpec, folder: RunFolder, device: str) -> None:
     """Each task of the job is one rank."""
     from submitit.helpers import TorchDistributedEnvironment
 
-    TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True)
-    spec, caught = training.spec, list[int]()
+    rank = TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True).rank
+    signals, bar = (signal.SIGUSR2, signal.SIGTERM), partial(tqdm, mininterval=30)
     with (
         _one_line(),
-        failures_noted(None if int(os.environ.get("SLURM_PROCID", 0)) else training.progress),
-        joined(_device(training)) as (ranks, device),
-        run_cache.opened(spec, spec.load_data, device, training.micro_batch, ranks) as trainer,
+        nullcontext() if rank else status.running(folder.path),
+        joined(_device(device)) as (ranks, device),
     ):
+        data = execution.planned_data(spec, folder, ranks)
         if ranks.writes:
-            print(f"{spec.title}, seed {spec.seed}: at step {trainer.step:,}", flush=True)
-
-        def stop(number: int, _frame: Any) -> None:
-            caught.append(number)
-            trainer.stop()
-
-        for number in (signal.SIGUSR2, signal.SIGTERM):
-            signal.signal(number, stop)
+            print(f"{spec.title}, seed {spec.seed}: at step {folder.steps_done():,}", flush=True)
         try:
-            run_cache.finish(
-                trainer, (), partial(tqdm, mininterval=30), spec.title, training.progress
-            )
+            execution.train(spec, data, folder, device, bar, ranks, signals)
         except Stopped as stopped:
+            for number in signals:
+                signal.signal(number, signal.SIG_IGN)
             print(stopped, flush=True)
-            timed_out = ranks.agree(signal.SIGUSR2 in caught)
+            timed_out = ranks.agree(signal.SIGUSR2 in stopped.signals)
             if ranks.writes and (timed_out or _in_grace()):
                 _requeue()
             ranks.agree(True)  # a rank that left first would fail the job before it is requeued
             raise
 
 
-def fly(training: Training, out: Path) -> None:
+def pilot(spec: RunSpec, device: str, out: Path) -> None:
     with _one_line():
-        _device(training)
-        print(pilot.fly(training, out))
+        print(preflight.pilot(spec, _device(device), out))
 
 
-def _device(training: Training) -> str:
-    device = available(training.device)
-    if training.device == "auto" and device == "cpu" and os.environ.get("SLURM_JOB_GPUS"):
+def _device(asked: str) -> str:
+    device = available(asked)
+    if asked == "auto" and device == "cpu" and os.environ.get("SLURM_JOB_GPUS"):
         raise UserError(f"this job has a card, but torch finds none: {OTHER_BUILD}")
     return device
 

@@ -1,7 +1,8 @@
 """Sending jobs to Slurm in arrays. The same command sends whatever is neither queued nor done."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from tqdm import tqdm
 from ctlib.errors import UserError
 from ctlib.files import OFFLINE, atomic_write, digest
 from ctlib.launch import slurm_jobs
-from ctlib.launch.slurm import Cluster, Request, ask
-from ctlib.records import progress
+from ctlib.launch.jobs import Job
+from ctlib.launch.slurm import Cluster, Request, ask, jobs_of
 from ctlib.records.results import ResultsFolder
-from ctlib.study import watching
+from ctlib.training import profiling, status
+from ctlib.training.folder import RunFolder
 
 WARNING_SECONDS = 120  # before the time limit, for the step in hand and the checkpoint
 MAX_ARRAY = 1000  # Slurm's own default
@@ -35,39 +37,62 @@ class Submission:
         listing = ask("squeue", "--me", "--array", "--noheader", "--format=%i %k").splitlines()
         self.queued = {name: id_ for name, id_ in known.items() if f"{id_} {self.tag}" in listing}
         self.sent, self.refusal = 0, ""
+        self._folders: dict[Job, list[RunFolder]] = {}
+        self._identities: dict[Job, str] = {}
 
-    def send(self, wanted: Sequence[Request]) -> list[str | None]:
+    def send(
+        self, wanted: Sequence[Request], say: Callable[[str], None], fresh: bool
+    ) -> list[str | None]:
         """Each request's job, or ``DONE``; or None if Slurm's refusal came before its turn."""
-        self._announce(wanted)
-        redone = {r.training.key for r in wanted if r.training and not _done(r, set())}
-        due = [r for r in wanted if _name(r) not in self.queued and not _done(r, redone)]
-        studies = list(dict.fromkeys(request.planned.job.study.name for request in wanted))
+        for job in jobs_of(wanted):
+            self._identities[job] = job.plan.results().identity
+            name = self._name(Request(job, None))
+            if name not in self.queued and any(n.startswith(name.split()[0]) for n in self.queued):
+                raise UserError(
+                    f"jobs of other settings for {job.folder} are still in the queue: "
+                    "wait for them, scancel them, or change --out"
+                )
+        for job in jobs_of(wanted):
+            self._folders[job] = job.plan.folders(say, fresh)
+            job.plan.link(self._folders[job], job.folder)
+        due = {self._name(r): r for r in wanted if not self._done(r)}
+        studies = list(dict.fromkeys(request.job.notebook for request in wanted))
 
         def kind(r: Request) -> tuple[Any, ...]:
             """Runs of one kind share an array. Each notebook's figures wait for their own runs."""
-            figures = "" if r.training else _name(r)
-            return studies.index(r.planned.job.study.name), figures, r.nodes, r.ranks
+            return studies.index(r.job.notebook), "" if r.spec else self._name(r), r.nodes, r.ranks
 
-        with tqdm(total=len(due), desc="submitting", leave=False, delay=1) as bar:
-            for _, alike in groupby(sorted(due, key=kind), kind):
+        unsent = sorted((r for name, r in due.items() if name not in self.queued), key=kind)
+        for request in (r for r in unsent if r.spec and not r.pilot):
+            status.note(self._folder(request).path, state="waiting", error=None)
+        with tqdm(total=len(unsent), desc="submitting", leave=False, delay=1) as bar:
+            for _, alike in groupby(unsent, kind):
                 self._send_what_fits(list(alike), bar)
-        left = {_name(request) for request in due}
-        return [self.queued.get(n, None if n in left else DONE) for n in map(_name, wanted)]
+        return [self.queued.get(n, None if n in due else DONE) for n in map(self._name, wanted)]
 
-    def _announce(self, wanted: Sequence[Request]) -> None:
-        figures = [request for request in wanted if not request.training]
-        for request in figures:
-            folder = _name(request).partition(" ")[0]
-            if _name(request) not in self.queued and any(n.startswith(folder) for n in self.queued):
-                raise UserError(
-                    f"jobs of other settings for {request.planned.job.folder} are still in the "
-                    "queue: wait for them, scancel them, or change --out"
-                )
-        # A run that several notebooks share reports to the first one's folder.
-        shared = {r.training.key: r.training.progress for r in wanted if r.training}
-        for planned in (request.planned for request in figures):
-            runs = [(shared[own.key], own.spec) for own in planned.trainings]
-            watching.announce(planned.job.folder.resolve(), runs)
+    def _folder(self, request: Request) -> RunFolder:
+        plan = request.job.plan
+        assert request.spec
+        return self._folders[request.job][[*plan.runs, *plan.frames].index(request.spec)]
+
+    def _name(self, request: Request) -> str:
+        job, spec = request.job, request.spec
+        if spec and request.pilot:
+            return f"pilot-{profiling.kind(spec)}-{digest(spec.dataset)}"
+        if spec:
+            return self._folder(request).path.name
+        return f"figures-{digest(str(job.folder.resolve()))} {self._identities[job]}"
+
+    def _done(self, request: Request) -> bool:
+        """A pilot never is, and figures are drawn anew if any of their runs is trained."""
+        job = request.job
+        if request.spec:
+            return not request.pilot and _finished(self._folder(request))
+        if not (job.folder / f"{job.study.name}.ipynb").exists():
+            return False
+        stored = ResultsFolder.open(job.folder).results
+        same = (stored.identity, stored.status) == (self._identities[job], "finished")
+        return same and all(map(_finished, self._folders[job]))
 
     def _send_what_fits(self, alike: list[Request], bar: tqdm) -> None:
         """Every task of an array counts toward a site's limit, so a refused one is halved."""
@@ -88,26 +113,28 @@ class Submission:
     def _send_array(self, part: list[Request]) -> None:
         from submitit import SlurmExecutor
 
-        executor = SlurmExecutor(self.logs / part[0].planned.job.study.name)
+        executor = SlurmExecutor(self.logs / part[0].job.study.name)
         executor.update_parameters(**self._options(part[0]), array_parallelism=len(part))
         with executor.batch():
             jobs = [executor.submit(*self._call(request)) for request in part]
-        self.queued |= {_name(r): job.job_id for r, job in zip(part, jobs, strict=True)}
+        self.queued |= {self._name(r): job.job_id for r, job in zip(part, jobs, strict=True)}
         with atomic_write(self.file) as file:
             file.write(json.dumps({"format": 1, "jobs": self.queued}, indent=1).encode())
 
     def _call(self, request: Request) -> tuple[Any, ...]:
+        job, device = request.job, request.job.plan.parameters.device
         if request.pilot:
-            return slurm_jobs.fly, request.training, self.out
-        if request.training:
-            return slurm_jobs.train, request.training
-        return slurm_jobs.draw, request.planned.job
+            return slurm_jobs.pilot, request.spec, device, self.out
+        if request.spec:
+            return slurm_jobs.train, request.spec, self._folder(request), device
+        return slurm_jobs.draw, replace(job, sets={})
 
     def _options(self, request: Request) -> dict[str, Any]:
-        cluster, name = self.cluster, request.planned.job.study.name
-        after = [self.queued[key] for key in request.needs if key in self.queued]
+        cluster, name = self.cluster, request.job.study.name
+        needs = () if request.spec else (folder.path.name for folder in self._folders[request.job])
+        after = [self.queued[run] for run in dict.fromkeys(needs) if run in self.queued]
         return {
-            "job_name": f"ctlib-{name}" + "-figures" * (not request.training),
+            "job_name": f"ctlib-{name}" + "-figures" * (not request.spec),
             "comment": self.tag,
             "partition": cluster.partition,
             "account": cluster.account,
@@ -127,21 +154,5 @@ class Submission:
         }
 
 
-def _name(request: Request) -> str:
-    if request.training:
-        return "pilot-" * request.pilot + request.training.key
-    settings = digest(request.planned.parameters.model_dump(mode="json"))
-    return f"figures-{digest(str(request.planned.job.folder.resolve()))} {settings}"
-
-
-def _done(request: Request, redone: set[str]) -> bool:
-    """A pilot is always flown anew, and figures are drawn anew if any of their runs is trained."""
-    if request.training:
-        return not request.pilot and progress.finished(request.training.progress)
-    job = request.planned.job
-    if redone & set(request.needs) or not (job.folder / f"{job.study.name}.ipynb").exists():
-        return False
-    stored = ResultsFolder.open(job.folder).results
-    asked = job.study.form.public(request.planned.parameters)
-    same = all(stored.parameters.get(key) == asked[key] for key in asked.keys() - {"device"})
-    return same and stored.status == "finished"
+def _finished(folder: RunFolder) -> bool:
+    return status.entry(folder.path)["state"] == "finished" and folder.checkpoint.exists()

@@ -10,42 +10,33 @@ from ctlib.data.images import has_colour, open_source
 from ctlib.devices import available
 from ctlib.errors import UserError, memory_advice, warn
 from ctlib.launch.reporting import Reporter, tensorboard
-from ctlib.objectives.base import Recipe
-from ctlib.records import progress
+from ctlib.settings import unknown_name
 from ctlib.study import images
-from ctlib.study.definition import usual_micro_batch
-from ctlib.study.measuring import open_extractor
+from ctlib.study.measuring import image_distance, open_extractor
 from ctlib.study.methods import IMAGE_METHODS
-from ctlib.study.parameters import Form, Parameters, between, unknown_name
-from ctlib.study.watching import failures_noted
+from ctlib.study.parameters import Form, Parameters, between
 from ctlib.training.folder import RunFolder, Settings
 from ctlib.training.loop import MEMORY_ADVICE, Trainer
 from ctlib.training.ranks import Ranks, joined
-from ctlib.training.spec import RunSpec
-from ctlib.training.stopping import INTERRUPTS, on_signals
+from ctlib.training.run import Logger
+from ctlib.training.spec import SETTINGS, RunSpec
+from ctlib.training.stopping import INTERRUPTS
 
 ON_STYLEGAN2 = {"ct": "stylegan2_ct", "dcgan": "stylegan2", "debiased_ct": "stylegan2_debiased_ct"}
-OF_PLAIN_CT = images.FOR_PLAIN_CT | {"navigator_width", "navigator_batch_norm", "cost", "kernel"}
-OF_PLAIN_CT |= {"unit_features", "reuse_real"}
 # These may differ each time. The others belong to the run.
-FREE = ["dataset", "steps", "device", "grid_every", "evaluate_every", "micro_batch"]
-FREE += ["extractor", "resolution", "weights", "samples", "value_range"]
-FIXED = ["preset", "objective", "seed", "batch_size", "size", "channels", "crop"]
-FIXED += ["backbone", "width", "features", "decay_steps", "half_life"]
-FOR_POINTS = ("min_log_variance", "entropy", "power", "blur")
-FIXED += [name for name in Recipe.model_fields if name not in FOR_POINTS]
-_OWN = {"objective": "ct", "grid_every": 250, "evaluate_every": 500}
+FREE = {"dataset", "steps", "device", "grid_every", "evaluate_every", "micro_batch"}
+FREE |= {"extractor", "resolution", "weights", "samples", "value_range"}
+_USUAL = {"objective": "perceptual_ct", "grid_every": 250, "evaluate_every": 500}
+_USUAL |= {"extractor": "resnet18", "resolution": None, "samples": 1000}
 _TRYING = {"extractor": "pixels", "resolution": 16}  # which needs no download
-_SCORING = {"smoke": _TRYING | {"samples": 100}, "quick": _TRYING}
+_CHANGES: dict[str, Any] = {
+    "smoke": _TRYING | {"samples": 100},
+    "quick": _TRYING,
+    "paper": {"objective": "ct"},
+}
 FORM = Form(
-    FREE + FIXED,
-    {
-        name: values
-        | _OWN
-        | {"extractor": "resnet18", "resolution": None, "samples": 1000}
-        | _SCORING.get(name, {})
-        for name, values in images.PHOTO_PRESETS.items()
-    },
+    {"preset", *FREE, *SETTINGS} - {"gpus", "stacked", "stacks"},
+    {name: given | _USUAL | _CHANGES.get(name, {}) for name, given in images.PHOTO_PRESETS.items()},
     images.ACCEPTS | {"grid_every": between(1, 10**9), "evaluate_every": between(0, 10**9)},
 )
 
@@ -69,25 +60,24 @@ def train(given: dict[str, Any], out: Path, say: Callable[[str], None]) -> int:
         with ranks.writer_first():
             p, trainer = _open(given | {"device": device}, folder, ranks, held)
         spec, data = trainer.spec, trainer.data
-        reported = folder.cut_log(trainer.step) if ranks.writes else trainer.step
-        board = held.enter_context(tensorboard(out, reported)) if ranks.writes else None
-        reporter = Reporter(p, trainer, folder, board, say)
-        if reported < trainer.step:  # it was stopped between a checkpoint and its report
-            reporter.on_log()
-        if trainer.step == spec.steps:
-            say(f"{out} has all {spec.steps:,} steps already. A larger --steps goes on.")
-            return 0
-        start = f"Resuming at step {trainer.step:,}" if trainer.step else "Training"
-        where = device if ranks.count == 1 else f"{ranks.count} ranks"
-        say(f"{start}: {spec.label} on {len(data.items):,} images of {data.name}, on {where}.")
-        if ranks.writes:
-            progress.note(out, state="running", error=None)
-        with on_signals(INTERRUPTS, trainer.stop) as caught:
-            with failures_noted(out if ranks.writes else None):
-                trainer.train(reporter.bar, spec.label, reporter.on_log)
-            if ranks.writes:
-                progress.note(out, state="waiting")
-                reporter.draw()
+        board = held.enter_context(tensorboard(out, trainer.step)) if ranks.writes else None
+        reporter, finished = Reporter(trainer, board, say), trainer.step == spec.steps
+        if not finished:
+            start = f"Resuming at step {trainer.step:,}" if trainer.step else "Training"
+            where = device if ranks.count == 1 else f"{ranks.count} ranks"
+            say(f"{start}: {spec.label} on {len(data.items):,} images of {data.name}, on {where}.")
+
+        def score(trainer: Trainer) -> dict[str, float]:
+            distance = image_distance(trainer.restored_sample(p.samples), data, p)
+            return {f"{p.extractor}/frechet_distance": distance}
+
+        kept = set(FORM.names) - {"dataset", "device"} - (SETTINGS.keys() - spec.values().keys())
+        options = p.model_dump(mode="json", include=kept, exclude_none=True)
+        logger = Logger(trainer, folder, p.grid_every, p.evaluate_every, score, reporter.show)
+        caught = logger.train(INTERRUPTS, reporter.bar, spec.label, **options)
+    if finished:
+        say(f"{out} has all {spec.steps:,} steps already. A larger --steps goes on.")
+        return 0
     if trainer.step < spec.steps:
         say(f"Stopped and saved at step {trainer.step:,}. The same command goes on from there.")
         return caught[0] if caught else signal.SIGTERM  # another rank had it
@@ -122,14 +112,10 @@ def _open(
         )
     if ranks.writes and not done:  # it would hold nothing but the settings of a failed start
         folder.checkpoint.unlink(missing_ok=True)
-    micro_batch = p.micro_batch or usual_micro_batch(spec)
-    trainer = Trainer(spec, data, folder.checkpoint, p.device, ranks, micro_batch)
-    if ranks.writes:
-        if p.evaluate_every:
-            open_extractor(p)  # a missing package is named now, and not hours in
-        options = p.model_dump(mode="json", include=set(FORM.names) - {"dataset", "device"})
-        portable = spec.model_copy(update={"dataset": data.name})
-        folder.save_settings(Settings(options=options, spec=portable, data=data.describe()))
+    spec = spec.but(gpus=ranks.count, micro_batch=p.micro_batch or images.usual_micro_batch(spec))
+    trainer = Trainer(spec, data, folder.checkpoint, p.device, ranks)
+    if ranks.writes and p.evaluate_every:
+        open_extractor(p)  # a missing package is named now, and not hours in
     return p, trainer
 
 
@@ -141,7 +127,7 @@ def _plan(
         return _new_run(given)
     renewed = {"resolution": None, "weights": None} if "extractor" in given else {}
     p = resolve(stored.options | renewed | given)
-    now, then = p.model_dump(mode="json"), stored.spec.model_dump(mode="json")
+    now, then = p.model_dump(mode="json"), stored.spec.values()
     then |= {key: value for key, value in stored.options.items() if value is not None}
     if changed := [key for key in given if key not in FREE and now[key] != then.get(key)]:
         if not done:
@@ -157,25 +143,17 @@ def _plan(
 
 def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:
     p = resolve({"preset": "cpu"} | given)
-    # The paper's preset, or a setting that only the paper's CT has, asks for that CT.
-    if "objective" not in given and p.preset != "paper" and not given.keys() & OF_PLAIN_CT:
-        p = p.but(objective="perceptual_ct")
-    for key in given.keys() & images.not_for(IMAGE_METHODS[p.objective]):
-        readers = [name for name, own in IMAGE_METHODS.items() if key not in images.not_for(own)]
-        raise UserError(
-            f"{key} means nothing to {p.objective}: leave it out, or give --objective {readers[0]}"
-        )
-    on_stylegan2 = p.backbone == "stylegan2"
-    method = ON_STYLEGAN2.get(p.objective, p.objective) if on_stylegan2 else p.objective
-    if not IMAGE_METHODS[method].is_stylegan2:
-        for key in given.keys() & images.FOR_STYLEGAN2:
-            raise UserError(
-                f"{key} means nothing to {method}: leave it out, or give --objective stylegan2"
-            )
-    elif p.backbone not in (None, "stylegan2"):
-        raise UserError(f"{method} has its own networks, not {p.backbone}: leave out --backbone")
-    if IMAGE_METHODS[method].in_frozen_encoder and p.preset == "cpu" and "steps" not in given:
-        p = p.but(steps=p.steps // 2)  # each takes longer
-    source = open_source(p.dataset, p.value_range)[1]
-    p = p if "channels" in given or has_colour(source) else p.but(channels=1)
-    return p, images.image_run(p, method, seed=p.seed)
+    name = ON_STYLEGAN2.get(p.objective, p.objective) if p.backbone == "stylegan2" else p.objective
+    method = IMAGE_METHODS[name]
+    if "pretrained" in method.declared and p.preset == "cpu" and "steps" not in given:
+        p = p.but(steps=p.steps // 2)  # each takes longer in the frozen encoder
+    spec = images.image_run(p, method, seed=p.seed)
+    for key in sorted(given.keys() & SETTINGS.keys() - spec.values().keys()):
+        readers = [other for other, each in IMAGE_METHODS.items() if key in each.declared]
+        fix = f", or give --objective {readers[0]}" if readers and name not in readers else ""
+        raise UserError(f"{key} means nothing to {name}: leave it out{fix}")
+    if p.backbone not in (None, spec.backbone):
+        raise UserError(f"{name} has its own networks, not {p.backbone}: leave out --backbone")
+    if "channels" in given or has_colour(open_source(p.dataset, p.value_range)[1]):
+        return p, spec
+    return p.but(channels=1), spec.but(channels=1)

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 from tqdm import trange
 
-from ctlib.metrics.copies import deal, held_out_together
+from ctlib.metrics.copies import assign_folds, held_out_together
 from ctlib.metrics.samples import row_blocks, squared_distances, subsample
 
 FOLDS = 5
@@ -29,21 +29,26 @@ def stacked_scores(real: NDArray[Any], fake: NDArray[Any], rng: np.random.Genera
     """
     sides = (real, fake)
     units = _Units(np.concatenate([subsample(side, TRAINED // 2, rng) for side in sides]))
-    folds = [deal(own, rng.permutation(len(own)), FOLDS) for own in held_out_together(*sides)]
-    opinions = [np.empty((len(side), units.experts)) for side in sides]
+    folds = [
+        assign_folds(groups, rng.permutation(len(groups)), FOLDS)
+        for groups in held_out_together(*sides)
+    ]
+    out_of_fold = [np.empty((len(side), units.experts)) for side in sides]
     for fold in trange(FOLDS, desc="classifier", delay=3, leave=False):
-        others = (subsample(np.flatnonzero(own != fold), TRAINED, rng) for own in folds)
+        others = (subsample(np.flatnonzero(fold_of != fold), TRAINED, rng) for fold_of in folds)
         experts = _Experts(units, *(units(s[rows]) for s, rows in zip(sides, others, strict=True)))
-        for side, own, found in zip(sides, folds, opinions, strict=True):
-            held = np.flatnonzero(own == fold)
+        for side, fold_of, found in zip(sides, folds, out_of_fold, strict=True):
+            held = np.flatnonzero(fold_of == fold)
             for rows in row_blocks(len(held), 2 * TRAINED):
                 found[held[rows]] = experts(units(side[held[rows]])).numpy()
     scores = np.empty(len(real)), np.empty(len(fake))
     for fold in range(FOLDS):
-        weights, bias = _blend(*(o[own != fold] for o, own in zip(opinions, folds, strict=True)))
-        for score, found, own in zip(scores, opinions, folds, strict=True):
+        weights, bias = _blend(
+            *(o[fold_of != fold] for o, fold_of in zip(out_of_fold, folds, strict=True))
+        )
+        for score, found, fold_of in zip(scores, out_of_fold, folds, strict=True):
             # Not a matrix product, which may round equal rows differently and so break their tie.
-            score[own == fold] = (found[own == fold] * weights).sum(axis=1) + bias
+            score[fold_of == fold] = (found[fold_of == fold] * weights).sum(axis=1) + bias
     return scores
 
 
@@ -56,10 +61,10 @@ class _Units:
         self.scale = values.std(dim=0).where(varies, 1.0)
         standard = self(pool)
         # The features' own scales may carry the geometry or may be arbitrary, so both get a say.
-        own = (self.scale * varies / max(float((self.scale * varies).max()), 1e-300)).float()
-        axes, even = _principal_axes(standard, own)
-        self.maps = [axes * own[:, None], even]
-        if len(own) > 2 * COARSE_WIDTH:  # the leading axes alone, free of the others' noise
+        relative = (self.scale * varies / max(float((self.scale * varies).max()), 1e-300)).float()
+        axes, even = _principal_axes(standard, relative)
+        self.maps = [axes * relative[:, None], even]
+        if len(relative) > 2 * COARSE_WIDTH:  # the leading axes alone, free of the others' noise
             self.maps.append(self.maps[0][:, :COARSE_WIDTH])
         self.experts = len(SHRINKAGES) + 1 + len(self.maps) * (len(NEIGHBOURS) + 1)
 
@@ -123,10 +128,10 @@ class _Experts:
             for mean, variance in zip(self.means, self.variances, strict=True)
         )
         linear = (points - (self.means[0] + self.means[1]) / 2) @ self.lines
-        opinions = [linear.asinh(), ((fake - real) / 2).asinh()]
+        scores = [linear.asinh(), ((fake - real) / 2).asinh()]
         for axes, pool in self.spaces:
-            opinions += self._neighbours(squared_distances(_project(points, axes), pool))
-        return torch.cat([opinion.double() for opinion in opinions], dim=1)
+            scores += self._neighbours(squared_distances(_project(points, axes), pool))
+        return torch.cat([score.double() for score in scores], dim=1)
 
     def _neighbours(self, distances: Tensor) -> list[Tensor]:
         near, which = distances.topk(min(NEIGHBOURS[-1], distances.shape[1]), largest=False)
@@ -180,7 +185,10 @@ def linear_scores(real: NDArray[Any], fake: NDArray[Any], rng: np.random.Generat
     coin = rng.permutation(pairs)  # fair, but it leaves neither half empty
     x, y = (rng.permutation(len(side))[:pairs] for side in (real, fake))
     real_groups, fake_groups = held_out_together(real, fake)
-    heads, tails = deal(real_groups[x], coin, 2) == 0, deal(fake_groups[y], coin, 2) == 1
+    heads, tails = (
+        assign_folds(real_groups[x], coin, 2) == 0,
+        assign_folds(fake_groups[y], coin, 2) == 1,
+    )
     centre = subsample(real, TRAINED, rng).mean(axis=0, dtype=np.float64)
 
     def rows(side: NDArray[Any], indices: NDArray[np.int64]) -> Tensor:

@@ -21,9 +21,9 @@ def identities(*sets: NDArray[Any]) -> list[Groups]:
     directions = np.random.default_rng(0).normal(size=(len(origin), DIRECTIONS))
     directions /= np.where(scale, scale, 1.0)[:, None] * np.sqrt(len(origin))
     blocks = (s[rows] for s in sets for rows in row_blocks(*s.shape))
-    shadows = np.concatenate([(block - origin) @ directions for block in blocks])
-    order = shadows[:, 0].argsort()
-    differs = np.abs(np.diff(shadows[order], axis=0)).max(axis=1) > TOLERANCE
+    projections = np.concatenate([(block - origin) @ directions for block in blocks])
+    order = projections[:, 0].argsort()
+    differs = np.abs(np.diff(projections[order], axis=0)).max(axis=1) > TOLERANCE
     numbers = np.append(0, differs.cumsum())[order.argsort()]
     return np.split(numbers, np.cumsum([len(s) for s in sets[:-1]], dtype=int))
 
@@ -35,10 +35,10 @@ def held_out_together(real: NDArray[Any], fake: NDArray[Any]) -> list[Groups]:
     """
     x, y = identities(real, fake)
     discrete = max(np.isin(x, y).mean(), np.isin(y, x).mean()) > DISCRETE
-    return [np.arange(len(own)) if discrete else own for own in (x, y)]
+    return [np.arange(len(groups)) if discrete else groups for groups in (x, y)]
 
 
-def deal(groups: Groups, shuffled: NDArray[np.int64], parts: int) -> Groups:
+def assign_folds(groups: Groups, shuffled: NDArray[np.int64], parts: int) -> Groups:
     """Each sample's part, when whole groups are dealt in turn in the order of a permutation.
 
     A value that fills much of its set is a mode, as a collapsed generator has. Its copies are

@@ -292,7 +292,7 @@ def _short_names(paths: list[str]) -> list[str]:
     """The fewest last parts of the paths that tell them apart. A repeated FAKE gets a number."""
     parts = [Path(path).expanduser().absolute().parts for path in paths]
     for depth in range(1, max(map(len, parts)) + 1):
-        names = [str(Path(*own[-depth:])) for own in parts]
+        names = [str(Path(*path[-depth:])) for path in parts]
         if len(set(names)) == len(set(parts)):
             break
     seen = [names[1:i].count(name) for i, name in enumerate(names)]

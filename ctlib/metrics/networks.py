@@ -1,8 +1,12 @@
 """The networks that turn ``uint8`` images into features. No file of weights runs code."""
 
 import io
+import sys
+from importlib import import_module
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -113,11 +117,11 @@ class Dinov2(Network):
 
 def installed_inception() -> Any:
     """torch-fidelity's module of it, or None."""
-    try:
-        from torch_fidelity import feature_extractor_inceptionv3
-    except (ImportError, RuntimeError):  # a torchvision of another torch raises the second
+    if not (package := find_spec("torch_fidelity")):
         return None
-    return feature_extractor_inceptionv3
+    # The package's own first lines import torchvision, which is tied to one build of torch.
+    with patch.dict(sys.modules, torch_fidelity=module_from_spec(package)):
+        return import_module("torch_fidelity.feature_extractor_inceptionv3")
 
 
 class Inception(Network):
@@ -127,8 +131,8 @@ class Inception(Network):
         super().__init__()
         if not (inception := installed_inception()):
             raise UserError(
-                "inception needs torch-fidelity, and a torchvision that matches torch: "
-                "pip install torch-fidelity, or choose the features dinov2 or pixels"
+                "inception needs torch-fidelity: pip install --no-deps torch-fidelity, "
+                "or choose the features dinov2 or pixels"
             )
         url, checked = inception.URL_INCEPTION_V3, io.BytesIO()
         homes = [cache_folder() / "weights", Path(torch.hub.get_dir(), "checkpoints")]

@@ -29,7 +29,6 @@ class Backbone:
 
     name: BackboneName
     shape: tuple[int, ...]
-    features: int
     slope: float = 0.1
     theta: float = 0.0
     width: float = 1.0
@@ -43,8 +42,8 @@ class Backbone:
     def generator(self) -> mlp.Generator:
         return self._started(self._generator(), shortcut_gain=1.0)
 
-    def encoder(self) -> nn.Sequential:
-        return self._started(self._encoder(), shortcut_gain=math.sqrt(2))
+    def encoder(self, outputs: int) -> nn.Sequential:
+        return self._started(self._encoder(outputs), shortcut_gain=math.sqrt(2))
 
     def _started(self, network: Network, shortcut_gain: float) -> Network:
         if self.xavier_start and self.name == "resnet":
@@ -74,21 +73,21 @@ class Backbone:
             case "stylegan2":
                 return stylegan2.StyleGenerator(self.shape[0], self.shape[1], self.width)
 
-    def _encoder(self) -> nn.Sequential:
+    def _encoder(self, outputs: int) -> nn.Sequential:
         channels, size = self.shape[0], self.shape[-1]
         match self.name:
             case "small_dcgan":
-                return dcgan.small_encoder(channels, self.features, self.slope, self.width)
+                return dcgan.small_encoder(channels, outputs, self.slope, self.width)
             case "stacked":
-                return stacked.stacked_encoder(channels, self.features, self.slope, self.width)
+                return stacked.stacked_encoder(channels, outputs, self.slope, self.width)
             case "dcgan":
-                return dcgan.dcgan_encoder(channels, self.features, self.slope, size, self.width)
+                return dcgan.dcgan_encoder(channels, outputs, self.slope, size, self.width)
             case "resnet":
-                return resnet.resnet_encoder(channels, self.features, size, self.width)
+                return resnet.resnet_encoder(channels, outputs, size, self.width)
             case "stylegan2":
-                return stylegan2.discriminator(channels, self.features, size, self.width)
+                return stylegan2.discriminator(channels, outputs, size, self.width)
             case _:
-                return mlp.mlp_encoder(self.dim, self.features, slope=self.slope)
+                return mlp.mlp_encoder(self.dim, outputs, slope=self.slope)
 
 
 def build(
@@ -122,8 +121,8 @@ def build(
             f"channels, features and width are {channels}, {features} and {width}: "
             f"give 1 or more channels, 2 or more features, and a width above 0, up to {MAX_WIDTH}"
         )
-    networks = Backbone(cast(BackboneName, backbone), (channels, size, size), features, width=width)
-    return networks.generator(), networks.encoder().append(Normalize())
+    networks = Backbone(cast(BackboneName, backbone), (channels, size, size), width=width)
+    return networks.generator(), networks.encoder(features).append(Normalize())
 
 
 def check_image_backbone(backbone: str, size: int) -> None:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ctlib.models.pretrained import ResNet18
 from ctlib.models.views import LEAST_SIDE, Encoder, Head, views_of
 from ctlib.transport.debiased import DEBIAS, Temperature, as_temperatures, debiased_ct_loss
-from ctlib.transport.held import held_plan
+from ctlib.transport.detached import detached_plan
 from ctlib.transport.inputs import check_rho
 from ctlib.transport.modes import full_precision
 from ctlib.transport.shared import Group, join_batches
@@ -132,7 +132,7 @@ class PerceptualCT(nn.Module):
             with full_precision(x.device):
                 distance = torch.cdist(y.transpose(0, 1), x.transpose(0, 1))
                 distance /= distance.mean(dim=(1, 2), keepdim=True).clamp(min=1e-30)
-            plans.append(held_plan(distance, None, temperatures).mean(dim=0))
+            plans.append(detached_plan(distance, None, temperatures).mean(dim=0))
         return torch.stack(plans).mean(dim=0).T
 
     def in_heads(self, real: Tensor, fake: Tensor) -> Terms:

@@ -5,8 +5,15 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from ctlib.settings import Declared
+
 KernelName = Literal["rational_quadratic", "distance"]
 SHAPES = (0.1, 1.0, 10.0)
+
+
+class KernelSettings(Declared):
+    kernel: KernelName = "rational_quadratic"
+    """the MMD's kernel: rational_quadratic or distance"""
 
 
 def kernel(a: Tensor, b: Tensor, name: KernelName = "rational_quadratic") -> Tensor:
@@ -20,8 +27,8 @@ def kernel(a: Tensor, b: Tensor, name: KernelName = "rational_quadratic") -> Ten
 
 def kernel_cost(a: Tensor, b: Tensor, name: KernelName) -> Tensor:
     """Squared distances in the kernel's own feature space: k(a, a) + k(b, b) - 2 k(a, b)."""
-    own_a, own_b = (kernel(points, points, name).diagonal() for points in (a, b))
-    return own_a[:, None] + own_b - 2 * kernel(a, b, name)
+    k_aa, k_bb = (kernel(points, points, name).diagonal() for points in (a, b))
+    return k_aa[:, None] + k_bb - 2 * kernel(a, b, name)
 
 
 def squared_mmd(real: Tensor, fake: Tensor, name: KernelName = "rational_quadratic") -> Tensor:

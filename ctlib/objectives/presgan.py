@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ctlib.models import rows
 from ctlib.models.backbones import Backbone
-from ctlib.objectives.base import Batch, Loss, Phase, Recipe
+from ctlib.objectives.base import Batch, Loss, PenaltySettings, Phase, logged
 from ctlib.objectives.gan import GAN
 
 BURN_IN, KEPT, LEAPFROGS, ACCEPTANCE = 2, 2, 5, 0.67
@@ -16,17 +16,23 @@ SIGMAS = (0.01, 0.3)  # our bounds: entropy alone would raise sigma without end
 
 
 class PresGAN(GAN):
+    """Noise is added to both batches, and the generator gains by its samples' entropy."""
+
+    class Settings(GAN.Settings, PenaltySettings):
+        pass
+
     step_size: Tensor
 
-    def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
-        super().__init__(backbone, recipe)
+    def build(self, backbone: Backbone) -> None:
+        super().build(backbone)
         self.log_sigma = nn.Parameter(torch.full(backbone.shape, math.log(0.1)))
         self.register_buffer("step_size", torch.tensor(0.03))
 
     def phases(self) -> list[Phase]:
         critic, generator = super().phases()
-        generator.optimizer.add_param_group({"params": [self.log_sigma]})
-        generator.optimizer.param_groups[-1]["lr"] = self.recipe.learning_rate
+        generator.optimizer.add_param_group(
+            {"params": [self.log_sigma], "lr": self.settings.learning_rate}
+        )
         return [critic, generator]
 
     @property
@@ -50,10 +56,9 @@ class PresGAN(GAN):
         entropy = ((mean.detach() - typical) * mean + (sample - typical) * jitter) / variance
         return self.critic(mean + jitter), entropy.flatten(1).sum(dim=1), accepted
 
-    def loss(self, *features: Tensor) -> Loss:
-        logits, entropy, accepted = features
+    def loss(self, logits: Tensor, entropy: Tensor, accepted: Tensor) -> Loss:
         self.step_size.mul_((0.1 * (accepted.mean() - ACCEPTANCE)).exp())
-        loss = super().loss(logits)[0] - self.recipe.penalty * entropy.mean()
+        loss = logged(super().loss(logits))[0] - self.settings.penalty * entropy.mean()
         return loss, {"acceptance": accepted.mean()}
 
 

@@ -1,20 +1,19 @@
 """StyleGAN2's training, with its own loss and with CT: style mixing and two lazy penalties."""
 
 import math
-from typing import cast
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import normalize
 
 from ctlib.errors import UserError
 from ctlib.models import rows
 from ctlib.models.backbones import Backbone
 from ctlib.models.stylegan2 import StyleGenerator
-from ctlib.objectives.adversarial_ct import AdversarialCT
-from ctlib.objectives.base import Batch, Loss, Objective, Phase, Recipe
-from ctlib.objectives.debiased_ct import GanDebiasedCT
+from ctlib.objectives.base import Batch, Loss, Objective, Phase
+from ctlib.objectives.feature_ct import AdversarialCT, GanDebiasedCT
 from ctlib.objectives.gan import GAN
+from ctlib.settings import Share, Weight
 
 R1_INTERVAL, PATH_INTERVAL, PATH_DECAY = 16, 4, 0.01
 
@@ -22,14 +21,22 @@ R1_INTERVAL, PATH_INTERVAL, PATH_DECAY = 16, 4, 0.01
 class Regularised(Objective):
     """Adds the penalties to an objective with a judge's phase and then the generator's."""
 
+    class Settings(Objective.Settings):
+        r1: Weight = 10.0
+        """gamma, the weight of StyleGAN2's R1 penalty; 0 leaves it out"""
+        path_length: Weight = 2.0
+        """weight of StyleGAN2's path-length penalty; 0 leaves it out"""
+        mixing: Share = 0.9
+        """chance that a sample of StyleGAN2 mixes two styles in training"""
+
     generator: StyleGenerator
     mean_length: Tensor
 
-    def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
+    def build(self, backbone: Backbone) -> None:
         if backbone.name != "stylegan2":
             raise UserError(f"StyleGAN2's losses need its own backbone, not {backbone.name}")
-        super().__init__(backbone, recipe)
-        self.generator.mixing = recipe.mixing
+        super().build(backbone)
+        self.generator.mixing = self.settings.mixing
         self.register_buffer("mean_length", torch.tensor(0.0))
 
     def judged(self, images: Tensor) -> Tensor:
@@ -39,11 +46,11 @@ class Regularised(Objective):
     def phases(self) -> list[Phase]:
         judge, generator = super().phases()
         phases = [judge]
-        if self.recipe.r1:
+        if self.settings.r1:
             optimizer, interval = _lazily(judge, R1_INTERVAL)
             phases.append(Phase("r1", optimizer, self.slopes, self.r1_loss, interval))
         phases.append(generator)
-        if self.recipe.path_length:
+        if self.settings.path_length:
             optimizer, interval = _lazily(generator, PATH_INTERVAL)
             path = (self.lengths, self.path_loss)
             phases.append(Phase("path", optimizer, *path, interval, half_batch=True))
@@ -55,7 +62,7 @@ class Regularised(Objective):
         return (slope.square().sum(dim=(1, 2, 3)),)
 
     def r1_loss(self, slopes: Tensor) -> Loss:
-        return R1_INTERVAL * self.recipe.r1 / 2 * slopes.mean(), {}
+        return R1_INTERVAL * self.settings.r1 / 2 * slopes.mean()
 
     def lengths(self, batch: Batch) -> tuple[Tensor]:
         """How far a step in style moves each image along a random direction."""
@@ -69,25 +76,38 @@ class Regularised(Objective):
     def path_loss(self, lengths: Tensor) -> Loss:
         self.mean_length.lerp_(lengths.detach().mean(), PATH_DECAY)
         penalty = (lengths - self.mean_length).square().mean()
-        return PATH_INTERVAL * self.recipe.path_length * penalty, {}
+        return PATH_INTERVAL * self.settings.path_length * penalty
 
 
 class StyleGAN2(Regularised, GAN):
+    """The GAN's loss, with R1 on its logit."""
+
+    class Settings(Regularised.Settings, GAN.Settings):
+        pass
+
     def judged(self, images: Tensor) -> Tensor:
         return self.critic(images)
 
 
 class StyleGAN2DebiasedCT(StyleGAN2, GanDebiasedCT):
-    pass
+    """StyleGAN2 with our debiased CT added."""
+
+    class Settings(StyleGAN2.Settings, GanDebiasedCT.Settings):
+        pass
 
 
 class StyleGAN2CT(Regularised, AdversarialCT):
+    """CT, with R1 on all its encoder's features."""
+
+    class Settings(Regularised.Settings, AdversarialCT.Settings):
+        pass
+
     def judged(self, images: Tensor) -> Tensor:
         """The features along a random direction.
 
         On average, its squared slope is the sum of every feature's, for the price of one.
         """
-        features = normalize(cast(nn.Module, self.encoder)(images).float())
+        features = normalize(self.encoder(images).float())
         return (features * rows.normal_like(features)).sum(dim=1)
 
 

@@ -1,14 +1,12 @@
 """VEEGAN (Srivastava et al., 2017): a reconstructor ties each sample to the noise that made it."""
 
-from dataclasses import replace
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ctlib.models import rows
 from ctlib.models.backbones import Backbone
-from ctlib.objectives.base import Batch, Loss, Objective, Phase, Recipe
+from ctlib.objectives.base import Batch, GameSettings, Loss, Objective, PenaltySettings, Phase
 
 HIDDEN = 128
 
@@ -18,7 +16,7 @@ class PairCritic(nn.Module):
 
     def __init__(self, backbone: Backbone, latent_dim: int) -> None:
         super().__init__()
-        self.samples = replace(backbone, features=HIDDEN).encoder()
+        self.samples = backbone.encoder(HIDDEN)
         self.noise = nn.Linear(latent_dim, HIDDEN, bias=False)
         nn.init.zeros_(self.noise.weight)  # it would drown the samples' first small features
         self.head = nn.Sequential(nn.LeakyReLU(backbone.slope), nn.Linear(HIDDEN, 1))
@@ -28,23 +26,25 @@ class PairCritic(nn.Module):
 
 
 class VEEGAN(Objective):
+    """The critic steps, and then the generator and the reconstructor step together."""
+
+    class Settings(GameSettings, PenaltySettings):
+        pass
+
     error: Tensor
 
-    def __init__(self, backbone: Backbone, recipe: Recipe) -> None:
-        super().__init__(backbone, recipe)
+    def build(self, backbone: Backbone) -> None:
         self.critic = PairCritic(backbone, self.generator.latent_dim)
-        self.reconstructor = replace(backbone, features=self.generator.latent_dim).encoder()
+        self.reconstructor = backbone.encoder(self.generator.latent_dim)
         self.register_buffer("error", torch.tensor(1.0))
 
     def phases(self) -> list[Phase]:
-        recipe = self.recipe
-        critic = recipe.adam((self.critic, recipe.encoder_rate))
-        both = recipe.adam(
-            (self.generator, recipe.learning_rate), (self.reconstructor, recipe.encoder_rate)
-        )
+        rate = self.settings.encoder_rate
+        critic = self.adam((self.critic, rate))
+        both = self.adam((self.generator, self.settings.learning_rate), (self.reconstructor, rate))
         return [
             Phase("critic", critic, self.critic_features, self.critic_loss),
-            Phase("generator", both, self.features, self.loss),
+            Phase("generator", both, self.features, self.loss, self.settings.generator_interval),
         ]
 
     def critic_features(self, batch: Batch) -> tuple[Tensor, ...]:
@@ -56,14 +56,13 @@ class VEEGAN(Objective):
         return self.critic(guess, batch.real), self.critic(batch.noise, fake)
 
     def critic_loss(self, real: Tensor, fake: Tensor) -> Loss:
-        return softplus(real).mean() + softplus(-fake).mean(), {}
+        return softplus(real).mean() + softplus(-fake).mean()
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
         fake = self.generator(batch.noise)
         errors = (self.reconstructor(fake) - batch.noise).square().mean(dim=1)
         return self.critic(batch.noise, fake), errors
 
-    def loss(self, *features: Tensor) -> Loss:
-        logits, errors = features
+    def loss(self, logits: Tensor, errors: Tensor) -> Loss:
         self.error.copy_(errors.mean().detach())
-        return logits.mean() + self.recipe.penalty * errors.mean(), {"error": errors.mean()}
+        return logits.mean() + self.settings.penalty * errors.mean(), {"error": errors.mean()}

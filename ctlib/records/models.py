@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from pydantic import ValidationError
 from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
@@ -56,7 +55,8 @@ def load(folder: str | os.PathLike[str], run: int = 0) -> Model:
     """Open a trained generator, on the CPU. No code in the folder runs.
 
     Args:
-        folder: The ``--out`` of ``ctlib train``, or a notebook's ``output_dir``.
+        folder: A run's folder, such as the ``--out`` of ``ctlib train``, or a notebook's
+            ``output_dir``.
         run: Which of a notebook's runs, as the column ``run`` of :func:`load_results` counts them.
     """
     path = Path(folder).expanduser()
@@ -66,24 +66,22 @@ def load(folder: str | os.PathLike[str], run: int = 0) -> Model:
         raise UserError(f"{path} has no run {run}: it holds {count}, which count from 0")
     stored, file = (_from_training(path), "checkpoint.pt") if trained else _from_notebook(path, run)
     try:
-        spec, shape = RunSpec(**stored["settings"]), tuple(stored["shape"])
+        spec, shape = RunSpec(stored["settings"]), tuple(stored["shape"])
         with torch.random.fork_rng([]):  # the caller's random numbers stay as they were
             generator = spec.networks(shape).generator()
         generator.load_state_dict({key: stored["weights"][key] for key in generator.state_dict()})
         items = np.empty((0, *shape), np.uint8 if spec.on_images else np.float64)
         units = Dataset(spec.dataset, items, np.array(stored["centre"]), np.array(stored["scale"]))
-    except (RuntimeError, KeyError, TypeError, ValidationError):
+    except (RuntimeError, KeyError, TypeError, UserError):
         raise UserError(f"{path / file} is of another run: put its own back") from None
-    return Model(generator.eval(), spec.model_dump(mode="json"), units)
+    return Model(generator.eval(), spec.values(), units)
 
 
 def save(folder: ResultsFolder, index: int, run: Run) -> None:
     assert run.data
-    units = {key: np.array(getattr(run.data, key)).tolist() for key in ("centre", "scale")}
-    described = {"settings": run.spec.model_dump(mode="json"), "shape": run.data.items.shape[1:]}
-    torch.save(
-        {"format": FORMAT, "weights": run.weights} | described | units, content := io.BytesIO()
-    )
+    described = {"settings": run.spec.values(), "shape": run.data.items.shape[1:]}
+    stored = {"format": FORMAT, "weights": run.weights} | described | run.data.units()
+    torch.save(stored, content := io.BytesIO())
     with folder.write(f"generator-{index}.pt") as file:
         file.write(content.getbuffer())
 
@@ -128,11 +126,9 @@ def _from_training(path: Path) -> dict[str, Any]:
         )
     if not (settings := folder.settings()):
         raise UserError(f"{path} has lost its settings.json: give its ctlib train command again")
-    own = {key.removeprefix("generator."): value for key, value in state["networks"].items()}
+    weights = {key.removeprefix("generator."): value for key, value in state["networks"].items()}
     return {
-        "settings": dict(settings.spec) | {"steps": max(state["step"], 1)},
+        "settings": settings.spec.values() | {"steps": max(state["step"], 1)},
         "shape": settings.data["shape"][1:],
-        "weights": state["average"] or own,
-        "centre": 127.5,
-        "scale": 127.5,
-    }
+        "weights": state["average"] or weights,
+    } | settings.units

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from ctlib.errors import UserError
-from ctlib.records.provenance import SOURCE_ROOT
+from ctlib.provenance import SOURCE_ROOT
 from ctlib.records.results import PLAIN_NAME, PRESETS, ResultsFolder
 
 ARRAYS = (".npy", ".npz")

@@ -1,7 +1,7 @@
 """``ctlib report``: any runs as one table, with their mean and spread over the seeds."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +12,9 @@ from matplotlib.figure import Figure
 
 from ctlib.display import plots
 from ctlib.files import atomic_write
-from ctlib.records.table import ABOUT, MEASURED_ON
-from ctlib.training.spec import RunSpec
+from ctlib.records.table import ABOUT
 
-SETTINGS = [name for name in RunSpec.model_fields if name not in ("label", "seed")]
+APART = ["status", "fingerprint", "code"]  # with the settings, these tell runs apart
 FORMULA = re.compile(r"^(?=\s*[=+\-@])")  # what a spreadsheet would run
 TEX = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "\N{PLUS-MINUS SIGN}": r"$\pm$"}
 TEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"${c}$" for c in "<>|"} | {"[": "{[}", "*": "{*}"}
@@ -23,19 +22,25 @@ TEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"${c}$" for c in "<>|"} | {"[": "
 
 def write(runs: pd.DataFrame, out: Path) -> list[str]:
     """Returns the names of the files."""
-    metrics = [n for n in runs if n not in {*ABOUT, *MEASURED_ON, *RunSpec.model_fields}]
-    texts = runs[[name for name in [*SETTINGS, *MEASURED_ON] if name in runs]].astype(str)
-    # A run that several folders hold is one seed, and not several.
-    own = runs[~texts.assign(method=runs.method, seed=runs.seed).duplicated(keep="last")]
-    swept = _swept(own.method, texts.loc[own.index].fillna("None"))
-    own = own.assign(**{name: own[name].astype(object).fillna("unset") for name in swept})
-    groups = own.groupby(["method", *swept], sort=False)
+    metrics = runs.attrs["metrics"]
+    settings = [name for name in runs if name not in {*ABOUT, *metrics, "seed"}]
+    texts = runs[[*settings, *APART]].map(str)
+    # A run that several folders hold is one seed, and the copy that has come furthest counts.
+    same = texts.drop(columns="status").assign(method=runs.method, seed=runs.seed)
+    repeated = same.loc[runs.steps_done.sort_values(kind="stable").index].duplicated(keep="last")
+    kept = runs[~repeated.sort_index()]
+    swept = _swept(kept.method, texts.loc[kept.index])
+    swept += ["status"] * ("status" not in swept and any(kept.status != "finished"))
+    kept = kept.assign(**{name: kept[name].astype(object).fillna("unset") for name in swept})
+    if "fingerprint" in swept:  # two sets of one name
+        kept = kept.assign(data="as in " + kept.groupby("fingerprint").folder.transform("first"))
+        swept[swept.index("fingerprint")] = "data"
+    groups = kept.groupby(["method", *swept], sort=False)
     summary = groups[metrics].agg(_mean_and_spread).assign(seeds=groups.size()).reset_index()
-    cells = [list(summary), *summary.astype(str).to_numpy().tolist()]
     files: dict[str, Any] = {
-        "runs.csv": runs.map(_inert).rename(columns=_inert).to_csv(index=False),
-        "table.md": _markdown(cells),
-        "table.tex": _latex(cells),
+        "runs.csv": _escaped(runs, _inert).to_csv(index=False),
+        "table.md": _escaped(summary, _markdown).to_markdown(index=False, disable_numparse=True),
+        "table.tex": _escaped(summary, _latex).style.hide().to_latex(),
     }
     out.mkdir(parents=True, exist_ok=True)
     for name, text in files.items():
@@ -43,7 +48,7 @@ def write(runs: pd.DataFrame, out: Path) -> list[str]:
             file.write(text.encode())
     with rc_context({"text.parse_math": False}):
         for metric in metrics:
-            for suffix, figure in _figures(own.dropna(subset=metric), metric, swept):
+            for suffix, figure in _figures(kept.dropna(subset=metric), metric, swept):
                 name = re.sub(r"\W+", "_", f"{metric}{suffix}") + ".png"
                 with atomic_write(out / name) as file:
                     figure.savefig(file, format="png", dpi=130)
@@ -54,7 +59,7 @@ def write(runs: pd.DataFrame, out: Path) -> list[str]:
 def _swept(methods: pd.Series, settings: pd.DataFrame) -> list[str]:
     """The data, and the settings that tell a method's runs apart and follow from no other."""
     found = ["dataset"] if settings.dataset.nunique() > 1 else []
-    for name in sorted(settings, key=lambda name: name not in ("rho", "batch_size")):
+    for name in sorted(settings, key=lambda name: (name != "rho", name != "batch_size")):
         if settings[name].groupby([methods, *(settings[key] for key in found)]).nunique().max() > 1:
             found.append(name)
     return found
@@ -66,24 +71,20 @@ def _mean_and_spread(values: pd.Series) -> str:
     return f"{values.mean():.4g} \N{PLUS-MINUS SIGN} {values.std():.2g}"
 
 
+def _escaped(table: pd.DataFrame, escape: Callable[[Any], Any]) -> pd.DataFrame:
+    return table.map(escape).rename(columns=escape)
+
+
 def _inert(value: Any) -> Any:
     return FORMULA.sub("'", value) if isinstance(value, str) else value
 
 
-def _markdown(cells: list[list[str]]) -> str:
-    def escaped(text: str) -> str:
-        return re.sub(r"[\\`*_\[\]<>|&$~{}]", r"\\\g<0>", " ".join(text.split()))
-
-    head, *rows = ("| " + " | ".join(map(escaped, row)) + " |\n" for row in cells)
-    return "".join([head, "|---" * len(cells[0]) + "|\n", *rows])
+def _markdown(value: Any) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&$~{}]", r"\\\g<0>", " ".join(str(value).split()))
 
 
-def _latex(cells: list[list[str]]) -> str:
-    table = str.maketrans(TEX)
-    lines = (" & ".join(" ".join(text.split()).translate(table) for text in row) for row in cells)
-    head, *rows = (f"{line} \\\\\n" for line in lines)
-    begin = f"\\begin{{tabular}}{{{'l' * len(cells[0])}}}\n"
-    return "".join([begin, head, "\\hline\n", *rows, "\\end{tabular}\n"])
+def _latex(value: Any) -> str:
+    return " ".join(str(value).split()).translate(str.maketrans(TEX))
 
 
 def _figures(runs: pd.DataFrame, metric: str, swept: Sequence[str]) -> Iterator[tuple[str, Figure]]:
@@ -94,8 +95,8 @@ def _figures(runs: pd.DataFrame, metric: str, swept: Sequence[str]) -> Iterator[
         methods = runs.groupby("method", sort=False)
         figure = Figure((6, 3.4 * len(methods)), layout="constrained")
         axes = figure.subplots(len(methods), squeeze=False)[:, 0]
-        for ax, (method, own) in zip(axes, methods, strict=True):
-            means = own.pivot_table(metric, *swept)
+        for ax, (method, group) in zip(axes, methods, strict=True):
+            means = group.pivot_table(metric, *swept)
             seaborn.heatmap(means, annot=True, fmt=".3g", cmap="viridis", cbar=False, ax=ax)
             ax.set_title(f"{method}: mean {metric}", fontsize="medium")
         yield "", figure

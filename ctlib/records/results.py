@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 from ctlib.data.dataset import Dataset
 from ctlib.errors import UserError
 from ctlib.files import atomic_write
-from ctlib.training.spec import RunSpec
+from ctlib.training.spec import RunSpec, StoredSpec
 
 PLAIN_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
 PlainName = Annotated[str, Field(pattern=PLAIN_NAME)]  # cannot lead out of a folder
@@ -37,13 +37,15 @@ class Finding(BaseModel):
 
 
 class RunSummary(BaseModel):
-    spec: RunSpec
+    spec: StoredSpec
     status: Literal["finished", "diverged"]
     steps_done: int
     metrics: dict[str, Any]
     seconds: float
     commit: str
     hardware: str
+    code: str = ""
+    fingerprint: str = ""  # of its data
 
 
 class Provenance(BaseModel):
@@ -62,6 +64,7 @@ class Results(BaseModel):
     status: Literal["running", "finished", "diverged"] = "running"
     parameters: dict[str, Any]
     data: dict[str, Any]
+    identity: str = ""  # of the parameters, the data and every run
     metrics: dict[str, Any] = {}
     runs: list[RunSummary] = []
     frames: list[RunSummary] = []
@@ -111,10 +114,10 @@ class ResultsFolder:
             cause = " ".join([*map(str, first["loc"]), first["msg"].lower()])
             raise UserError(f"{file} is not ctlib's ({cause}): use another folder") from None
 
-    def begin(self, plan: list[RunSpec]) -> Path | None:
+    def begin(self) -> Path | None:
         """Go on from results of these settings. Others move to a subfolder, which is returned."""
         old, moved = self._stored(), None
-        if old and self._same_settings(old, plan):
+        if old and old.identity == self.results.identity:
             self.results = old
         elif old and old.files:
             homes = (self.path / f"earlier-{number}" for number in count(1))
@@ -126,9 +129,9 @@ class ResultsFolder:
         self.save()
         return moved
 
-    def holds(self, plan: list[RunSpec]) -> bool:
+    def holds_runs(self) -> bool:
         old = self._stored()
-        return bool(old and old.runs and self._same_settings(old, plan))
+        return bool(old and old.runs and old.identity == self.results.identity)
 
     def save(self) -> None:
         with atomic_write(self.path / "results.json") as file:
@@ -176,10 +179,3 @@ class ResultsFolder:
 
     def _stored(self) -> Results | None:
         return self.open(self.path).results if (self.path / "results.json").exists() else None
-
-    def _same_settings(self, old: Results, plan: list[RunSpec]) -> bool:
-        """An edited cell can change the plan and leave the parameters as they were."""
-        identity = {"experiment", "parameters", "data"}
-        before, now = (own.model_dump(mode="json", include=identity) for own in (old, self.results))
-        trained = [(run.spec.label, run.spec.settings()) for run in old.runs]
-        return before == now and trained in ([], [(s.label, s.settings()) for s in plan])

@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,22 +12,23 @@ import pandas as pd
 from ctlib.errors import UserError
 from ctlib.records.results import ResultsFolder, Run, RunSummary
 from ctlib.training.folder import RunFolder
+from ctlib.training.spec import SETTINGS
+from ctlib.training.status import read_log
 
-ABOUT = ["folder", "run", "experiment", "preset", "method", "status", "steps_done", "seconds"]
-ABOUT += ["commit", "hardware"]
+ABOUT = ["folder", "run", "experiment", "preset", "method", *RunSummary.model_fields]
 MEASURED_ON = ("extractor", "resolution", "samples")
 
 
 def row(run: RunSummary) -> dict[str, Any]:
-    settings = dict(run.spec)
-    made = run.model_dump(exclude={"spec", "metrics"})
-    return {"method": settings.pop("label") or run.spec.objective} | settings | run.metrics | made
+    settings = {name: getattr(run.spec, name) for name in run.spec.values() if name != "label"}
+    return {"method": run.spec.title} | settings | run.model_dump(exclude={"spec", "metrics"})
 
 
 def table(runs: Iterable[Run]) -> pd.DataFrame:
     """A row for each run: its method, settings and metrics, and the objects to draw it from."""
     whole = ("spec", "metrics", "samples", "history", "snapshots", "data")
-    return pd.DataFrame([row(r.summary) | {key: getattr(r, key) for key in whole} for r in runs])
+    rows = (row(r.summary) | r.metrics | {key: getattr(r, key) for key in whole} for r in runs)
+    return pd.DataFrame(list(rows))
 
 
 def load_results(*folders: str | os.PathLike[str]) -> pd.DataFrame:
@@ -34,34 +36,56 @@ def load_results(*folders: str | os.PathLike[str]) -> pd.DataFrame:
 
     Returns:
         A row for each run: the ``folder`` and ``run`` that :func:`ctlib.load` takes, its
-        ``experiment``, ``preset`` and ``method``, its settings, and its scalar metrics.
+        ``experiment``, ``preset`` and ``method``, the settings that it read, and its scalar
+        metrics, which ``attrs["metrics"]`` lists. A metric that has the name of a setting gets
+        ``measured_`` before it.
     """
-    rows: dict[tuple[Path, int], dict[str, Any]] = {}
+    found: dict[tuple[Path, int], tuple[dict[str, Any], dict[str, Any]]] = {}
     for top in (Path(folder).expanduser() for folder in folders):
-        found = [own for file in sorted(top.rglob("*.json")) for own in _rows(file)]
-        if not found:
+        runs = {key: run for file in sorted(top.rglob("*.json")) for key, run in _runs(file)}
+        if not runs:
             raise UserError(f"{top} holds no runs: give a folder of results, or an --out")
-        rows |= {(Path(own["folder"]).resolve(), own["run"]): own for own in found}
-    return pd.DataFrame(list(rows.values()))
+        found |= runs
+    taken = {*SETTINGS, *ABOUT, *MEASURED_ON}.union(*(about for about, _ in found.values()))
+    scores = [
+        {f"measured_{k}" if k in taken else k: v for k, v in metrics.items()}
+        for _, metrics in found.values()
+    ]
+    rows = pd.DataFrame([about | s for (about, _), s in zip(found.values(), scores, strict=True)])
+    rows.attrs["metrics"] = list(dict.fromkeys(name for metrics in scores for name in metrics))
+    return rows
 
 
-def _rows(file: Path) -> Iterator[dict[str, Any]]:
-    if file.name == "results.json":
+def _runs(file: Path) -> Iterator[Any]:
+    if file.name == "results.json" and _has(file, "experiment", "provenance"):
         results = ResultsFolder.open(file.parent).results
         name, given, runs = results.experiment, results.parameters, results.runs
-    elif file.name == "settings.json" and (folder := RunFolder(file.parent)).log.exists():
-        settings, lines = folder.settings(), folder.log.read_text("utf-8").split("\n")[:-1]
-        if not settings or not lines:
+        whole = results.data.get("fingerprint", "")  # earlier releases did not keep each run's
+    elif file.match("progress/*/*") and (file.parents[2] / "results.json").exists():
+        return  # a copy that followed links holds its runs twice
+    elif file.name == "settings.json" and _has(file, "spec") and (lines := read_log(file.parent)):
+        if not (settings := RunFolder(file.parent).settings()):
             return
-        log = {key: value for line in lines for key, value in json.loads(line).items()}
-        scores = {key.partition("/")[2]: value for key, value in log.items() if "/" in key}
-        status = "finished" if log["step"] == settings.spec.steps else "running"
-        made = {"steps_done": log["step"], "seconds": log["seconds"], "commit": "", "hardware": ""}
-        fields: dict[str, Any] = made | {"spec": settings.spec, "metrics": scores, "status": status}
-        name, given, runs = "train", settings.options, [RunSummary.model_construct(**fields)]
+        log = {key: value for line in lines for key, value in line.items()}
+        summary: dict[str, Any] = {
+            "metrics": {key.partition("/")[2]: value for key, value in log.items() if "/" in key},
+            "status": "finished" if log["step"] == settings.spec.steps else "running",
+        } | {"spec": settings.spec, "steps_done": log["step"], "seconds": log["seconds"]}
+        summary |= settings.made_by
+        runs = [RunSummary.model_construct(**summary)]
+        name, given, whole = "train", settings.options, settings.data["fingerprint"]
     else:
         return
     for index, run in enumerate(runs):
         about = {"folder": str(file.parent), "run": index, "experiment": name}
-        own = about | {key: given.get(key) for key in ("preset", *MEASURED_ON)} | row(run)
-        yield {key: value for key, value in own.items() if not isinstance(value, list | dict)}
+        about |= {key: given.get(key) for key in ("preset", *MEASURED_ON)} | row(run)
+        scalars = {k: v for k, v in run.metrics.items() if not isinstance(v, list | dict)}
+        about["fingerprint"] = run.fingerprint or whole
+        yield (file.parent.resolve(), index), (about, scalars)
+
+
+def _has(file: Path, *keys: str) -> bool:
+    """Another program's file may have the same name."""
+    with suppress(ValueError, TypeError):
+        return {"format", *keys} <= set(json.loads(file.read_bytes()))
+    return False

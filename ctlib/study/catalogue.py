@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from ctlib.errors import UserError
-from ctlib.records.provenance import SOURCE_ROOT
+from ctlib.provenance import SOURCE_ROOT
 from ctlib.records.results import PRESETS
+from ctlib.settings import unknown_name
 from ctlib.study.claims import Claim
 from ctlib.study.definition import Study
-from ctlib.study.parameters import unknown_name
 
 
 @dataclass(frozen=True)
 class Notebook:
     path: Path
+    title: str
     study: Study
     claims: Sequence[Claim]
     cells: dict[str, Any]  # all that its study cells define
@@ -27,8 +28,8 @@ class Notebook:
     def describe(self) -> dict[str, Any]:
         """An entry of ``ctlib reproduce --list --json``."""
         study = self.study
-        # On toy data, gpu is cpu. A smoke run is all start-up.
-        minutes = {"smoke": 0.2, "gpu": study.minutes.get("cpu"), **study.minutes}
+        as_cpu = {} if "gpu" in study.presets else {"gpu": study.minutes.get("cpu")}
+        minutes = {"smoke": 0.2, **as_cpu, **study.minutes}  # a smoke run is all start-up
 
         def cost(preset: str) -> dict[str, Any]:
             steps = [spec.steps for spec in study.runs(study.resolve(preset=preset))]
@@ -79,12 +80,14 @@ def _load(path: Path, content: bytes) -> Notebook:
         ]
     except (ValueError, LookupError, TypeError):
         raise UserError(f"{path} is no Jupyter notebook: save it from JupyterLab") from None
-    names: dict[str, Any] = {"__name__": "notebook"}
+    names: dict[str, Any] = {"__name__": "__notebook__"}
     first_cell = {}
     for number, (tags, source) in enumerate(cells, start=1):
         if "parameters" in tags or "study" in tags:
             try:
-                exec(compile(source, f"{path.name}, cell {number}", "exec"), names)
+                # Statement by statement, as in a kernel, so that a loss compiles to the same code.
+                for statement in ast.parse(source).body:
+                    exec(compile(ast.Module([statement], []), path.name, "exec"), names)
             except Exception as error:
                 raise UserError(
                     f"cell {number} of {path} fails ({type(error).__name__}: {error}): "
@@ -92,12 +95,13 @@ def _load(path: Path, content: bytes) -> Notebook:
                 ) from error
         if "parameters" in tags:
             first_cell = {name: names[name] for name in assigned(source)}
-    if not {"preset", "output_dir"} <= first_cell.keys():
-        raise UserError(f"{path} has no cell tagged parameters with preset and output_dir: add one")
+    if not first_cell:
+        raise UserError(f"{path} has no cell tagged parameters: add one that sets preset")
     if not isinstance(names.get("study"), Study):
         raise UserError(f"{path} has no cell tagged study that says study = Study(...): add one")
     study = replace(names["study"], first_cell=first_cell)
-    return Notebook(path, study, names.get("CLAIMS", ()), names)
+    titles = [found for _, source in cells for found in re.findall(r"\A# (.+)", source)]
+    return Notebook(path, [*titles, path.stem][0], study, names.get("CLAIMS", ()), names)
 
 
 def assigned(source: str) -> list[str]:

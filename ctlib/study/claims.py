@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from ctlib.records.results import Finding
+from ctlib.study.tables import span
 
 ENOUGH_SEEDS = 3
 Outcome = tuple[Any, str]
@@ -51,10 +52,17 @@ def side_by_side(runs: pd.DataFrame, metric: str, by: str, values: Sequence[Any]
     return table
 
 
+def lowest(runs: pd.DataFrame, winner: str, rivals: Sequence[str]) -> Outcome:
+    """Whether the method ``winner`` has a lower Frechet distance than all its ``rivals``."""
+    found = side_by_side(runs, "frechet_distance", "method", [winner, *rivals])
+    evidence = "; ".join(f"{name}: {span(found[name], '.4g')}" for name in found)
+    return found[winner] < found[list(rivals)].min(axis=1), evidence
+
+
 def judge(
-    claim: Claim, runs: pd.DataFrame, metrics: Mapping[str, Any], unmet: str, published: bool
+    claim: Claim, runs: pd.DataFrame, metrics: Mapping[str, Any], skip_reason: str, published: bool
 ) -> Finding:
-    """``unmet`` says why these runs are not the ones that the claim is about, if they are not."""
+    """``skip_reason`` says why these runs are not those of the claim, if they are not."""
 
     def found(verdict: Any, evidence: str) -> Finding:
         stated = {key: getattr(claim, key) for key in ("id", "statement", "threshold", "source")}
@@ -67,8 +75,8 @@ def judge(
         return found("not run", "".join(missing.args))
     passes = pd.Series(results).groupby(level=0).all()  # a seed passes if all its runs do
     lean = f"{evidence}; {passes.sum()} of {len(passes)} seed{'s' * (len(passes) > 1)} passed"
-    if unmet:
-        return found("not run", f"{evidence}; {unmet}")
+    if skip_reason:
+        return found("not run", f"{evidence}; {skip_reason}")
     if passes.any() != passes.all() or (claim.trained and len(passes) < ENOUGH_SEEDS):
         return found("inconclusive", lean)
     return found("reproduced" if passes.all() else "not reproduced", evidence)

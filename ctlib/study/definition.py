@@ -12,20 +12,16 @@ from ctlib.data.dataset import Dataset
 from ctlib.data.images import Images
 from ctlib.data.named import EMBEDDED
 from ctlib.errors import UserError
-from ctlib.objectives import OBJECTIVES
-from ctlib.study.parameters import Defaults, Form, Parameters, checked, overridden, unknown_name
-from ctlib.training.spec import RunSpec
+from ctlib.settings import unknown_name
+from ctlib.study.images import usual_micro_batch
+from ctlib.study.parameters import DECLARED, Defaults, Form, Parameters
+from ctlib.training.spec import DEFAULTS, DIVISION, SETTINGS, RunSpec
 
-STYLEGAN2_MICRO_BATCH = {128: 16, 256: 8, 512: 4, 1024: 4}
 MEASURING = {"samples", "extractor", "resolution"}
 # These say which seeds are run, where, and on which files. A claim is judged whatever they are.
 INCIDENTAL = {"seed", "repeats", "methods", "sweep", "device", "precision", "weights", "generators"}
-INCIDENTAL |= {"dataset", "columns", "channels", "crop", "value_range"}
-
-
-def usual_micro_batch(spec: RunSpec) -> int | None:
-    """What lets StyleGAN2 fit a card of 16 GB. Others keep their batch statistics whole."""
-    return STYLEGAN2_MICRO_BATCH.get(spec.size or 0) if spec.backbone == "stylegan2" else None
+INCIDENTAL |= {"dataset", "columns", "channels", "crop", "value_range", *DIVISION}
+EVERYWHERE = {"preset", "repeats", "samples", "device", "jobs", "output_dir", "freeze_epoch"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,7 +39,7 @@ class Study:
         accepts: The type of each parameter that is the notebook's own, or is narrower here.
         choosing: Parameters that only pick some of the planned runs, so that their records pool.
         reproduces: The papers' figures and tables that it reproduces, each with what it shows.
-        minutes: The rough cost of each preset on one core.
+        minutes: The rough cost on one core of each preset that is meant for a CPU.
         traced: Whether snapshots are measured too.
         kept: How many of a run's samples the results keep, or a function of the run that says so.
         kept_snapshots: How many they keep of each snapshot.
@@ -83,7 +79,14 @@ class Study:
 
     @cached_property
     def form(self) -> Form:
-        names = list(self.first_cell)
+        """Beside its first cell, a notebook takes what it or its runs can read."""
+        for name in self.first_cell.keys() - {*DECLARED, *self.accepts, "overrides"}:
+            raise unknown_name("parameter", name, [*self.accepts, *DECLARED])
+        names = {*self.first_cell, *self.accepts, *EVERYWHERE, *SETTINGS} - {"overrides"}
+        names = names.union(*self.presets.values())
+        names |= {"weights", "resolution"} if "extractor" in names else set()
+        names |= {"methods"} if self.methods else set()
+        names |= {"sweep"} if self.sliders else set()
         return Form(names, self.presets, self.accepts, self.methods, self.aliases, self.defaults)
 
     def resolve(self, **given: Any) -> Parameters:
@@ -92,14 +95,12 @@ class Study:
 
     def runs(self, p: Parameters) -> list[RunSpec]:
         """Seed by seed, so that a study that is cut short holds whole seeds."""
+
+        def division(spec: RunSpec) -> dict[str, Any]:
+            return {"gpus": p.gpus or 1, "micro_batch": p.micro_batch or self.micro_batch(spec)}
+
         planned = dict.fromkeys(self.plan(p))
-        specs = [
-            checked(spec.but, overridden(p) | {"seed": seed})
-            for seed in p.seeds
-            for spec in planned
-        ]
-        for name in {spec.objective for spec in specs} - OBJECTIVES.keys():
-            raise unknown_name("objective", name, list(OBJECTIVES))
+        specs = [spec.but(division(spec), seed=seed) for seed in p.seeds for spec in planned]
         if not specs and not self.images:
             raise UserError("these parameters leave nothing to train: choose other methods")
         return specs
@@ -109,14 +110,40 @@ class Study:
         swept = product(*self.sliders.values()) if p.sweep else ()
         return [self.runs(p.but(**dict(zip(self.sliders, at, strict=True))))[0] for at in swept]
 
-    def unmet(self, p: Parameters) -> str:
+    def acting(self, p: Parameters, specs: Sequence[RunSpec]) -> dict[str, Any]:
+        """The parameters to save. One that no run has is None, or is refused if it was given."""
+        values, changed = self.form.public(p), self.form.changed(p)
+        held, typed = [spec.values() for spec in specs], p.model_dump(mode="json")
+        if p.freeze_epoch is not None and not any(s.freeze_step is not None for s in specs):
+            raise UserError("freeze_epoch means nothing to these runs: leave it unset")
+        declared = {*self.first_cell}.union(*self.presets.values())
+        for name in sorted(values.keys() & SETTINGS.keys() - (set() if specs else declared)):
+            found = [run[name] for run in held if name in run]
+            if typed[name] in found or (name == "steps" and name in changed and found):  # or a part
+                continue
+            if name in changed and (name in declared or typed[name] != DEFAULTS.get(name)):
+                titles = ", ".join(dict.fromkeys(spec.title for spec in specs)) or "this notebook"
+                cause = (
+                    f"is set by the plan, to {found[0]}" if found else f"means nothing to {titles}"
+                )
+                raise UserError(f"{name} {cause}: leave it unset")
+            del values[name]
+        return {
+            k: None for k in self.first_cell if k not in ("output_dir", "jobs", "overrides")
+        } | values
+
+    def skip_reason(self, p: Parameters) -> str:
         """Why the claims are not about runs with these parameters, if they are not."""
         free = INCIDENTAL | MEASURING | set(self.choosing)
-        if other := [f"{k} {v}" for k, v in self.form.departures(p).items() if k not in free]:
+        if other := [f"{k} {v}" for k, v in self.form.changed(p).items() if k not in free]:
             return f"with {', '.join(other)}, which is not the preset's"
         if p.preset == "smoke":
             return "at smoke, which is too short to learn"
         return "on embedded images, which only stand in" if p.dataset in EMBEDDED else ""
 
     def as_published(self, p: Parameters) -> bool:
-        return p.preset == "paper" and not MEASURING & self.form.departures(p).keys()
+        """Not with other features, nor with a batch that batch norm meets in other parts."""
+        if p.preset != "paper" or MEASURING & self.form.changed(p).keys():
+            return False
+        divided, whole = (self.runs(q) for q in (p, p.but(gpus=None, micro_batch=None)))
+        return [spec.settings() for spec in divided] == [spec.settings() for spec in whole]

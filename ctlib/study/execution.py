@@ -1,64 +1,123 @@
-"""Executing a run specification, without Jupyter and at most once."""
+"""Training a notebook's runs in their folders, each at most once, and measuring them."""
 
-import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from joblib import Parallel, delayed
 from numpy.typing import NDArray
 from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
+from ctlib.errors import UserError
 from ctlib.records.results import Run, RunSummary
-from ctlib.study import run_cache, workers
-from ctlib.study.watching import failures_noted
-from ctlib.training.checkpoint import load_latest
+from ctlib.study.toys import frozen_at
+from ctlib.training import status
+from ctlib.training.folder import RunFolder
+from ctlib.training.identity import identity
 from ctlib.training.loop import Diverged, Trainer
+from ctlib.training.processes import Launcher
+from ctlib.training.ranks import ALONE, Ranks, check_ranks, joined
+from ctlib.training.run import Logger
 from ctlib.training.spec import RunSpec
-from ctlib.training.stopping import INTERRUPTS
+from ctlib.training.stopping import INTERRUPTS, Stopped
 
 Measure = Callable[[NDArray[Any], Dataset], dict[str, Any]]
+Bar = Callable[..., tqdm]
 SHOWN_IMAGES = 100  # of the many that are measured
+LOOKS, LEAST_GAP = 200, 500  # grids and rough scores in a long run, and the steps between two
+
+
+def train(
+    spec: RunSpec,
+    data: Dataset,
+    folder: RunFolder,
+    device: str,
+    bar: Bar,
+    ranks: Ranks = ALONE,
+    signals: Iterable[int] = INTERRUPTS,
+) -> Trainer:
+    """To the last step, or raise. A second process waits, and then finds the run finished."""
+    with ExitStack() as stack:
+        with ranks.writer_first():
+            if ranks.writes:
+                stack.enter_context(folder.locked(wait=True))
+            trainer = Trainer(spec, data, folder.checkpoint, device, ranks)
+        every = max(spec.steps // LOOKS, LEAST_GAP)
+        title = f"{spec.title}, seed {spec.seed}"
+        caught = Logger(trainer, folder, every, every).train(signals, bar, title)
+    if trainer.step < spec.steps:
+        where = f"step {trainer.step:,} of {spec.steps:,}"
+        stopped = Stopped(f"stopped and saved at {where}: the same command goes on from there")
+        stopped.signals = caught
+        raise stopped
+    return trainer
+
+
+def planned_data(spec: RunSpec, folder: RunFolder, ranks: Ranks) -> Dataset:
+    """In another process than the one that chose the folder."""
+    with ranks.writer_first():
+        data = spec.load_data()
+    if identity(spec, data.fingerprint) != folder.path.name:
+        raise UserError(
+            "the data or the code have changed since this run was planned: "
+            "give the command again, or restart the notebook's kernel"
+        )
+    return data
+
+
+def train_apart(
+    runs: Sequence[tuple[RunSpec, RunFolder]], device: str, at_once: int, bar: Bar
+) -> None:
+    """In processes of their own: ``at_once`` runs at a time, each on its ranks."""
+    due = list({f.path: (s, f) for s, f in runs if f.steps_done() < s.steps}.values())
+    launcher = Launcher(at_once)
+    for spec in (spec for spec, _ in due if spec.gpus > 1):
+        check_ranks(device, spec.gpus)
+
+    def task(run: tuple[RunSpec, RunFolder]) -> None:
+        work = partial(_train_rank, *run, device)
+        launcher.call(work, run[1].path / "process.log", run[0].gpus)
+
+    def tick() -> None:
+        shown.update(sum(status.entry(folder.path)["step"] for _, folder in due) - shown.n)
+
+    with bar(total=sum(spec.steps for spec, _ in due), desc="steps", leave=False) as shown:
+        launcher.map(task, due, tick)
+
+
+def _train_rank(spec: RunSpec, folder: RunFolder, device: str) -> None:
+    with joined(device) as (ranks, device):
+        train(spec, planned_data(spec, folder, ranks), folder, device, tqdm, ranks)
 
 
 def execute(
     spec: RunSpec,
     data: Dataset,
+    folder: RunFolder,
     measure: Measure,
     count: int,
     device: str = "cpu",
-    bar: Callable[..., tqdm] = tqdm,
-    prefix: str = "",
-    ranks: int = 1,
-    micro_batch: int | None = None,
-    progress: Path | None = None,
+    bar: Bar = tqdm,
 ) -> Run:
     """Train ``spec``, resume it or find it finished, then measure ``count`` samples."""
-    title, problem = f"{prefix}{spec.title}, seed {spec.seed}", ""
-    checkpoint = run_cache.checkpoint_of(spec, data, device)
     try:
-        with failures_noted(progress):
-            if ranks > 1 and (step := (load_latest(checkpoint) or {}).get("step", 0)) < spec.steps:
-                order = workers.Order(
-                    spec=spec, device=device, micro_batch=micro_batch, progress=progress
-                )
-                with bar(total=spec.steps, initial=step, desc=title, leave=False) as shown:
-                    workers.train(order, ranks, checkpoint.parent, shown)
-            with run_cache.opened(spec, lambda: data, device, micro_batch) as trainer:
-                run_cache.finish(trainer, INTERRUPTS, bar, title, progress)
+        if spec.gpus > 1:
+            train_apart([(spec, folder)], device, 1, bar)
+        problem, trainer = "", train(spec, data, folder, device, bar)
     except Diverged as error:
-        problem, trainer = str(error), Trainer(spec, data, checkpoint, device)
-    samples = trainer.restored_sample(count)
+        problem, trainer = str(error), Trainer(spec, data, folder.checkpoint, device)
+    samples, stored = trainer.restored_sample(count), folder.settings()
+    assert stored
     summary = RunSummary(
         spec=spec.model_copy(update={"dataset": data.name}),  # a name, where there was a path
         status="diverged" if problem else "finished",
         steps_done=trainer.step,
         metrics={} if problem else measure(samples, data),
         seconds=round(trainer.seconds, 2),
-        **run_cache.made_by(trainer),
+        fingerprint=data.fingerprint,
+        **stored.made_by,
     )
     names = dict.fromkeys(name for entry in trainer.history for name in entry)
     history = {n: np.array([entry.get(n, np.nan) for entry in trainer.history]) for n in names}
@@ -73,26 +132,7 @@ def trace(run: Run, measure: Measure) -> None:
     assert run.data
     found = {step: measure(samples, run.data) for step, samples in run.snapshots.items()}
     for name in run.metrics if found else ():
-        run.history[f"trace/{name}"] = np.array([own[name] for own in found.values()])
+        run.history[f"trace/{name}"] = np.array([metrics[name] for metrics in found.values()])
     run.history["trace/step"] = np.array(list(found))
     at_freeze = found.get(frozen_at(run.spec), {}) if run.spec.freeze_step is not None else {}
     run.metrics.update({f"{name}_at_freeze": value for name, value in at_freeze.items()})
-
-
-def frozen_at(spec: RunSpec) -> int:
-    """The step of the run that is nearest to its freeze."""
-    return min(max(spec.freeze_step or 0, 1), spec.steps)
-
-
-def train_at_once(
-    runs: Sequence[tuple[RunSpec, dict[str, Any]]], jobs: int, bar: Callable[..., tqdm]
-) -> None:
-    """Train runs into the cache, in ``jobs`` processes. Each has its keywords for ``execute``."""
-    cache = os.environ.get("CTLIB_CACHE", "")  # joblib keeps its processes, and their environment
-    done = Parallel(jobs, return_as="generator_unordered")(delayed(_train)(*r, cache) for r in runs)
-    list(bar(done, total=len(runs), desc="runs"))
-
-
-def _train(spec: RunSpec, how: dict[str, Any], cache: str) -> None:
-    os.environ["CTLIB_CACHE"] = cache
-    execute(spec, spec.load_data(), lambda *_: {}, 1, bar=partial(tqdm, disable=True), **how)

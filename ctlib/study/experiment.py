@@ -1,12 +1,10 @@
 """A study as its notebook runs it: check the parameters, train, show and save."""
 
 import os
-import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,24 +14,28 @@ from filelock import FileLock, Timeout
 from matplotlib import pyplot as plt
 from matplotlib.figure import Figure
 
-from ctlib.data.dataset import Dataset
+from ctlib import provenance
+from ctlib.data.images import Images
 from ctlib.data.toy import MIXTURES, TOYS_2D
 from ctlib.devices import available
-from ctlib.display import page
+from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
 from ctlib.errors import UserError
-from ctlib.files import cache_folder, digest
-from ctlib.records import models, provenance
-from ctlib.records.recorded import results_root
-from ctlib.records.results import Group, Provenance, Results, ResultsFolder, Run
+from ctlib.files import cache_folder
+from ctlib.records import models
+from ctlib.records.recorded import recorded, results_root
+from ctlib.records.results import Group, ResultsFolder, Run
 from ctlib.records.table import table
-from ctlib.study import first_cell, showing, watching
+from ctlib.study import cache, first_cell, showing
 from ctlib.study.claims import Claim, judge
 from ctlib.study.definition import Study
-from ctlib.study.execution import execute, trace, train_at_once
-from ctlib.study.parameters import Parameters
+from ctlib.study.execution import execute, trace, train_apart
+from ctlib.study.plan import Plan
 from ctlib.study.pools import Pool, holding, leading, pools
 from ctlib.study.tables import first_seed
+from ctlib.training import status
+from ctlib.training.folder import RunFolder
+from ctlib.training.loop import Diverged
 from ctlib.training.spec import RunSpec
 
 
@@ -46,43 +48,29 @@ class Experiment:
     def __init__(self, study: Study, namespace: Mapping[str, Any]) -> None:
         self._namespace, self._defined, self._started = namespace, study, time.perf_counter()
         self._bar = page.progress_bar()  # a slider's callback cannot tell who is watching
-        self._given = self._read()
-        self._require_current()
-        names = first_cell.names(namespace) or study.first_cell
-        if not names:
-            raise UserError("no cell has set preset and output_dir: run the notebook from the top")
+        self._given, self._in_book = self._read(), page.audience() == "book"
+        names = first_cell.names(namespace)[0] or study.first_cell
         self.study = replace(study, first_cell=dict.fromkeys(names))
-        in_book = {"preset": os.environ[page.BOOK_PRESET]} if page.audience() == "book" else {}
-        p = self.study.form.resolve(self._given | in_book)
+        preset = {"preset": os.environ[page.BOOK_PRESET]} if self._in_book else {}
+        p = self.study.form.resolve(self._given | preset)
         self.parameters = p.but(device=available(p.device))
-        self.plan = self.study.runs(self.parameters)
-        self._sets: dict[tuple[Any, ...], Dataset] = {}
-        # A bad file is named before anything trains.
-        sets = [data.describe() for data in dict.fromkeys(map(self._data, self.plan))]
-        if not sets and study.images:
-            self.images = study.images(self.parameters)
-            sets = [self.images.describe()]
-        joined = {"name": ", ".join(dict.fromkeys(s["name"] for s in sets)), "sets": sets}
-        chosen = {"preset": p.preset} | self.study.form.departures(p)
-        flags = [word for name, value in chosen.items() for word in ("-p", name, _typed(value))]
-        self._made_by = Provenance(
-            commit=provenance.commit(),
-            versions=provenance.versions(),
-            hardware=provenance.hardware(self.parameters.device),
-            command=shlex.join(["papermill", f"{study.notebook}.ipynb", "out.ipynb", *flags]),
-        )
-        results = Results(
-            experiment=study.name,
-            parameters=self.study.form.public(self.parameters),
-            data=sets[0] if len(sets) == 1 else joined,
-            provenance=self._made_by,
-        )
-        self._folder = ResultsFolder(self._output_dir(results), results)
-        self._lock = FileLock(
-            self._folder.path.resolve() / ".writing", timeout=0, is_singleton=True
-        )
-        self._blank, self._finished = results.model_copy(deep=True), False
+        self._plan = Plan(self.study, self.parameters)
+        self.plan = self._plan.runs
+        self._require_current()
+        self._blank = self._plan.results(
+            provenance.hardware(self.parameters.device)
+        )  # reads the data
+        home = cache_folder() / "outputs" if self._in_book else Path("runs")
+        usual = home / f"{study.name}-{p.preset}-{self._blank.identity[:8]}"
+        self._folder = ResultsFolder(Path(p.output_dir or usual).expanduser(), self._blank)
+        lock = self._folder.path.resolve() / ".writing"
+        self._lock, self._finished = FileLock(lock, timeout=0, is_singleton=True), False
         self._runs: pd.DataFrame | None = None if self.plan else table([])
+
+    @property
+    def images(self) -> Images:
+        """The data of a study that trains nothing."""
+        return self._plan.images
 
     @property
     def runs(self) -> pd.DataFrame:
@@ -102,14 +90,16 @@ class Experiment:
         self._require_current()
         if not self.plan:
             return
+        if self._plan.results().identity != self._blank.identity:
+            raise UserError("the loss was edited: run the cell with Experiment(...) again")
         showing.show_plan(self.plan)
-        self._runs = None
-        with self.writing() as folder:  # one that cannot be had is named before the training
-            frames, home = self.study.frames(self.parameters), folder.path.resolve()
-            watching.announce(home, ((watching.folder_of(home, s), s) for s in self.plan + frames))
-            runs = self._execute_all("runs", self.plan)
-            if frames:
-                self._execute_all("frames", frames)
+        self._runs, count = None, len(self.plan)
+        with self.writing() as output:  # one that cannot be had is named before the training
+            self._plan.link(folders := self._plan.folders(self._say), output.path)
+            self._say_stored(folders[:count])
+            runs = self._execute_all("runs", list(zip(self.plan, folders, strict=False)))
+            if frames := self._plan.frames:
+                self._execute_all("frames", list(zip(frames, folders[count:], strict=True)))
         self._runs = table(runs)
 
     def show(self, name: str, figure: Figure, caption: str, alt: str) -> None:
@@ -122,7 +112,7 @@ class Experiment:
             with folder.write(f"{name}.pdf") as file:
                 figure.savefig(file, format="pdf")
             with folder.write(f"{name}.png") as file:
-                file.write(png := page.render(figure))
+                file.write(png := plots.render(figure))
         return png
 
     def save_arrays(self, name: str, **arrays: Any) -> None:
@@ -132,22 +122,25 @@ class Experiment:
     def finish(self, metrics: dict[str, Any], claims: Sequence[Claim] = ()) -> None:
         """Judge the claims, mark the results as finished, and show the verdicts."""
         p, runs = self.parameters, self.runs
-        scale = self.study.unmet(p), self.study.as_published(p)
+        scale = self.study.skip_reason(p), self.study.as_published(p)
         findings = [judge(claim, runs, metrics, *scale) for claim in claims]
         with self.writing() as folder:
-            self._made_by.seconds = round(time.perf_counter() - self._started, 1)
-            results = folder.results
+            results, seconds = folder.results, round(time.perf_counter() - self._started, 1)
             results.metrics, results.claims, results.status = metrics, findings, "finished"
-            results.provenance = self._made_by
+            results.provenance = self._blank.provenance.model_copy(update={"seconds": seconds})
             folder.save()
             self._finished = True
         showing.show_verdicts(findings, self.origin, mark_ours=self.study.as_published(p))
-        if page.audience() != "book":
-            page.say(f"Figures, arrays and results.json are in {folder.path}.")
+        self._say(f"Figures, arrays and results.json are in {folder.path}.")
 
     def recorded(self, every: bool = False) -> list[Pool]:
         """The recorded runs at the published settings, and those of the largest other preset."""
-        if not (found := pools(self.study, results_root())):
+        found, stored = pools(self.study, results_root()), recorded(self.study.name, results_root())
+        if other := len(stored) - sum(len(pool.records) for pool in found):
+            page.say(
+                f"Records that are left out, since this notebook now plans other runs: {other}."
+            )
+        elif not found:
             page.say(showing.NO_RECORD)
         return found if every else leading(found)
 
@@ -155,7 +148,7 @@ class Experiment:
         """Sliders that retrain in JupyterLab, and are recorded in the book. ``draw`` gets a run."""
         p, source, frames = self.parameters, self._folder.results, []
         data = self.runs.data[0]
-        if page.audience() == "book":
+        if self._in_book:
             records = (r for pool in pools(self.study, results_root()) for r in pool.records)
             swept = [r for r in records if r.results.frames and r.results.data == source.data]
             if not swept:
@@ -163,7 +156,9 @@ class Experiment:
             source, frames = swept[0].results, swept[0].load_runs("frames")
 
         def draw_at(**at: float) -> Figure:
-            stored = [replace(r, data=data) for r in frames if r.spec == r.spec.but(**at)]
+            stored = [
+                replace(r, data=data) for r in frames if r.spec.values() | at == r.spec.values()
+            ]
             run = stored[0] if frames else self._sound(self.study.runs(p.but(**at))[0])
             return draw(next(table([run]).itertuples()))
 
@@ -185,13 +180,16 @@ class Experiment:
         The book reads its largest pool that has every position. Elsewhere, if ``name`` is a
         parameter, a value outside the plan is trained when the slider reaches it.
         """
-        p, runs = self.parameters, first_seed(self.runs)
-        origin = showing.origin(self._folder.results, first_seed=True)
-        trains = name in self.study.first_cell
+        p, trains = self.parameters, name in self.study.form.names
         positions = [{name: value} for value in values] if trains else [{}]
-        if page.audience() == "book" and (held := holding(self.study, positions, results_root())):
+        if self._in_book and (held := holding(self.study, positions, results_root())):
             origin, runs, trains = showing.runs_origin(*held), held[1], False
-        elif trains and getattr(p, name) is not None:
+        else:
+            origin, runs = (
+                showing.origin(self._folder.results, first_seed=True),
+                first_seed(self.runs),
+            )
+        if trains and getattr(p, name) is not None:
             start = getattr(p, name)
 
         def draw_at(**at: Any) -> Figure:
@@ -199,7 +197,9 @@ class Experiment:
                 return draw(runs, at[name])
             return draw(table(map(self._sound, self.study.runs(p.but(**at, repeats=1)))), at[name])
 
-        keep = self._how_to_keep if trains else None
+        def keep(**at: Any) -> str:
+            return self._how_to_keep(**at) * trains
+
         sliders(draw_at, {name: values}, {name: start}, f"{caption} {origin}", alt, keep)
 
     @contextmanager
@@ -220,90 +220,87 @@ class Experiment:
             ) from error
         try:
             folder.results = self._blank.model_copy(deep=True)
-            if self.plan and self._runs is not None and not folder.holds(self.plan):
+            if self.plan and self._runs is not None and not folder.holds_runs():
                 raise UserError(f"{folder.path} has lost these runs: run experiment.train() again")
-            if moved := folder.begin(self.plan):
-                page.say(f"output_dir held results of other settings. They are now in {moved}.")
+            if moved := folder.begin():
+                page.say(
+                    f"output_dir held results of other settings or code. They are now in {moved}."
+                )
             yield folder
         finally:
             if self._finished:
                 self._lock.release(force=True)
 
     def _read(self) -> dict[str, Any]:
-        names = first_cell.names(self._namespace)
-        usual = {} if names else self._defined.first_cell
-        names = [*(names or usual), *first_cell.injected(self._namespace)]
-        return {name: self._namespace.get(name, usual.get(name)) for name in names}
+        first, injected = first_cell.names(self._namespace)
+        if first:
+            return {name: self._namespace.get(name) for name in first + injected}
+        if not self._defined.first_cell:
+            raise UserError("no cell has set the parameters: run the notebook from the top")
+        return {**self._defined.first_cell, **self._namespace}  # a study from the catalogue
 
     def _require_current(self) -> None:
-        study, known = self._defined, self._namespace
-        now, then = self._read(), self._given
+        study, known, now, then = self._defined, self._namespace, self._read(), self._given
         changed = [key for key in now | then if repr(now.get(key)) != repr(then.get(key))]
         if changed := changed + ["study"] * (known.get("study", study) is not study):
             raise UserError(
                 f"this has not been trained, since {changed[0]} has changed: "
                 "run the cell with Experiment(...) again"
             )
-        for part in (study.plan, study.measure):
+        for part in (study.plan, study.measure, *(spec.loss for spec in self.plan if spec.loss)):
             if known.get(part.__name__, part) is not part:
-                raise UserError(f"{part.__name__} was edited: run the cell with Study(...) again")
+                raise UserError(f"{part.__name__} was edited: run the cells below it again")
 
-    def _output_dir(self, results: Results) -> Path:
-        if self.parameters.output_dir:
-            return Path(self.parameters.output_dir).expanduser()
-        home = cache_folder() / "outputs" if page.audience() == "book" else Path("runs")
-        key = digest([results.parameters, results.data, [s.settings() for s in self.plan]])[:8]
-        return home / f"{self.study.name}-{self.parameters.preset}-{key}"
+    def _say(self, line: str) -> None:
+        if not self._in_book:
+            page.say(line)
+
+    def _say_stored(self, folders: Sequence[RunFolder]) -> None:
+        begun = [entry for f in folders if (entry := status.entry(f.path))["step"]]
+        done = sum(entry["state"] == "finished" for entry in begun)
+        if begun:
+            self._say(
+                f"Runs that this code has trained before: {done} to load, and {len(begun) - done} "
+                "to resume. ctlib reproduce --fresh trains them anew."
+            )
 
     def _how_to_keep(self, **at: Any) -> str:
+        self._require_current()
         values = " and ".join(f"{name} = {value!r}" for name, value in at.items())
         return f"To keep this, set {values} in the first cell and run all: it is trained already."
 
-    def _data(self, spec: RunSpec) -> Dataset:
-        key = (spec.dataset, spec.columns, spec.points, spec.rare_weight, spec.size, spec.stacked)
-        if key not in self._sets:
-            self._sets[key] = spec.load_data()
-        return self._sets[key]
+    def _execute(self, spec: RunSpec, folder: RunFolder) -> Run:
+        p, data = self.parameters, self._plan.data(spec)
 
-    def _how(self, spec: RunSpec, watched: bool) -> dict[str, Any]:
-        p = self.parameters
-        return {
-            "device": p.device,
-            "ranks": p.gpus or 1,
-            "micro_batch": p.micro_batch or self.study.micro_batch(spec),
-            "progress": watching.folder_of(self._folder.path.resolve(), spec) if watched else None,
-        }
+        def measure(samples: Any, data: Any) -> dict[str, Any]:
+            return self.study.measure(samples, data, p)
 
-    def _execute(self, spec: RunSpec, prefix: str = "") -> Run:
-        """A run of the plan has its number as a ``prefix``, and a slider's run has none."""
-        p, how = self.parameters, self._how(spec, watched=bool(prefix))
-        measure = partial(_measure, self.study, p)
-        run = execute(
-            spec, self._data(spec), measure, p.samples, bar=self._bar, prefix=prefix, **how
-        )
+        run = execute(spec, data, folder, measure, p.samples, p.device, self._bar)
         if self.study.traced and not run.problem:
             trace(run, measure)
         return run
 
     def _sound(self, spec: RunSpec) -> Run:
-        if (run := self._execute(spec)).problem:
+        run = self._execute(spec, cache.folder_of(spec, self._plan.data(spec), self._say))
+        if run.problem:
             raise UserError(run.problem)
         return run
 
-    def _execute_all(self, group: Group, specs: list[RunSpec]) -> list[Run]:
-        p, folder, runs = self.parameters, self._folder, []
+    def _execute_all(self, group: Group, planned: list[tuple[RunSpec, RunFolder]]) -> list[Run]:
+        p, output, runs = self.parameters, self._folder, []
         if p.jobs > 1:
-            train_at_once([(s, self._how(s, watched=True)) for s in specs], p.jobs, self._bar)
-        for number, spec in enumerate(specs, start=1):
-            runs.append(run := self._execute(spec, f"{number}/{len(specs)}: "))
+            with suppress(Diverged):  # it is met again below, and saved as such
+                train_apart(planned, p.device, p.jobs, self._bar)
+        for spec, folder in self._bar(planned, "runs", leave=False) if planned[1:] else planned:
+            runs.append(run := self._execute(spec, folder))
             if run.problem:
-                folder.results.status = "diverged"
-                setattr(folder.results, group, [own.summary for own in runs])
-                folder.save()
+                output.results.status = "diverged"
+                setattr(output.results, group, [run.summary for run in runs])
+                output.save()
                 raise UserError(run.problem)
         for index, run in enumerate(runs if group == "runs" else ()):
-            models.save(folder, index, run)
-        folder.save_runs(group, [self._thinned(run) for run in runs])
+            models.save(output, index, run)
+        output.save_runs(group, [self._thinned(run) for run in runs])
         return runs
 
     def _thinned(self, run: Run) -> Run:
@@ -315,11 +312,3 @@ class Experiment:
         kept = study.kept(run.spec) if callable(study.kept) else study.kept
         snapshots = {at: v[: study.kept_snapshots].astype(dtype) for at, v in run.snapshots.items()}
         return replace(run, samples=run.samples[:kept].astype(dtype), snapshots=snapshots)
-
-
-def _measure(study: Study, p: Parameters, samples: Any, data: Dataset) -> dict[str, Any]:
-    return study.measure(samples, data, p)
-
-
-def _typed(value: Any) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -33,14 +33,14 @@ def sample_grids(
     images: Mapping[str, NDArray[np.uint8]], columns: int = 8, rows: int = 3
 ) -> Figure:
     """Two titled grids to a row. Large images are fewer."""
-    side = max(own.shape[-1] for own in images.values())
+    side = max(batch.shape[-1] for batch in images.values())
     columns, rows = (3, 2) if side > 64 else (columns, rows)
     count = (len(images) + 1) // 2
     figure, axes = plots.grid(count, 2, count * (0.32 + plots.WIDTH / 2 * rows / columns))
     for ax in axes.flat:
         ax.set_axis_off()
-    for ax, (title, own) in zip(axes.flat, images.items(), strict=False):
-        plots.image_grid(ax, own[: rows * columns], min(columns, len(own)), title, ink=False)
+    for ax, (title, batch) in zip(axes.flat, images.items(), strict=False):
+        plots.image_grid(ax, batch[: rows * columns], min(columns, len(batch)), title, ink=False)
     return figure
 
 
@@ -48,8 +48,8 @@ def sample_rows(images: Mapping[str, NDArray[np.uint8]], columns: int = 8) -> Fi
     """A titled strip of two rows for each method."""
     height = len(images) * (0.3 + 2 * plots.WIDTH / columns)
     figure, axes = plots.grid(len(images), 1, height)
-    for ax, (title, own) in zip(axes.flat, images.items(), strict=True):
-        plots.image_grid(ax, own[: 2 * columns], columns, title, ink=False)
+    for ax, (title, batch) in zip(axes.flat, images.items(), strict=True):
+        plots.image_grid(ax, batch[: 2 * columns], columns, title, ink=False)
     return figure
 
 
@@ -68,7 +68,7 @@ def show_nearest(experiment: Experiment, *methods: str) -> None:
     runs = first_seed(experiment.runs).query("method in @methods")
     if runs.empty:
         return
-    samples = [own[:12] for own in runs.samples]
+    samples = [batch[:12] for batch in runs.samples]
     nearest = list(map(nearest_real, samples, runs.data))
     arrays = {"samples": np.concatenate(samples), "nearest": np.concatenate(nearest)}
     experiment.save_arrays("nearest", **arrays)

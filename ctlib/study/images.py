@@ -6,7 +6,7 @@ from typing import Any, Literal
 from ctlib.files import plain_name
 from ctlib.models.backbones import ImageBackboneName, check_image_backbone
 from ctlib.study.methods import IMAGE_METHODS, Method
-from ctlib.study.parameters import Parameters, between, checked
+from ctlib.study.parameters import Parameters, between
 from ctlib.training.spec import RunSpec
 
 PAPER_STEPS = 5 * (500 * 50_000 // 256)  # five on each batch of 500 CIFAR-10 epochs
@@ -17,11 +17,7 @@ ACCEPTS = {
     "backbone": ImageBackboneName,
     "navigator": Literal["gaussian", "mlp"],
 }
-FOR_PLAIN_CT = {"features", "encoder_interval", "loss_floor"}
-FOR_PLAIN_CT |= {"navigator", "navigator_rate", "log_variance"}
-FOR_DEBIASED_CT = {"temperature", "debias", "gan_weight"}
-FOR_CT = {"rho"} | FOR_PLAIN_CT | FOR_DEBIASED_CT
-FOR_STYLEGAN2 = {"r1", "path_length", "mixing"}
+STYLEGAN2_MICRO_BATCH = {128: 16, 256: 8, 512: 4, 1024: 4}
 
 
 def _published_size(dataset: str) -> int:
@@ -33,13 +29,14 @@ _EMBEDDED = {"dataset": "photos", "extractor": "pixels", "resolution": 8, "batch
 _EMBEDDED |= {"pretrained": False}  # so that nothing is downloaded
 _REAL = {"dataset": "cifar10", "extractor": "dinov2", "precision": "auto"}
 _FULL = {"width": 1, "size": _published_size}
+_PUBLISHED = {"dataset": "cifar10", "extractor": "inception", "samples": 50_000, "repeats": 3}
 PHOTO_PRESETS: dict[str, dict[str, Any]] = {
     "all": {"rho": 0.5, "size": 32, "channels": 3, "precision": "float32"},
     "smoke": _EMBEDDED | {"steps": 2, "width": 1 / 32, "samples": 32},
     "quick": _EMBEDDED | {"steps": 150, "width": 1 / 8, "samples": 300},
     "cpu": _REAL | {"steps": 4000, "width": 1 / 4, "samples": 2000, "resolution": 112},
     "gpu": _REAL | _FULL | {"steps": 50_000, "samples": 10_000},
-    "paper": _FULL | {"dataset": "cifar10", "extractor": "inception", "samples": 50_000},
+    "paper": _FULL | _PUBLISHED,
 }
 
 
@@ -62,27 +59,23 @@ def image_recipe(method: Method, preset: str, steps: int, digits: bool) -> dict[
     return {**shared, **ours, **(method.digits if on_small_networks else {})}
 
 
-def not_for(method: Method) -> set[str]:
-    """The settings that mean nothing to this method."""
-    if method.in_frozen_encoder:
-        return FOR_PLAIN_CT | {"gan_weight"} if method.uses_ct else FOR_CT
-    unread = FOR_PLAIN_CT if "debiased" in method.objective else FOR_DEBIASED_CT
-    return {"pretrained"} | (unread if method.uses_ct else FOR_CT)
+def usual_micro_batch(spec: RunSpec) -> int | None:
+    """What lets StyleGAN2 fit a card of 16 GB. Others keep their batch statistics whole."""
+    return STYLEGAN2_MICRO_BATCH.get(spec.size or 0) if spec.backbone == "stylegan2" else None
 
 
-def image_run(p: Parameters, method: str | Method, **own: Any) -> RunSpec:
-    """A run on images: the method's recipe, then the parameters that apply, then ``own``."""
+def image_run(p: Parameters, method: str | Method, **given: Any) -> RunSpec:
+    """A run on images: the method's recipe, then the parameters that it reads, then ``given``."""
     method = IMAGE_METHODS[method] if isinstance(method, str) else method
-    fields = image_recipe(method, p.preset, p.steps or PAPER_STEPS, own.get("stacked", False))
-    foreign = {"objective"} | not_for(method)
-    foreign |= {"backbone"} if method.is_stylegan2 else FOR_STYLEGAN2
-    given = {name: value for name, value in p.settings.items() if name not in foreign} | own
-    if method.is_stylegan2:
+    fields = image_recipe(method, p.preset, p.steps or PAPER_STEPS, given.get("stacked", False))
+    chosen: dict[str, Any] = method.parameters(p) | {"objective": method.objective}
+    if "r1" in method.declared:  # StyleGAN2's losses bring its networks
         fields["half_life"] = max(AVERAGED_IMAGES // (p.batch_size or fields["batch_size"]), 1)
+        chosen["backbone"] = "stylegan2"
     if p.preset in ("gpu", "paper"):
-        if method.objective in ("mmd", "mmd_ct") and given.get("size", 32) > 32:
+        fields["xavier_start"] = True
+        if method.objective in ("mmd", "mmd_ct") and (chosen | given).get("size", 32) > 32:
             fields["backbone"] = "resnet"  # the paper has its CNN on CIFAR-10 alone
-        fields["xavier_start"] = (fields | given)["backbone"] == "resnet"
-    fields |= given
-    check_image_backbone(fields["backbone"], fields.get("size", 32))
-    return checked(RunSpec, fields)
+    spec = RunSpec(fields | chosen, **given)
+    check_image_backbone(spec.backbone, spec.size or 32)
+    return spec

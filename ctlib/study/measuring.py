@@ -105,8 +105,8 @@ def _kept(curve: PRCurve, name: str) -> dict[str, list[float]]:
 
 def spread(samples: NDArray[np.uint8], real: NDArray[np.uint8]) -> float:
     """How much each pixel varies between samples, as a share of how much it does in the data."""
-    own, due = (images[:200].std(axis=0).mean() for images in (samples, real))
-    return float(own / due) if due else 1.0
+    found, due = (images[:200].std(axis=0).mean() for images in (samples, real))
+    return float(found / due) if due else 1.0
 
 
 def stored_curve(metrics: dict[str, Any], name: str = "curve") -> PRCurve:
@@ -116,4 +116,4 @@ def stored_curve(metrics: dict[str, Any], name: str = "curve") -> PRCurve:
 def curves_by_method(runs: pd.DataFrame, name: str = "curve") -> dict[str, list[PRCurve]]:
     """Each method's curves, one for each seed."""
     groups = runs.groupby("method", sort=False).metrics
-    return {method: [stored_curve(metrics, name) for metrics in own] for method, own in groups}
+    return {method: [stored_curve(metrics, name) for metrics in seeds] for method, seeds in groups}

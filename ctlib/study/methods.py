@@ -1,12 +1,14 @@
 """The methods that the studies compare. Their settings are in ``methods.toml``."""
 
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from importlib.resources import files
 from typing import Any
 
-IN_FROZEN_ENCODER = ("perceptual_ct", "fixed_ct", "feature_gan")
+from ctlib.errors import UserError
+from ctlib.training.spec import SETTINGS as OF_RUNS
+from ctlib.training.spec import RunSpec
 
 
 @dataclass(frozen=True)
@@ -15,37 +17,40 @@ class Method:
 
     Args:
         label: What figures and tables call it.
-        objective: Its name in ``ctlib.objectives.OBJECTIVES``.
+        objective: A function of ``real`` and ``fake`` that gives the generator's loss, a subclass
+            of :class:`Objective`, or the name of one of ours.
         short: Our recipe, for few steps.
         published: What the ``paper`` preset trains. Without it, that trains our recipe.
     """
 
     label: str
-    objective: str
+    objective: str | Callable[..., Any]
     short: Mapping[str, Any] = field(default_factory=dict)
     published: Mapping[str, Any] | None = None
     digits: Mapping[str, Any] = field(default_factory=dict)
     slows_navigator: bool = False
     sharp_as_data: bool = False
 
-    @property
-    def uses_ct(self) -> bool:
-        return "ct" in self.objective.split("_")
+    def __post_init__(self) -> None:
+        read = {*RunSpec.model_fields, *self.declared}
+        for name in {*self.short, *(self.published or ()), *self.digits} - read:
+            raise UserError(f"{name} means nothing to {self.label}: leave it out, or declare it")
 
     @property
-    def in_frozen_encoder(self) -> bool:
-        return self.objective in IN_FROZEN_ENCODER
+    def declared(self) -> Mapping[str, Any]:
+        return RunSpec(objective=self.objective, dataset="", steps=1).kind.Settings.model_fields
 
-    @property
-    def is_stylegan2(self) -> bool:
-        return self.objective.startswith("stylegan2")
+    def parameters(self, p: Any) -> dict[str, Any]:
+        """The settings among a notebook's parameters, with any that only this method declares."""
+        return p.settings | p.model_dump(include=self.declared.keys() - OF_RUNS, exclude_none=True)
 
 
 def _read(entries: dict[str, dict[str, Any]]) -> dict[str, Method]:
     methods = {}
     for name, entry in entries.items():
         like = entries.get(entry.get("like", name), {})
-        recipes = {key: like.get(key, {}) | entry.get(key, {}) for key in ("short", "published")}
+        keys = {"short", "published"} & {*like, *entry}
+        recipes = {key: like.get(key, {}) | entry.get(key, {}) for key in keys}
         methods[name] = Method(**{k: v for k, v in entry.items() if k != "like"} | recipes)
     return methods
 

@@ -1,15 +1,14 @@
 """Parameters: presets fill in what is unset, and every value is checked."""
 
-import difflib
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import PurePath
 from typing import TYPE_CHECKING, Annotated, Any, Optional
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
+from pydantic import ConfigDict, Field, create_model
 
 from ctlib.data.digits import DIGIT_SETS
 from ctlib.data.toy import TOYS_2D
@@ -18,35 +17,24 @@ from ctlib.files import plain_name
 from ctlib.metrics.curves import MIN_SAMPLES
 from ctlib.metrics.features import FeatureName, checked_resolution
 from ctlib.records.results import PRESETS, Preset
-from ctlib.training.spec import RunSpec
+from ctlib.settings import Declared, checked, unknown_name
+from ctlib.training.spec import DIVISION, SETTINGS
 
 FROM_PRESET: Any = None
 """In a notebook's first cell: the preset, or else the method's recipe, supplies this value."""
 
 PATHS = ("dataset", "weights", "generators")
-VERBATIM = (
-    *PATHS,
-    "output_dir",
-    "columns",
-    "overrides",
-    "label",
-)  # text that is kept as typed
-LOCAL = {"output_dir", "jobs", "gpus", "micro_batch"}  # they change no result
+VERBATIM = (*PATHS, "output_dir", "columns", "label")  # text that is kept as typed
+LISTS = ("value_range", "temperature", "snapshot_steps")
 
 
-class Parameters(BaseModel):
+class Parameters(Declared):
     """A notebook's checked parameters: those below, a run's settings, and the notebook's own.
 
     One that nothing has set is None.
     """
 
-    model_config = ConfigDict(
-        frozen=True,
-        extra="forbid",
-        allow_inf_nan=False,
-        coerce_numbers_to_str=True,
-        use_attribute_docstrings=True,
-    )
+    model_config = ConfigDict(coerce_numbers_to_str=True)
 
     preset: Preset = "quick"
     """smoke, quick, cpu, gpu or paper"""
@@ -56,10 +44,8 @@ class Parameters(BaseModel):
     """how many seeds to run, counting up from seed"""
     methods: str | None = None
     """which to train, separated by commas"""
-    overrides: str | None = None
-    """any other settings of every run, such as 'slope: 0.2, beta2: 0.9'"""
     freeze_epoch: float | None = Field(None, ge=0, le=1e8)
-    """epoch from which critics, navigators and encoders stop learning"""
+    """epoch from which critics, navigators and encoders stop learning on points"""
     sweep: bool = False
     """also train and store every slider position, for the book"""
     samples: int = Field(5000, ge=MIN_SAMPLES, le=100_000)
@@ -76,10 +62,6 @@ class Parameters(BaseModel):
     """auto, cpu, cuda, cuda:N or mps"""
     jobs: int = Field(1, ge=1, le=256)
     """training runs at one time, each in a process of its own"""
-    gpus: int | None = Field(None, ge=1, le=64)
-    """ranks that share each run: one for each card, or processes on a CPU"""
-    micro_batch: int | None = Field(None, ge=1)
-    """the most images that a rank computes at one time"""
     output_dir: str | None = Field(None, min_length=1)
     """folder for figures and results.json; by default a new one in runs/"""
 
@@ -93,8 +75,8 @@ class Parameters(BaseModel):
 
     @property
     def settings(self) -> dict[str, Any]:
-        """Those that are set and are a field of a run."""
-        return self.model_dump(include=RunSpec.model_fields.keys() - {"seed"}, exclude_none=True)
+        """Those that are set and are a run's, less what the study itself gives to each run."""
+        return self.model_dump(include=SETTINGS.keys() - {"seed"} - DIVISION, exclude_none=True)
 
     @property
     def sources(self) -> list[str]:
@@ -108,7 +90,7 @@ class Parameters(BaseModel):
         return self.model_copy(update=values)
 
 
-DECLARED = RunSpec.model_fields | Parameters.model_fields
+DECLARED = SETTINGS | Parameters.model_fields
 Defaults = Callable[[Parameters, set[str]], dict[str, Any]]
 
 
@@ -122,7 +104,7 @@ def between(low: float, high: float) -> Any:
 class Form:
     """The parameters that a notebook or a command takes. The fields are those of a ``Study``."""
 
-    names: Sequence[str]
+    names: Collection[str]
     presets: Mapping[str, Mapping[str, Any]]
     accepts: Mapping[str, Any] = field(default_factory=dict)
     methods: Sequence[str] = ()
@@ -131,12 +113,9 @@ class Form:
 
     @cached_property
     def _model(self) -> type[Parameters]:
-        for name in self.names:
-            if name not in DECLARED and name not in self.accepts:
-                raise unknown_name("parameter", name, [*self.accepts, *DECLARED])
         kinds = {
             name: Annotated[declared.annotation, *declared.metadata, None]
-            for name, declared in RunSpec.model_fields.items()
+            for name, declared in SETTINGS.items()
             if name != "seed"
         }
         fields: dict[str, Any] = {
@@ -145,15 +124,20 @@ class Form:
         }
         return create_model("Parameters", __base__=Parameters, **fields)
 
-    def resolve(self, given: Mapping[str, Any]) -> Parameters:
-        """Check ``given``, in which None means unset, and complete it from its preset."""
-        model = self._model
-        for name in given.keys() - set(self.names):
-            raise unknown_name("parameter", name, list(self.names))
+    def resolve(self, typed: Mapping[str, Any]) -> Parameters:
+        """Check ``typed``, in which None means unset, and complete it from its preset."""
+        model, given = self._model, dict(typed)
+        given |= _pairs(given.pop("overrides", None) or {})
+        for name in sorted(given.keys() - set(self.names)):
+            raise unknown_name("parameter", name, sorted(self.names))
         values = {name: _tidy(name, value) for name, value in given.items() if value is not None}
         for name, value in values.items():
             if isinstance(value, bool) and "bool" not in str(model.model_fields[name].annotation):
                 raise UserError(f"{name} is {value!r}: it should not be a truth value")
+            if name in (*PATHS, "output_dir") and isinstance(value, int | float):
+                raise UserError(  # papermill reads 007 as 7
+                    f"{name} is the number {value}: give it in quotes, or to papermill with -r"
+                )
             if name == "dataset" and value == "":
                 raise UserError("dataset is empty: give a name or a path, or leave it unset")
         usual = self._usual(values.get("preset", "quick"), values.get("dataset"))
@@ -165,25 +149,25 @@ class Form:
         p = checked(model, usual | values)
         if p.extractor:
             checked_resolution(p.extractor, p.resolution)
-        for name in overridden(p).keys() & {*self.names, "dataset", "columns", "seed", "steps"}:
-            raise UserError(f"{name} is not for overrides: set it as a parameter, if there is one")
         return p
 
     def public(self, p: Parameters) -> dict[str, Any]:
-        """The values for ``results.json``, with each path cut down to its name."""
-        values = p.model_dump(mode="json", include=set(self.names) - LOCAL)
-        for key in (key for key in PATHS if values.get(key)):
+        """Those that are set and can change a result, with each path cut down to its name."""
+        names = set(self.names) - {"output_dir", "jobs"}
+        values = p.model_dump(mode="json", include=names, exclude_none=True)
+        for key in values.keys() & PATHS:
             paths = p.sources if key == "generators" else [values[key]]
             values[key] = ",".join(map(plain_name, paths))
         return values
 
-    def departures(self, p: Parameters) -> dict[str, Any]:
+    def changed(self, p: Parameters) -> dict[str, Any]:
         """The public values that are not the preset's."""
         usual = self._model(**self._usual(p.preset, None), preset=p.preset)
         on_its_data = self._model(**self._usual(p.preset, p.dataset), preset=p.preset)
         following = self.defaults(p, set(p.model_dump(exclude_none=True)))
-        expected = self.public(on_its_data.but(dataset=usual.dataset, **following))
-        return {name: value for name, value in self.public(p).items() if value != expected[name]}
+        following |= {"dataset": usual.dataset}
+        expected = self.public(self._model(**on_its_data.model_dump() | following))
+        return {name: v for name, v in self.public(p).items() if v != expected.get(name)}
 
     def _usual(self, preset: str, dataset: str | None) -> dict[str, Any]:
         if preset not in PRESETS:
@@ -202,52 +186,26 @@ class Form:
         return ",".join(name for name in self.methods if name in names)
 
 
-def overridden(p: Parameters) -> dict[str, Any]:
-    """The settings that ``overrides`` names."""
-    found = {}
-    for entry in filter(str.strip, re.split("[,;]", p.overrides or "")):
-        if not (pair := re.fullmatch(r"\s*(\w+)\s*[=: ]\s*(\S+)\s*", entry)):
-            raise UserError(f"overrides has {entry.strip()!r}: write it as 'slope: 0.2, beta2: 0'")
-        if pair[1] not in RunSpec.model_fields:
-            raise unknown_name("setting", pair[1], list(RunSpec.model_fields))
-        found[pair[1]] = _tidy(pair[1], pair[2])
-    return found
-
-
-def checked(model: Any, values: Mapping[str, Any]) -> Any:
-    try:
-        return model(**values)
-    except ValidationError as error:
-        raise UserError("; ".join(map(_explain, error.errors()))) from None
-
-
-def unknown_name(kind: str, name: str, known: list[str]) -> UserError:
-    close = difflib.get_close_matches(name.lower(), known, n=1)
-    fix = f"did you mean {close[0]}?" if close else f"use {', '.join(known)}"
-    return UserError(f"there is no {kind} called {name}: {fix}")
+def _pairs(overrides: Any) -> dict[str, Any]:
+    """``overrides`` gives several parameters in one text. A value may hold commas."""
+    if isinstance(overrides, Mapping):
+        return dict(overrides)
+    before, *words = re.split(r"(?:^|[,;])\s*(\w+)\s*[:=]\s*", str(overrides).strip(" ,;"))
+    if before:
+        raise UserError(f"overrides has {before!r}: write it as 'slope: 0.2, beta2: 0'")
+    return dict(zip(words[::2], map(str.strip, words[1::2]), strict=True))
 
 
 def _tidy(name: str, value: Any) -> Any:
     """Paths become text, typed numbers become numbers, and names lose their letter case."""
     if isinstance(value, PurePath):
         return str(value)
-    if name == "overrides" and isinstance(value, Mapping):
-        return ", ".join(f"{key}: {own}" for key, own in value.items())
     if not isinstance(value, str):
         return value
     lower = value.strip().lower()
     if name in VERBATIM:
         return lower if name == "dataset" and lower in TOYS_2D + DIGIT_SETS else value
-    if name == "value_range":
-        return re.findall(r"[^\s,()\[\]]+", value)
     for number in (int, float):
         with suppress(ValueError):
             return number(lower)
-    return lower
-
-
-def _explain(error: Any) -> str:
-    if error["type"] == "missing":
-        return f"{error['loc'][0]} is not set: give it a value, or add it to the presets"
-    reason = error["msg"].removeprefix("Value error, ").replace("Input", "it", 1)
-    return f"{error['loc'][0]} is {error['input']!r}: {reason}" if error["loc"] else reason
+    return re.findall(r"[^\s,()\[\]]+", value) if name in LISTS else lower

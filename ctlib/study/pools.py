@@ -9,6 +9,8 @@ from typing import Any
 import pandas as pd
 
 from ctlib.data.toy import MIXTURES, TOYS_2D
+from ctlib.display import page
+from ctlib.errors import UserError
 from ctlib.files import digest
 from ctlib.records.recorded import recorded
 from ctlib.records.results import Finding, ResultsFolder, Run
@@ -19,7 +21,7 @@ from ctlib.study.parameters import Parameters
 from ctlib.training.spec import RunSpec
 
 POOLED_OVER = {"seed", "repeats", "methods", "sweep", "device"}
-SCALE = ("steps", "width")
+SCALE = ("steps", "width", "gpus", "micro_batch")
 
 
 @dataclass(frozen=True)
@@ -50,10 +52,9 @@ class Pool:
 
     @property
     def scale(self) -> str:
-        """The preset, with what these runs changed of its length and width."""
+        """The preset, with what these runs changed of its length, width and division."""
         p = self.parameters
-        own = self.study.form.departures(p)
-        changed = [f"{name} {own[name]}" for name in SCALE if name in own]
+        changed = [f"{k} {v}" for k, v in self.study.form.changed(p).items() if k in SCALE]
         return f"{p.preset} with {' and '.join(changed)}" if changed else p.preset
 
     @property
@@ -61,14 +62,14 @@ class Pool:
         return self.study.as_published(self.parameters)
 
     @property
-    def unmet(self) -> str:
-        return self.study.unmet(self.parameters)
+    def skip_reason(self) -> str:
+        return self.study.skip_reason(self.parameters)
 
     def findings(self, claims: Sequence[Claim]) -> list[Finding]:
         """Claims about training are judged anew on all the seeds. The others stand as recorded."""
         stored = {found.id: found for found in self.records[0].results.claims}
         return [
-            judge(claim, self.runs, {}, self.unmet, self.published)
+            judge(claim, self.runs, {}, self.skip_reason, self.published)
             if claim.trained
             else stored[claim.id]
             for claim in claims
@@ -77,11 +78,15 @@ class Pool:
 
 
 def _as_planned(study: Study, record: ResultsFolder) -> Iterator[Run]:
-    """The record's runs, under the labels that its notebook gives them now."""
+    """The record's runs, as its notebook names them now."""
     planned = study.runs(parameters_of(study, record))
     for run, spec in zip(record.load_runs(), planned, strict=True):
-        relabelled = run.summary.model_copy(update={"spec": run.spec.but(label=spec.label)})
+        relabelled = run.summary.model_copy(update={"spec": _on(run.spec.dataset, spec)})
         yield replace(run, summary=relabelled)
+
+
+def _on(dataset: str, spec: RunSpec) -> RunSpec:
+    return spec.model_copy(update={"dataset": dataset})
 
 
 def with_toy_data(run: Run) -> Run:
@@ -91,24 +96,33 @@ def with_toy_data(run: Run) -> Run:
 
 
 def parameters_of(study: Study, record: ResultsFolder) -> Parameters:
-    stored = record.results.parameters
-    return study.form.resolve({name: stored.get(name) for name in study.first_cell})
+    return study.form.resolve({k: v for k, v in record.results.parameters.items() if v is not None})
 
 
 def is_current(study: Study, record: ResultsFolder) -> bool:
     """Whether the notebook still plans just these runs for the record's parameters."""
-    planned = [spec.settings() for spec in study.runs(parameters_of(study, record))]
-    return planned == [run.spec.settings() for run in record.results.runs]
+    try:
+        planned = study.runs(parameters_of(study, record))
+    except UserError:
+        return False
+    runs = record.results.runs
+    return len(planned) == len(runs) and all(
+        # A cell may stand where the record had the library's class.
+        set(spec.differences(run.spec.values())) <= ({"objective"} if spec.loss else set())
+        for spec, run in zip(planned, runs, strict=True)
+    )
 
 
 def pools(study: Study, root: Path) -> list[Pool]:
-    """The largest first."""
+    """The largest first. The book refuses a record that its notebook no longer plans."""
     groups: dict[str, list[ResultsFolder]] = {}
     for record in recorded(study.name, root):
         if is_current(study, record):
             values = study.form.public(parameters_of(study, record))
             key = {k: v for k, v in values.items() if k not in {*POOLED_OVER, *study.choosing}}
             groups.setdefault(digest(key), []).append(record)
+        elif page.audience() == "book":
+            raise UserError(f"{study.name} no longer plans the runs of {record.path}: delete it")
     return [Pool(study, records) for records in groups.values()]
 
 

@@ -1,5 +1,7 @@
 """Plans, verdicts and recorded runs, as a page shows them."""
 
+import inspect
+import re
 import shlex
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -10,6 +12,7 @@ from matplotlib.figure import Figure
 
 from ctlib.data.named import DOWNLOADS
 from ctlib.display import page
+from ctlib.objectives.base import Objective
 from ctlib.records.recorded import recorded, results_root
 from ctlib.records.results import Finding, Results, ResultsFolder, Verdict
 from ctlib.study import catalogue
@@ -19,6 +22,7 @@ from ctlib.training.spec import RunSpec
 
 MARKS = dict(zip(get_args(Verdict), "\N{CHECK MARK}\N{BALLOT X}?\N{EN DASH}", strict=True))
 OBSERVING = {"seed", "log_every", "snapshot_steps", "snapshot_size"}
+OURS = "ctlib.objectives"
 NO_RECORD = "No such run is recorded here."
 
 
@@ -32,23 +36,28 @@ class Drawing(NamedTuple):
 
 def origin(*results: Results, first_seed: bool = False, scale: str = "") -> str:
     """Where a figure came from, for its caption."""
-    given = [own.parameters for own in results]
-    seeds = sorted({p.get("seed", 0) + n for p in given for n in range(p.get("repeats", 1))})
-    seeds = sorted({run.spec.seed for own in results for run in own.runs}) or seeds
-    data = [name for own in results for name in own.data["name"].split(", ")]
-    machines = [run.hardware for own in results for run in own.runs]
-    machines = machines or [results[0].provenance.hardware]
-    return _origin(scale or given[0]["preset"], data, seeds[:1] if first_seed else seeds, machines)
+    runs, first = [run for one in results for run in one.runs], results[0]
+    start, count = (first.parameters.get(k, usual) for k, usual in (("seed", 0), ("repeats", 1)))
+    pairs = [(run.spec.dataset, run.spec.seed) for run in runs]
+    pairs = pairs or [(first.data["name"], start + number) for number in range(count)]
+    pairs = [pair for pair in pairs if not first_seed or pair[1] == pairs[0][1]]
+    machines = [run.hardware for run in runs] or [first.provenance.hardware]
+    return _origin(scale or first.parameters["preset"], pairs, machines)
 
 
 def runs_origin(preset: str, runs: pd.DataFrame) -> str:
-    return _origin(preset, runs.dataset, sorted(set(runs.seed)), runs.hardware)
+    return _origin(preset, list(zip(runs.dataset, runs.seed, strict=True)), runs.hardware)
 
 
-def _origin(preset: str, data: Iterable[str], seeds: list[int], machines: Iterable[str]) -> str:
-    names, hardware = ", ".join(dict.fromkeys(data)), "; ".join(dict.fromkeys(machines))
-    which = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
-    return f"(Preset {preset}, data {names}, {which}, {hardware}.)"
+def _origin(preset: str, pairs: list[tuple[str, int]], machines: Iterable[str]) -> str:
+    """Each data set is named with the seeds that it has."""
+    names: dict[str, list[str]] = {}
+    for name in dict(pairs):
+        seeds = sorted({seed for dataset, seed in pairs if dataset == name})
+        which = f"seed{'s' * (len(seeds) > 1)} {', '.join(map(str, seeds))}"
+        names.setdefault(which, []).append(name)
+    data = "; ".join(f"data {', '.join(sets)}, {which}" for which, sets in names.items())
+    return f"(Preset {preset}, {data}, {'; '.join(dict.fromkeys(machines))}.)"
 
 
 def pool_origin(pool: Pool) -> str:
@@ -71,11 +80,11 @@ def show_plan(specs: Sequence[RunSpec]) -> None:
         settings = {"objective": spec.objective} | spec.settings()
         return [f"{name} {value}" for name, value in settings.items() if name not in OBSERVING]
 
-    arms = dict.fromkeys((spec.label or spec.objective, *words(spec)) for spec in specs)
+    arms = dict.fromkeys((spec.title, *words(spec)) for spec in specs)
     shared = [word for word in words(specs[0]) if all(word in arm for arm in arms)]
     rows = [
-        {"run": name, "settings": ", ".join(w for w in own if w not in shared) or None}
-        for name, *own in arms
+        {"run": name, "settings": ", ".join(w for w in held if w not in shared) or None}
+        for name, *held in arms
     ]
     note = f"{', '.join(shared)}. Every other setting has its default."
     if len(rows) > 1:
@@ -84,26 +93,39 @@ def show_plan(specs: Sequence[RunSpec]) -> None:
         page.say(f"The run has {note}")
 
 
+def show_methods(specs: Sequence[RunSpec]) -> None:
+    """The source of each of ctlib's methods among them, with its parents' and its helpers'."""
+    for kind in dict.fromkeys(k for spec in specs for k in reversed(spec.kind.__mro__)):
+        if issubclass(kind, Objective) and kind.__module__.startswith("ctlib."):
+            source, module = inspect.getsource(kind), vars(inspect.getmodule(kind))
+            if "Settings" in vars(kind):
+                source = source.replace(inspect.getsource(kind.Settings) + "\n", "")
+            called = (v for name, v in module.items() if re.search(rf"[ (*-]{name}\(", source))
+            helpers = (f for f in called if inspect.isfunction(f) and f.__module__.startswith(OURS))
+            users = dict.fromkeys(spec.title for spec in specs if issubclass(spec.kind, kind))
+            summary = f"{kind.__name__}, for {', '.join(users)}"
+            page.code("\n\n".join([source, *map(inspect.getsource, helpers)]), summary)
+
+
 def show_verdicts(findings: Sequence[Finding], source: str, mark_ours: bool = True) -> None:
     """A row for each claim, or a grid if several figures make the same claims."""
     measured = [found for found in findings if found.evidence]
-    rest = len(findings) - len(measured)
-    caption = "Computed verdicts. " + f"Claims that these runs do not bear on: {rest}. " * bool(
-        rest
-    )
     repeated = len({found.statement for found in measured}) < len(measured)
     rows: dict[str, dict[str, object]] = {}
     for found in measured:
         figure = found.source.partition(", Appendix")[0]
         notes = [figure] * (not repeated) + ["our set-up"] * (found.reconstructed and mark_ours)
-        claim = found.statement + f" ({', '.join(notes)})" * bool(notes)
-        row = rows.setdefault(found.statement, {"claim": claim, "threshold": found.threshold})
+        claim = page.Cell(found.statement + f" ({', '.join(notes)})" * bool(notes))
+        test = page.Cell(f"Test: {found.threshold}", style="muted")
+        row = rows.setdefault(found.statement, {"claim": [claim, test]})
         if repeated:
             row[figure] = [marked(found.verdict), page.Cell(found.evidence)]
         else:
             row |= {"measured": found.evidence, "verdict": marked(found.verdict)}
+    others = dict.fromkeys(found.statement for found in findings if found.statement not in rows)
+    rest = f"Not run: {'; '.join(others)}. " * bool(others)
     if rows:
-        page.table(list(rows.values()), caption + source)
+        page.table(list(rows.values()), f"Computed verdicts. {rest}{source}")
     elif findings:
         page.say("These runs bear on none of the claims.")
 
@@ -120,7 +142,7 @@ def show_lead(notebook: str, figure: str, caption: str) -> None:
 def draw_lead(notebook: str, drawing: Drawing) -> None:
     """A drawing of the leading pool that has the most methods for it."""
     found = leading(pools(catalogue.load(notebook).study, results_root()))
-    pool = max(found, key=lambda own: drawing.choose(own.runs).method.nunique(), default=None)
+    pool = max(found, key=lambda one: drawing.choose(one.runs).method.nunique(), default=None)
     if not (pool and _draw(pool, drawing)):
         page.say(NO_RECORD)
 
@@ -161,9 +183,10 @@ def show_commands(pool: Pool) -> None:
     usual = pool.study.resolve(preset=pool.parameters.preset).dataset
     captioned = []
     for results in (record.results for record in pool.records):
-        made_by, seconds = results.provenance, sum(run.seconds for run in results.runs)
+        trained = [*results.runs, *results.frames]
+        made_by, seconds = results.provenance, sum(run.seconds for run in trained)
         commits = dict.fromkeys(run.commit or "unknown" for run in results.runs)
-        note = f"Training took {seconds:,.0f} s, at commit {' and '.join(commits)}."
+        note = f"Its training took {seconds:,.0f} s, at commit {' and '.join(commits)}."
         if not results.runs:
             note = f"It took {made_by.seconds:,.0f} s, at commit {made_by.commit or 'unknown'}."
         command, read = made_by.command, results.parameters.get("dataset")
@@ -186,13 +209,13 @@ def _with_figure(records: Sequence[ResultsFolder], name: str) -> ResultsFolder |
     """Of those on any of the first one's data, the first that compares the most methods."""
     found = [record for record in records if f"{name}.png" in record.results.files]
     data = [set(record.results.data["name"].split(", ")) for record in found]
-    found = [record for record, own in zip(found, data, strict=True) if own & data[0]]
+    found = [record for record, names in zip(found, data, strict=True) if names & data[0]]
     return max(found, key=lambda record: len(_methods(record)), default=None)
 
 
 def _methods(record: ResultsFolder) -> set[str]:
     """A record that trained nothing counts as one method."""
-    return {run.spec.label or run.spec.objective for run in record.results.runs} or {""}
+    return {run.spec.title for run in record.results.runs} or {""}
 
 
 def _show_figure(record: ResultsFolder, name: str, caption: str) -> None:

@@ -24,13 +24,15 @@ def spans(runs: pd.DataFrame, styles: Mapping[str, str], by: Sequence[str] = ())
 
 def mean_metrics(runs: pd.DataFrame) -> dict[str, Any]:
     found = list(runs.metrics)
-    return {name: np.mean([own[name] for own in found], axis=0).tolist() for name in found[0]}
+    return {
+        name: np.mean([metrics[name] for metrics in found], axis=0).tolist() for name in found[0]
+    }
 
 
 def means(runs: pd.DataFrame, by: Sequence[str] = ()) -> dict[str, Any]:
     """The ``metrics`` of ``results.json``, under names such as ``8gaussians/GAN``."""
     groups = runs.groupby([*by, "method"], sort=False)
-    return {"/".join(map(str, key)): mean_metrics(own) for key, own in groups}
+    return {"/".join(map(str, key)): mean_metrics(group) for key, group in groups}
 
 
 def traces(runs: pd.DataFrame) -> pd.DataFrame:

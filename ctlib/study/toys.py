@@ -11,7 +11,7 @@ from ctlib.errors import UserError
 from ctlib.metrics.density import covered_share, density_error, divergences
 from ctlib.metrics.toy import mode_metrics, sliced_wasserstein
 from ctlib.study.methods import SETTINGS, TOY_METHODS, Method
-from ctlib.study.parameters import Parameters, checked
+from ctlib.study.parameters import Parameters
 from ctlib.training.spec import RunSpec
 
 TUNED_STEPS = 1200
@@ -37,34 +37,37 @@ def recipe(method: str | Method, dataset: str, steps: int, published: bool) -> d
     return fields
 
 
-def toy_run(p: Parameters, method: str | Method, **own: Any) -> RunSpec:
-    """A run on points: the method's recipe, then the parameters that are set, then ``own``."""
+def toy_run(p: Parameters, method: str | Method, **given: Any) -> RunSpec:
+    """A run on points: the method's recipe, then the parameters that it reads, then ``given``."""
     method = TOY_METHODS[method] if isinstance(method, str) else method
-    given = p.settings | own
-    dataset, steps = given.get("dataset", ""), given.get("steps", 1)
-    fields = {"log_every": max(steps // 20, 1)}
-    fields |= recipe(method, dataset, steps, p.preset == "paper") | given
-    if not method.uses_ct:
-        fields.pop("rho", None)  # so that a baseline is trained once for every rho
-    spec = checked(RunSpec, fields)
+    chosen = method.parameters(p) | given
+    dataset, steps = chosen.get("dataset", ""), chosen.get("steps", 1)
+    fields = {"log_every": max(steps // 20, 1)} | recipe(
+        method, dataset, steps, p.preset == "paper"
+    )
+    given.pop("rho", None)  # in a sweep of it, a baseline is trained once
+    spec = RunSpec(fields | chosen, **given)
     if p.freeze_epoch is None:
         return spec
     return spec.but(freeze_step=round(p.freeze_epoch * spec.points / spec.batch_size))
 
 
-def line_run(p: Parameters, method: str, **own: Any) -> RunSpec:
+def line_run(p: Parameters, method: str, **given: Any) -> RunSpec:
     """A run on the 1-D mixture of Appendix E.3, with twenty snapshots."""
     line = SETTINGS["line"]["published" if p.preset == "paper" else "short"]
-    spec = toy_run(p, method, **line | p.settings | own)
-    if not TOY_METHODS[method].uses_ct:
-        spec = spec.but(navigator=line["navigator"])
+    spec = toy_run(p.but(**line | p.settings), method, **given)
     moments = {max(spec.steps * part // 20, 1) for part in range(1, 21)}
     return spec.but(snapshot_steps=sorted(moments), snapshot_size=spec.points)
 
 
-def snapshot_steps(steps: int) -> tuple[int, ...]:
+def moments_of(steps: int) -> tuple[int, ...]:
     """Four moments of a run, closer together early on, when the picture changes fastest."""
     return tuple(sorted({max(steps // part, 1) for part in (40, 10, 4, 1)}))
+
+
+def frozen_at(spec: RunSpec) -> int:
+    """The step of the run that is nearest to its freeze."""
+    return min(max(spec.freeze_step or 0, 1), spec.steps)
 
 
 def planar_sets(p: Parameters) -> Sequence[str]:

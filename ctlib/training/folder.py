@@ -1,4 +1,4 @@
-"""A run's own folder, as ``ctlib train`` keeps it and ``ctlib sample`` reads it."""
+"""A run's folder: its settings, log, grids and checkpoint, whoever trains it."""
 
 import json
 from collections.abc import Iterator
@@ -12,20 +12,24 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel, ValidationError
 
+from ctlib.data.dataset import Dataset
 from ctlib.data.pictures import tile
 from ctlib.errors import UserError
 from ctlib.files import atomic_write
 from ctlib.training.checkpoint import load_latest
-from ctlib.training.spec import RunSpec
+from ctlib.training.spec import RunSpec, StoredSpec
+from ctlib.training.status import read_log
 
 
 class Settings(BaseModel):
     """``settings.json``. The run goes on from ``spec``, so a retuned preset cannot change it."""
 
     format: Literal[1] = 1
-    options: dict[str, Any]
-    spec: RunSpec
+    options: dict[str, Any] = {}
+    spec: StoredSpec
     data: dict[str, Any]
+    units: dict[str, Any] = {"centre": 127.5, "scale": 127.5}
+    made_by: dict[str, str] = {"code": "", "commit": "", "hardware": ""}  # of its latest steps
 
 
 class RunFolder:
@@ -53,21 +57,27 @@ class RunFolder:
     def steps_done(self) -> int:
         return (load_latest(self.checkpoint) or {}).get("step", 0)
 
-    def save_settings(self, settings: Settings) -> None:
+    def describe(self, spec: RunSpec, data: Dataset, **more: Any) -> None:
+        """Write ``settings.json``, with a name where the data had a path."""
+        named = spec.model_copy(update={"dataset": data.name})
+        settings = Settings(spec=named, data=data.describe(), units=data.units(), **more)
         with atomic_write(self.path / "settings.json") as file:
             file.write(settings.model_dump_json(indent=1).encode() + b"\n")
 
     @contextmanager
-    def locked(self, doing: str = "training") -> Iterator[None]:
+    def locked(self, doing: str = "training", wait: bool = False) -> Iterator[None]:
         """The system frees the lock however its process ends."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock", timeout=0)
+        lock = FileLock(self.path / ".lock")
         try:
-            lock.acquire()
+            lock.acquire(timeout=0)
         except Timeout:
-            raise UserError(
-                f"another process is {doing} into {self.path}: wait for it, or change --out"
-            ) from None
+            if not wait:
+                raise UserError(
+                    f"another process is {doing} into {self.path}: wait for it, or change --out"
+                ) from None
+            print(f"Waiting for the process that holds {lock.lock_file}.", flush=True)
+            lock.acquire()
         try:
             for partial in self.path.rglob(".*.partial"):  # of a process that was killed
                 partial.unlink()
@@ -77,11 +87,10 @@ class RunFolder:
 
     def cut_log(self, step: int) -> int:
         """Drop the lines that are past the checkpoint or half written. Returns the last step."""
-        lines = self.log.read_bytes().splitlines(keepends=True) if self.log.exists() else []
-        kept = [line for line in lines if _step_of(line) <= step]
-        with atomic_write(self.log) as file:
-            file.writelines(kept)
-        return int(_step_of(kept[-1])) if kept else 0
+        kept = [entry for entry in read_log(self.path) if entry["step"] <= step]
+        with atomic_write(self.log, durable=False) as file:
+            file.writelines(json.dumps(entry).encode() + b"\n" for entry in kept)
+        return kept[-1]["step"] if kept else 0
 
     def append_log(self, entry: dict[str, Any]) -> None:
         with self.log.open("a", encoding="utf-8") as file:
@@ -95,10 +104,3 @@ class RunFolder:
 def save_png(image: NDArray[np.uint8], path: Path, durable: bool = True) -> None:
     with atomic_write(path, durable=durable) as file:
         Image.fromarray(image[0] if len(image) == 1 else image.transpose(1, 2, 0)).save(file, "png")
-
-
-def _step_of(line: bytes) -> float:
-    try:
-        return json.loads(line)["step"] if line.endswith(b"\n") else np.inf
-    except (ValueError, KeyError):
-        return np.inf

@@ -16,16 +16,15 @@ from torch.utils._pytree import tree_leaves
 from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
-from ctlib.devices import autocast, send
+from ctlib.devices import autocast, float32_products, send
 from ctlib.errors import UserError, memory_advice
-from ctlib.objectives import OBJECTIVES
-from ctlib.objectives.base import Batch, Phase
+from ctlib.objectives.base import Batch, Logged, Phase
 from ctlib.training.batches import Batches
 from ctlib.training.checkpoint import load_latest, save_checkpoint
 from ctlib.training.randomness import RandomState, Stream, seeded
 from ctlib.training.ranks import ALONE, Ranks, StopVote
 from ctlib.training.sampling import generate, update_average
-from ctlib.training.spec import RunSpec
+from ctlib.training.spec import DIVISION, RunSpec
 from ctlib.training.split_batch import SplitBatch, backward
 
 CHECKPOINT_SECONDS = 30.0
@@ -50,24 +49,23 @@ class Trainer:
         checkpoint: Path,
         device: str = "cpu",
         ranks: Ranks = ALONE,
-        micro_batch: int | None = None,
+        saves: bool = True,
     ) -> None:
         self.spec, self.data, self.checkpoint, self.ranks = spec, data, checkpoint, ranks
-        self.device = torch.device(device)
+        self.device, self._saves = torch.device(device), saves and ranks.writes
         if self.device.type == "cuda":  # every step has the same shapes
             torch.backends.cudnn.benchmark = True
-        backbone = spec.networks(data.items.shape[1:])
         with seeded(self.device, spec.seed, Stream.WEIGHTS):
-            self.objective = OBJECTIVES[spec.objective](backbone, spec)
+            self.objective = spec.build(data.items.shape[1:])
         # Convolutions run faster with channels last. Other layers are not affected.
         self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.phases = self.objective.phases()
-        if spec.generator_first:
+        if getattr(spec, "generator_first", False):
             self.phases.sort(key=lambda phase: phase.name != "generator")
         self.average = copy.deepcopy(self.objective.generator) if spec.half_life else None
-        self._split = SplitBatch(spec.batch_size, ranks, micro_batch)
+        self._split = SplitBatch(spec.batch_size, ranks, spec.micro_batch)
         self._split.check(self.objective, self.phases)
-        self.batches = Batches(data, spec.seed, spec.batch_size, self.device, self._split.own)
+        self.batches = Batches(data, spec.seed, spec.batch_size, self.device, self._split.share)
         self.stopping = False  # once set, training saves and returns after the step that it is in
         self._rates = [group["lr"] for group in self._groups()]
         self.step = 0
@@ -96,20 +94,20 @@ class Trainer:
         saved_step = self.step if self.checkpoint.exists() else None
         stopped = self.ranks.agree(self.stopping)
         progress = bar(total=self.spec.steps, initial=self.step, desc=title, leave=False)
-        vote = StopVote(self.ranks)
+        vote, tf32 = StopVote(self.ranks), self.spec.precision == "tf32"
         try:
-            with progress, memory_advice(MEMORY_ADVICE):
+            with progress, memory_advice(MEMORY_ADVICE), float32_products(tf32):
                 while self.step < self.spec.steps and not stopped:
                     stopped = self._train_to_next_log(progress, vote)
                     good = self._state()
-                    if writes and (now := time.monotonic()) > save_at:
+                    if self._saves and (now := time.monotonic()) > save_at:
                         save_checkpoint(good, self.checkpoint)
                         wait = max(CHECKPOINT_SECONDS, (time.monotonic() - now) / SAVING_SHARE)
                         saved_step, save_at = self.step, now + wait
                     if writes:
                         on_log()
         finally:
-            if writes and good["step"] != saved_step:
+            if self._saves and good["step"] != saved_step:
                 save_checkpoint(good, self.checkpoint)
             self._restore(good)
         self.ranks.agree(True)  # no rank leaves before the checkpoint is written
@@ -170,7 +168,7 @@ class Trainer:
         real, repeated = self.batches[number], self.step % spec.steps_per_batch > 0
         if self.step == spec.freeze_step:
             self.objective.freeze(True)
-        start = RandomState(self.device) if spec.same_noise else None
+        start = RandomState(self.device) if getattr(spec, "same_noise", False) else None
         for phase in self.phases:
             if self.step % phase.interval or not phase.parameters:
                 continue
@@ -186,15 +184,19 @@ class Trainer:
     def _update(
         self, phase: Phase, real: Tensor, log: dict[str, list[Tensor]], repeated: bool = False
     ) -> None:
-        split, each = self._split.of(phase), phase.noise_rows
-        noise = torch.randn(each * split.count, self.objective.generator.latent_dim)
-        noise = send(noise[each * split.own.start : each * split.own.stop], self.device)
-        batch = Batch(real[:0] if phase.half_batch else real, noise, repeated)
-        phase.optimizer.zero_grad()
-        loss, scalars = backward(self.objective, phase, batch, split)
+        loss, scalars = self.gradients(phase, real, repeated)
         phase.optimizer.step()
         for name, value in {f"{phase.name}_loss": loss, **scalars}.items():
             log[name].append(value.detach().clone())  # a mean can hold on to all its terms
+
+    def gradients(self, phase: Phase, real: Tensor, repeated: bool) -> Logged:
+        """Leave them on the phase's parameters. Returns its loss, and its scalars for the log."""
+        split, each = self._split.of(phase), phase.noise_rows
+        noise = torch.randn(each * split.count, self.objective.generator.latent_dim)
+        noise = send(noise[each * split.share.start : each * split.share.stop], self.device)
+        phase.optimizer.zero_grad()
+        batch = Batch(real[:0] if phase.half_batch else real, noise, repeated)
+        return backward(self.objective, phase, batch, split)
 
     def _groups(self) -> list[dict[str, Any]]:
         return [group for phase in self.phases for group in phase.optimizer.param_groups]
@@ -225,10 +227,9 @@ class Trainer:
             phase.optimizer.load_state_dict(state["optimizers"][phase.name])
 
     def _resume(self, state: dict[str, Any]) -> None:
-        then = state["settings"] | {"data": state["data"]}
-        now = self.spec.settings() | {"data": self.data.fingerprint}
-        free = ("steps", "value_range")  # the data's fingerprint tells if the range mattered
-        changed = [key for key in then | now if key not in free and then.get(key) != now.get(key)]
+        free = ("steps", "value_range", *DIVISION)  # the fingerprint tells if the range mattered
+        changed = [name for name in self.spec.differences(state["settings"]) if name not in free]
+        changed += ["data"] * (state["data"] != self.data.fingerprint)
         if changed:
             raise UserError(
                 f"{self.checkpoint} was trained with other {', '.join(changed)}: "

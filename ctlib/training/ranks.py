@@ -6,22 +6,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch import distributed as dist
 
 from ctlib.errors import UserError
+from ctlib.training.stopping import Stopped
 from ctlib.transport.shared import Group
 
 # Ranks wait while the first prepares data or evaluates. One that dies is noticed at once.
 PATIENCE = timedelta(hours=6)
 VOTE_SECONDS = 1.0
-
-
-class RankLost(UserError):
-    """Another rank ended. The error that matters is that rank's own."""
 
 
 @dataclass(frozen=True)
@@ -68,7 +64,7 @@ ALONE = Ranks()
 class StopVote:
     """Called after each step, it tells every rank at the same step that one wishes to stop.
 
-    A meeting holds all hosts to the slowest, so they meet only about once a second.
+    ``all_reduce`` waits for the slowest rank, so they vote only about once a second.
     """
 
     def __init__(self, ranks: Ranks) -> None:
@@ -90,11 +86,8 @@ class StopVote:
 
 
 @contextmanager
-def joined(device: str, meeting: Path | None = None) -> Iterator[tuple[Ranks, str]]:
-    """The ranks that ``torchrun``'s variables describe, and this one's device.
-
-    With ``meeting``, they find each other through that file.
-    """
+def joined(device: str) -> Iterator[tuple[Ranks, str]]:
+    """The ranks that ``torchrun``'s variables describe, and this one's device."""
     count, index = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("RANK", 0))
     if count == 1 or "LOCAL_RANK" not in os.environ:
         yield ALONE, device
@@ -104,14 +97,12 @@ def joined(device: str, meeting: Path | None = None) -> Iterator[tuple[Ranks, st
     if device == "cuda":
         device, backend = f"cuda:{os.environ['LOCAL_RANK']}", "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(device)
-    # As a URL, a path with a space would be escaped, and torch would wait for another file.
-    store = dist.FileStore(str(meeting), count) if meeting else None
-    dist.init_process_group(backend, None, PATIENCE, count, index, store)
+    dist.init_process_group(backend, None, PATIENCE, count, index)
     try:
         yield Ranks(index, count, dist.group.WORLD), device
     except RuntimeError as error:
         if isinstance(error, dist.DistError) or "gloo" in str(error):  # it has no class of its own
-            raise RankLost("another rank has ended: mend its error, then run this again") from error
+            raise Stopped("another rank has ended: mend its error, then run this again") from error
         raise
     dist.destroy_process_group()  # after an error, this could wait for the others
 

@@ -1,9 +1,18 @@
-"""The specification of one training run."""
+"""The specification of one run: the settings of its data, networks, loop and method."""
 
 import math
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeInt,
+    PlainSerializer,
+    PositiveInt,
+)
+from pydantic_core import to_jsonable_python
 
 from ctlib.data.dataset import Dataset
 from ctlib.data.digits import load_digits
@@ -11,20 +20,20 @@ from ctlib.data.images import load_images
 from ctlib.data.points import load_points, load_toy
 from ctlib.data.prepared import STACKS, prepare, stacked
 from ctlib.data.toy import MIXTURES, TOYS_2D
+from ctlib.errors import UserError
 from ctlib.models.backbones import IMAGE_BACKBONES, MAX_WIDTH, Backbone, BackboneName
-from ctlib.objectives.base import Recipe
+from ctlib.objectives import OBJECTIVES
+from ctlib.objectives.base import Objective, OfFunction
+from ctlib.settings import Declared, Share, checked, unknown_name
+from ctlib.transport.shared import shares
 
 FINAL_RATE = 0.01
+IN_NOTEBOOK = "notebook:"  # begins the name of an objective that is not ctlib's
+DIVISION = {"gpus", "micro_batch"}
 Steps = Annotated[int, Field(ge=0, le=10**8)]
 
 
-class RunSpec(Recipe):
-    """Everything that decides a run's result. Each setting's type, range and help stand here.
-
-    Stored runs leave out the fields that were added after them, so a new field needs a default
-    that keeps the old behaviour, and no default may change.
-    """
-
+class DataSettings(Declared):
     dataset: str
     """the name of a data set, or a path"""
     columns: str | None = None
@@ -45,28 +54,34 @@ class RunSpec(Recipe):
     """put three random digits in each image"""
     stacks: PositiveInt = STACKS
     """size of the stacked set"""
-    label: str = ""
-    """what figures call the run; it decides nothing"""
-    objective: str = "ct"
-    """what is descended"""
+
+
+class NetworkSettings(Declared):
     backbone: BackboneName = "mlp"
     """the networks: mlp or deep_mlp; for images dcgan, resnet, stylegan2 or small_dcgan"""
-    features: int = Field(10, ge=2, le=4096)
-    """length of the output of CT's encoder"""
     width: float = Field(1.0, gt=0, le=MAX_WIDTH)
     """factor on the networks' channels; 1 is the paper's"""
+    slope: Share = 0.1
+    """slope of the leaky ReLUs"""
     even_start: bool = False
     """start with orthogonal weights, and deconvolutions that enlarge smoothly"""
     xavier_start: bool = False
     """start a ResNet from Xavier's uniform weights"""
     theta: float = Field(0.0, ge=-10, le=10)
     """the scale generator's starting log variance, -10 to 10"""
+
+
+class LoopSettings(Declared):
     seed: int = Field(0, ge=0)
     """fixes everything that is random"""
     steps: int = Field(ge=1, le=10**8)
     """training steps in each run"""
     batch_size: int = Field(100, ge=1, le=5000)
     """points or images on each side of a mini-batch"""
+    gpus: int = Field(1, ge=1, le=4096)
+    """ranks that share an image run: one for each card, or processes on a CPU"""
+    micro_batch: PositiveInt | None = None
+    """the most images that a rank computes at one time"""
     steps_per_batch: PositiveInt = 1
     """generator steps on each batch of data"""
     decay_steps: Steps = 0
@@ -86,9 +101,97 @@ class RunSpec(Recipe):
     snapshot_size: NonNegativeInt = 0
     """how many are kept each time"""
 
-    def but(self, **fields: Any) -> "RunSpec":
+    def rate_factor(self, step: int, epoch: int) -> float:
+        """Scales every rate. It ignores ``steps``, so a longer run has the same beginning."""
+        progress = min(step / self.decay_steps, 1.0) if self.decay_steps else 0.0
+        cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
+        return (cosine if self.decay == "cosine" else 1 - progress) * self.epoch_decay**epoch
+
+
+class RunSpec(LoopSettings, NetworkSettings, DataSettings):
+    """The settings that one run reads. Those of its method are attributes too.
+
+    Args:
+        recipe: Settings of which the run takes those that it reads.
+        given: Settings that win over those, and that it must read. ``objective`` is a name, a
+            function of ``real`` and ``fake``, or a subclass of :class:`Objective`.
+    """
+
+    model_config = ConfigDict(extra="allow")
+
+    label: str = ""
+    """what figures call the run; it decides nothing"""
+    objective: str = "ct"
+    """what is descended"""
+    loss: Callable[..., Any] | None = Field(None, exclude=True)  # an objective that is not ctlib's
+
+    def __init__(self, recipe: Mapping[str, Any] = {}, /, **given: Any) -> None:
+        fields = {**recipe, **given}
+        if callable(loss := fields.get("objective")):
+            if not hasattr(loss, "__name__"):
+                raise UserError(f"a {type(loss).__name__} is no method: call it from a function")
+            fields |= {"objective": IN_NOTEBOOK + loss.__name__, "loss": loss}
+        shared = {name: fields.pop(name) for name in RunSpec.model_fields if name in fields}
+        if kind := _kind(shared.get("objective", "ct"), shared.get("loss")):
+            declared = kind.Settings.model_fields
+            for name in fields.keys() - declared.keys() - SETTINGS.keys():
+                raise unknown_name("setting", name, [*SETTINGS, *declared])
+            method = checked(kind.Settings, {k: v for k, v in fields.items() if k in declared})
+            unread = method.unread()
+            fields = {name: value for name, value in method if name not in unread}
+        checked(super().__init__, shared | fields)
+        unread = self.unread()
+        for name in sorted(given.keys() - (shared | fields).keys() | given.keys() & unread):
+            raise UserError(f"{name} means nothing to this run of {self.title}: leave it out")
+        vars(self).update({name: RunSpec.model_fields[name].default for name in unread})
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    def unread(self) -> set[str]:
+        images, toy = self.on_images, self.dataset in (*MIXTURES, *TOYS_2D)
+        pictures = images and bool(self.size) and not self.stacked
+        leaky = self.backbone not in ("scale", "resnet", "stylegan2")
+        critic = hasattr(self, "same_noise")
+        read = {
+            "columns": not images and not toy,
+            "points": not images and toy,
+            "rare_weight": not images and self.dataset in MIXTURES,
+            "size": images and not self.stacked,
+            **dict.fromkeys(("channels", "crop", "value_range"), pictures),
+            **dict.fromkeys(("stacked", "width", "even_start", *DIVISION), images),
+            "stacks": self.stacked,
+            "slope": (leaky and (critic or not images)) or hasattr(self, "navigator_width"),
+            "xavier_start": self.backbone == "resnet",
+            "theta": self.backbone == "scale",
+            "decay": self.decay_steps > 0,
+        }
+        return {name for name, is_read in read.items() if not is_read}
+
+    def values(self) -> dict[str, Any]:
+        """All that the run reads."""
+        return self.model_dump(mode="json", exclude=self.unread())
+
+    def settings(self) -> dict[str, Any]:
+        """Those that are not at their defaults, less the label and the data's location."""
+        # Only StyleGAN2's networks, in groups of four, meet a divided batch as they do a whole one.
+        parts = [part.stop - part.start for share in self.parts() for part in share]
+        whole = len(parts) == 1 or (self.backbone == "stylegan2" and math.gcd(*parts) % 4 == 0)
+        idle = {"dataset", "columns", "label", *(DIVISION if whole else ())}
+        found = self.values().items()
+        return {name: v for name, v in found if name not in idle and v != DEFAULTS.get(name, ...)}
+
+    def differences(self, stored: Mapping[str, Any]) -> list[str]:
+        """Where these settings differ from those that a checkpoint holds."""
+        known = {"dataset": self.dataset} | ({"loss": self.loss} if self.loss else {})
+        then, now = RunSpec({**stored, **known}).settings(), self.settings()
+        return [name for name in then | now if then.get(name) != now.get(name)]
+
+    def but(self, recipe: Mapping[str, Any] = {}, /, **given: Any) -> "RunSpec":
         """A copy with other values, which are checked."""
-        return RunSpec(**dict(self) | fields)
+        before = self.values() | {"objective": self.loss or self.objective}
+        return RunSpec({**before, **recipe}, **given)
 
     @property
     def on_images(self) -> bool:
@@ -96,7 +199,29 @@ class RunSpec(Recipe):
 
     @property
     def title(self) -> str:
-        return self.label or f"rho {self.rho:g}, batch {self.batch_size}"
+        return self.label or self.objective
+
+    @property
+    def kind(self) -> type[Objective]:
+        if not (kind := _kind(self.objective, self.loss)):
+            raise UserError(f"{self.objective} is not ctlib's: train it from its notebook")
+        return kind
+
+    @property
+    def source(self) -> tuple[Any, ...]:
+        """Runs with equal sources load the same data."""
+        return self.on_images, *(getattr(self, name) for name in DataSettings.model_fields)
+
+    def parts(self) -> list[list[slice]]:
+        """For each rank, the rows of a batch that it computes at one time."""
+        most = self.micro_batch or self.batch_size
+        return [
+            [
+                slice(row, min(row + most, share.stop))
+                for row in range(share.start, share.stop, most)
+            ]
+            for share in shares(self.batch_size, self.gpus)
+        ]
 
     def load_data(self) -> Dataset:
         if self.stacked:
@@ -111,16 +236,33 @@ class RunSpec(Recipe):
         return load_points(self.dataset, self.columns)
 
     def networks(self, shape: tuple[int, ...]) -> Backbone:
-        names = {"features", "slope", "theta", "width", "even_start", "xavier_start"}
-        return Backbone(self.backbone, shape, **self.model_dump(include=names))
+        settings = self.model_dump(include=NetworkSettings.model_fields.keys() - {"backbone"})
+        return Backbone(self.backbone, shape, **settings)
 
-    def settings(self) -> dict[str, Any]:
-        """The fields that are not at their defaults, less the label and the data's location."""
-        names = {"dataset", "columns", "label"}
-        return self.model_dump(mode="json", exclude_defaults=True, exclude=names)
+    def build(self, shape: tuple[int, ...]) -> Objective:
+        objective = self.kind(self.networks(shape), **self.model_extra or {})
+        if type(objective) is OfFunction:
+            vars(objective)["loss"] = self.loss
+        return objective
 
-    def rate_factor(self, step: int, epoch: int) -> float:
-        """Scales every rate. It ignores ``steps``, so a longer run has the same beginning."""
-        progress = min(step / self.decay_steps, 1.0) if self.decay_steps else 0.0
-        cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
-        return (cosine if self.decay == "cosine" else 1 - progress) * self.epoch_decay**epoch
+
+def _kind(name: Any, loss: Any) -> type[Objective] | None:
+    """None for a notebook's objective of which only the name is stored."""
+    if isinstance(loss, type) and not issubclass(loss, Objective):
+        raise UserError(f"{loss.__name__} is no method: derive it from ctlib.study.Objective")
+    if loss:
+        return loss if isinstance(loss, type) else OfFunction
+    if name not in OBJECTIVES and not str(name).startswith(IN_NOTEBOOK):
+        raise unknown_name("objective", str(name), OBJECTIVES)
+    return OBJECTIVES.get(name)
+
+
+SETTINGS = {name: field for name, field in RunSpec.model_fields.items() if name != "loss"}
+SETTINGS |= {k: v for kind in OBJECTIVES.values() for k, v in kind.Settings.model_fields.items()}
+DEFAULTS = {k: to_jsonable_python(v.default) for k, v in SETTINGS.items() if not v.is_required()}
+# In a file. Earlier releases also stored settings that their run did not read.
+StoredSpec = Annotated[
+    RunSpec,
+    BeforeValidator(lambda stored: RunSpec(stored) if isinstance(stored, dict) else stored),
+    PlainSerializer(RunSpec.values),
+]

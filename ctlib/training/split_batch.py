@@ -14,7 +14,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from ctlib.devices import autocast
 from ctlib.errors import UserError
 from ctlib.models import rows
-from ctlib.objectives.base import SHARED_AMONG, Batch, Loss, Objective, Phase
+from ctlib.objectives.base import RANKS, Batch, Logged, Objective, Phase, logged
 from ctlib.training.randomness import RandomState
 from ctlib.training.ranks import Ranks
 from ctlib.transport.shared import join, shares
@@ -36,7 +36,7 @@ class SplitBatch:
         )
 
     @property
-    def own(self) -> slice:
+    def share(self) -> slice:
         return shares(self.count, self.ranks.count)[self.ranks.index]
 
     def parts(self, share: slice) -> list[slice]:
@@ -51,7 +51,7 @@ class SplitBatch:
             raise UserError(
                 f"batch_size is {self.count}, too few for {ranks} ranks: give {needed} or more"
             )
-        sizes = [p.stop - p.start for own in shares(self.count, ranks) for p in self.parts(own)]
+        sizes = [p.stop - p.start for share in shares(self.count, ranks) for p in self.parts(share)]
         normed = any(isinstance(layer, _BatchNorm) for layer in objective.modules())
         least = max(together, 2 if normed else 1)
         if len(sizes) > 1 and (min(sizes) < least or any(n % together for n in sizes[:-1])):
@@ -61,33 +61,38 @@ class SplitBatch:
             )
 
 
-def backward(objective: Objective, phase: Phase, batch: Batch, split: SplitBatch) -> Loss:
+def backward(objective: Objective, phase: Phase, batch: Batch, split: SplitBatch) -> Logged:
     """Leave the whole batch's gradient on the phase's parameters. ``batch`` is this rank's part."""
-    own, ranks, device = split.own, split.ranks, batch.noise.device
+    share, ranks, device = split.share, split.ranks, batch.noise.device
     parameters = phase.parameters
 
     def features_of(part: slice) -> list[Tensor]:
-        start, stop, each = part.start - own.start, part.stop - own.start, phase.noise_rows
+        start, stop, each = part.start - share.start, part.stop - share.start, phase.noise_rows
         real, noise = batch.real[start:stop], batch.noise[each * start : each * stop]
-        with rows.part(part, split.count), autocast(device, objective.recipe.precision):
+        with rows.part(part, split.count), autocast(device, objective.settings.precision):
             return [
                 f.float() for f in phase.features(Batch(real, noise, batch.repeated, part.start))
             ]
 
-    def descend(features: list[Tensor], inputs: list[Tensor]) -> Loss:
+    def descend(features: list[Tensor], inputs: list[Tensor]) -> Logged:
         if ranks.count > 1:
             features = [_joined(part, objective, split) for part in features]
-        token = SHARED_AMONG.set(ranks.group)
+        token = RANKS.set(ranks.group)
         try:
-            loss, scalars = phase.loss(*features)
+            loss, scalars = logged(phase.loss(*features))
         finally:
-            SHARED_AMONG.reset(token)
+            RANKS.reset(token)
+        if loss.ndim or not loss.requires_grad:
+            raise UserError(
+                f"the {phase.name}'s loss has shape {tuple(loss.shape)}, and must be one number "
+                "with a gradient: return a mean, and do not detach it"
+            )
         loss.backward(inputs=inputs)
         return loss, scalars
 
-    parts = split.parts(own)
+    parts = split.parts(share)
     if len(parts) == 1:
-        result = descend(features_of(own), parameters)
+        result = descend(features_of(share), parameters)
     else:
         result = _in_two_passes(objective, parts, features_of, descend, parameters, device)
     if ranks.count > 1:
@@ -98,9 +103,9 @@ def backward(objective: Objective, phase: Phase, batch: Batch, split: SplitBatch
 
 def _joined(part: Tensor, objective: Objective, split: SplitBatch) -> Tensor:
     """A feature has a row for each row of data or of noise, or for each pack."""
-    own, together = split.own, objective.rows_together
-    each = len(part) // ((own.stop - own.start) // together)
-    start, count = (each * (row // together) for row in (own.start, split.count))
+    share, together = split.share, objective.rows_together
+    each = len(part) // ((share.stop - share.start) // together)
+    start, count = (each * (row // together) for row in (share.start, split.count))
     return join(part, start, count, split.ranks.group)
 
 
@@ -108,10 +113,10 @@ def _in_two_passes(
     networks: nn.Module,
     parts: list[slice],
     features_of: Callable[[slice], list[Tensor]],
-    descend: Callable[[list[Tensor], list[Tensor]], Loss],
+    descend: Callable[[list[Tensor], list[Tensor]], Logged],
     parameters: list[Tensor],
     device: torch.device,
-) -> Loss:
+) -> Logged:
     """Every part meets the same buffers and random state, so spectral norm takes one step."""
     before, random = _buffers(networks), RandomState(device)
 

@@ -2,7 +2,7 @@
 
 import signal
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -13,6 +13,8 @@ INTERRUPTS = (signal.SIGINT, signal.SIGTERM)
 
 class Stopped(UserError):
     """A run saved and ended before its last step."""
+
+    signals: Sequence[int] = ()  # those that this process caught
 
 
 @contextmanager

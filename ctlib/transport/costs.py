@@ -7,7 +7,7 @@ from torch import Tensor, float64, nn
 from ctlib.transport import plain, shared
 from ctlib.transport.fast.pairs import Pairs, squared_distances
 from ctlib.transport.fast.repeatable import RepeatableNavigator
-from ctlib.transport.fast.routes import quickest_trips
+from ctlib.transport.fast.routes import quickest_costs
 from ctlib.transport.inputs import (
     Matrix,
     Navigator,
@@ -193,13 +193,14 @@ def joined_costs(
         module = as_navigator(navigator, distance, real.dtype)
         extras = (of_real, of_fake, as_matrix("cost", cost, real, fake, of_real, of_fake))
         if module:
-            trips = quickest_trips(module, real, fake, extras, group, itself)
+            per_point = quickest_costs(module, real, fake, extras, group, itself)
         else:
             require_memory(real, fake, 10, "a distance is held whole, so give a navigator instead")
-            squared = squared_distances(real, fake) if cost is None else extras[2]
+            squared = squared_distances(real, fake) if extras[2] is None else extras[2]
             given: Any = as_matrix("distance", distance, real, fake, of_real, of_fake)
-            trips = plain.whole_trips(squared, plain.apart(given) if itself else given, *extras)  # type: ignore[arg-type]
-        weighted = zip(trips, (of_real, of_fake), strict=True)
+            given = plain.mask_diagonal(given, 0 if itself else None)
+            per_point = plain.whole_costs(squared, given, *extras)
+        weighted = zip(per_point, (of_real, of_fake), strict=True)
         return CTCosts(*(t.mean(-1) if w is None else (t * w).sum(-1) for t, w in weighted))
 
 

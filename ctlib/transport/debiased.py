@@ -9,8 +9,8 @@ import torch
 from torch import Tensor, nn
 
 from ctlib.transport.costs import balance, join_ranks, joined_costs
+from ctlib.transport.detached import detached_loss, self_terms
 from ctlib.transport.fast.tiles import pull_back
-from ctlib.transport.held import held_loss, self_terms
 from ctlib.transport.inputs import (
     Navigator,
     PairFunction,
@@ -104,7 +104,7 @@ def debiased_ct_loss(
     require_partners("fake", fake, weights[1])
     if navigator is None and distance is None and cost is None:
         with full_precision(real.device):
-            return held_loss(
+            return detached_loss(
                 as_weighted("real_weights", real, weights[0]),
                 as_weighted("fake_weights", fake, weights[1]),
                 rho,
@@ -117,9 +117,9 @@ def debiased_ct_loss(
     terms = partial(joined_costs, cost=cost, group=group)
     learning = fixed = as_navigator(navigator, distance, real.dtype)  # one state for all terms
     if learning and not isinstance(navigator, nn.Module):
-        fixed = as_navigator(_held(navigator), None, real.dtype)
+        fixed = as_navigator(_frozen(navigator), None, real.dtype)
     between = balance(terms(real, fake, learning, *weights, distance=distance), rho)
-    terms = partial(terms, distance=distance and _held(distance), itself=True)
+    terms = partial(terms, distance=distance and _frozen(distance), itself=True)
     of_real, of_fake = (
         balance(terms(points, points, fixed, mass, mass), rho)
         for points, mass in zip((real, fake), weights, strict=True)
@@ -136,7 +136,7 @@ def as_temperatures(given: Temperature) -> Sequence[float]:
     return temperatures
 
 
-def _held(function: Any) -> Callable[..., Tensor]:
+def _frozen(function: Any) -> Callable[..., Tensor]:
     """The same function, which passes gradients to its arguments and to nothing that it holds."""
 
     def call(*inputs: Tensor) -> Tensor:

@@ -23,7 +23,7 @@ def plan(distance: Tensor, weights: Tensor | None) -> Tensor:
     return shares / shares.sum(dim=-1, keepdim=True)
 
 
-def trip_costs(cost: Tensor, distance: Tensor, weights: Tensor | None) -> Tensor:
+def point_costs(cost: Tensor, distance: Tensor, weights: Tensor | None) -> Tensor:
     """Each row's expected cost, ``(cost * plan).sum(-1)``."""
     # Measuring from the likeliest partner's cost changes nothing on paper. In floating point it
     # makes tied partners cancel exactly, where a sharp navigator would magnify their rounding.
@@ -32,7 +32,7 @@ def trip_costs(cost: Tensor, distance: Tensor, weights: Tensor | None) -> Tensor
     return base[..., 0] + ((cost - base) * plan(distance, weights)).sum(dim=-1)
 
 
-def whole_trips(
+def whole_costs(
     squared: Tensor,
     distance: Tensor,
     real_weights: Tensor | None,
@@ -41,7 +41,9 @@ def whole_trips(
 ) -> tuple[Tensor, Tensor]:
     """Each real point's forward cost, and each generated point's backward cost."""
     cost = squared if given is None else allowed(given, distance)
-    return trip_costs(cost, distance, fake_weights), trip_costs(cost.mT, distance.mT, real_weights)
+    return point_costs(cost, distance, fake_weights), point_costs(
+        cost.mT, distance.mT, real_weights
+    )
 
 
 def allowed(cost: Tensor, distance: Tensor) -> Tensor:
@@ -63,7 +65,7 @@ def reachable(distance: Tensor, weights: Tensor | None) -> Tensor:
     return distance.masked_fill(weights[..., None, :] == 0, math.inf)
 
 
-def apart(distance: Tensor, offset: int | None = 0) -> Tensor:
+def mask_diagonal(distance: Tensor, offset: int | None = 0) -> Tensor:
     """The distances within a batch, with each point infinitely far from itself.
 
     Row ``i`` is the point of column ``i + offset``. None means that the batches are different.

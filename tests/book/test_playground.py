@@ -7,6 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 import pytest
 import torch
+from ctlib.transport.held import held_plan
 from playwright.sync_api import expect
 from scipy.spatial.distance import cdist
 
@@ -16,7 +17,6 @@ from ctlib.data.toy import TOYS_2D, toy_mixture
 from ctlib.metrics.toy import NEAR, mode_metrics, sliced_wasserstein
 from ctlib.models.mlp import mlp_generator
 from ctlib.transport.debiased import TEMPERATURES
-from ctlib.transport.held import held_plan
 
 PATIENCE = 60_000  # milliseconds, so that a busy machine fails nothing
 expect.set_options(timeout=PATIENCE)

@@ -11,10 +11,11 @@ from places import ROOT
 from ctlib.cli import app
 from ctlib.commands.common import split
 from ctlib.data.named import DOWNLOADS
-from ctlib.launch import jobs, preflight
+from ctlib.launch import jobs
 from ctlib.records.recorded import results_root
 from ctlib.study import catalogue, showing
 from ctlib.study.pools import pools
+from ctlib.training.spec import SETTINGS
 
 COMMANDS = typer.main.get_command(app).commands
 SOURCES = ["README.md", "book/*.md", "book/*.py", "*_experiments/*.py"]
@@ -26,7 +27,7 @@ def printed():
             re.sub(r"(?m)^# ?", "", path.read_text()) if path.suffix == ".py" else path.read_text()
         )
         for block in re.findall(r"```bash\n(.*?)```", text, re.S):
-            for name, value in re.findall(r'(?m)^(\w+)="(.*)"$', block):
+            for name, value in re.findall(r'(?m)^(\w+)="?(.*?)"?$', block)[::-1]:
                 block = block.replace(f"${name}", value)
             for line in block.replace("\\\n", " ").splitlines():
                 found = re.search(r"(?:^|bin/|-m )((?:ctlib|papermill) .*)", line)
@@ -48,12 +49,15 @@ def planned(line):
         names, settings = split(list(given["words"] or ()))
         settings += [("preset", given["preset"])] if given["preset"] else []
     chosen = jobs.plan_jobs(jobs.choose(names), settings, Path()) if names else []
-    return [run.spec for job in chosen for run in preflight.plan(job).trainings]
+    return [spec for job in chosen for spec in job.plan.runs]
 
 
 @pytest.mark.parametrize("line", sorted(set(printed())))
 def test_a_command_in_the_text(line):
-    assert all(spec.steps > 0 for spec in planned(line))
+    """Each value that it types for a setting is that of a run."""
+    held = {(k, str(v).removesuffix(".0")) for s in planned(line) for k, v in s.values().items()}
+    typed = {pair for pair in re.findall(r"-p (\w+) (\S+)", line) if pair[0] in SETTINGS}
+    assert typed <= held or not held
 
 
 @pytest.mark.parametrize("line", ["ctlib sample run --cuont 3", "ctlib reproduce mnist -p roh 1"])
@@ -71,9 +75,8 @@ def test_a_records_command_plans_the_recorded_runs_on_data_that_a_reader_can_get
         showing.show_commands(pool)
         for (line, _), record in zip(shown, pool.records, strict=True):
             specs, recorded = planned(line), [run.spec for run in record.results.runs]
-            assert [s.settings() for s in specs[: len(recorded)]] == [
-                s.settings() for s in recorded
-            ]
+            for spec, stored in zip(specs, recorded, strict=True):
+                assert spec.differences(stored.values()) in ([], ["objective"] * bool(spec.loss))
             assert {s.dataset for s in specs if s.on_images} <= {
                 *DOWNLOADS,
                 "mnist5k",

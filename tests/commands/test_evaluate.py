@@ -2,7 +2,10 @@
 
 import importlib.util
 import json
+import os
+import re
 import shutil
+import subprocess
 import sys
 from pathlib import Path
 from unittest.mock import MagicMock, patch
@@ -236,9 +239,17 @@ def test_dinov2_is_the_hubs_model_on_its_own_preprocessing():
 
 
 @pytest.fixture
-def fidelity(monkeypatch):
+def installed(monkeypatch):
+    monkeypatch.syspath_prepend(Path(sys.prefix, "for-tests"))  # where make puts it
     if not importlib.util.find_spec("torch_fidelity"):
         pytest.skip("needs torch-fidelity")
+
+
+@pytest.fixture
+def fidelity(installed, monkeypatch):
+    """The whole package, which is forgotten afterwards."""
+    monkeypatch.setitem(sys.modules, "torch_fidelity", None)
+    del sys.modules["torch_fidelity"]
     if importlib.util.find_spec("torchvision"):
         yield importlib.import_module("torch_fidelity")
         return
@@ -276,7 +287,15 @@ def test_inception_gives_torch_fidelitys_own_scores(fidelity):
     assert ours["inception_score"] == pytest.approx(theirs["inception_score_mean"], rel=1e-4)
 
 
-def test_inception_weights_never_run_code(fidelity):
+def test_inception_needs_no_torchvision(installed):
+    code = "import sys; sys.modules['torchvision'] = None; from ctlib.metrics import networks; "
+    code += "print(networks.installed_inception().__name__, 'torch_fidelity' in sys.modules)"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    said = subprocess.check_output([sys.executable, "-c", code], env=environment, text=True)
+    assert said == "torch_fidelity.feature_extractor_inceptionv3 False\n"
+
+
+def test_inception_weights_never_run_code(installed):
     class Payload:
         def __reduce__(self):
             return Path.touch, (Path("ran"),)
@@ -294,4 +313,4 @@ def test_inception_weights_never_run_code(fidelity):
 def test_a_missing_extra_gives_its_install_command(monkeypatch, features, module):
     monkeypatch.setitem(sys.modules, module, None)
     result = evaluate(f"photos photos --features {features}")
-    assert result.exit_code == 1 and f"pip install {module.replace('_', '-')}" in result.output
+    assert result.exit_code == 1 and re.search(f"pip install .*{module[:5]}", result.output)

@@ -32,6 +32,7 @@ def test_the_list_names_every_notebook():
     assert figures["stability"] == ["Fig. 7", "Fig. 8", "Fig. 9", "Fig. 10"]
     table = CliRunner().invoke(app, ["reproduce", "--list"]).stdout
     assert all(word in table for word in [*figures, "paper", "Fig. 13"])
+    assert re.search(r"natural_images .* min +GPU +GPU ", table)
 
 
 @pytest.mark.parametrize(
@@ -87,6 +88,8 @@ def test_a_failure_stops_no_other_run_and_nothing_is_overwritten(tmp_path, cache
     assert (folder / "earlier-1/fit_2d.ipynb").read_bytes() == first
     assert json.loads((folder / "results.json").read_text())["parameters"]["log_variance"] == -1.5
     assert checkpoint.stat().st_mtime_ns == trained_at  # the first seed was not trained again
+    assert reproduce(line.replace("-p rho 7", "--fresh"), tmp_path).returncode == 0
+    assert checkpoint.stat().st_mtime_ns > trained_at
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="looks for processes in /proc")
@@ -112,7 +115,9 @@ def test_a_stopped_study_saves_and_leaves_nothing_running(tmp_path, cache, name)
     line = "fit_2d -p steps 10000000 -p seed 0 -p seed 1"
     pipes = {"stderr": subprocess.PIPE, "text": True, "start_new_session": True}
     with subprocess.Popen([*CTLIB, *line.split()], cwd=tmp_path, **pipes) as child:
-        started = wait_until(lambda: list(cache.glob("runs/*/origin.json"))) and len(running()) >= 3
+        started = (
+            wait_until(lambda: list(cache.glob("runs/*/metrics.jsonl"))) and len(running()) >= 3
+        )
         time.sleep(1)
         os.killpg(child.pid, getattr(signal, name))  # as a terminal does
         said = child.stderr.read()

@@ -156,6 +156,11 @@ def test_streamed_data_train_as_prepared_data_do(monkeypatch):
         ("train few --out new --objective vae", "one of ct"),
         ("train few --out new --objective dcgan --rho 0.3", "rho means nothing to dcgan"),
         ("train few --out new -p gan_weight 0", "give --objective debiased_ct"),
+        ("train few --out new -p loss_floor 1", "give --objective ct"),
+        (
+            "train few --out new --objective ct -p navigator_width 8",
+            "navigator_width means nothing",
+        ),
         ("train few --out new -p encoder_rat 1", "did you mean encoder_rate"),
         ("train nowhere --out new --channels 3", "no file or folder"),
         ("sample few --out new", "holds no checkpoint"),
@@ -223,7 +228,7 @@ def test_a_stop_during_the_last_scoring_loses_no_score(monkeypatch):
 
     line = "train few --out a --preset smoke --batch-size 8"
     with monkeypatch.context() as patch:
-        patch.setattr("ctlib.launch.reporting.image_distance", stop)
+        patch.setattr("ctlib.launch.train.image_distance", stop)
         assert CliRunner().invoke(app, line.split()).exit_code and log("a") == []
     shutil.rmtree("a/grids")
     assert "already" in ctlib(line) and "already" in ctlib(line)

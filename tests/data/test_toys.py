@@ -39,13 +39,13 @@ def size(network):
 
 
 def test_networks_have_the_sizes_of_tables_5_and_7():
-    toy, image = Backbone("mlp", (2,), 10), Backbone("dcgan", (3, 32, 32), 256)
+    toy, image = Backbone("mlp", (2,)), Backbone("dcgan", (3, 32, 32))
     assert size(toy.generator()) == 51 * 100 + 101 * 50 + 51 * 2 + 2 * 150
-    assert size(toy.encoder()) == 3 * 100 + 101 * 50 + 51 * 10
+    assert size(toy.encoder(10)) == 3 * 100 + 101 * 50 + 51 * 10
     assert size(MLPNavigator(2, batch_norm=True)) == 3 * 100 + 101 * 50 + 51 + 2 * 150
     deconvolutions = 16 * (512 * 256 + 256 * 128 + 128 * 64) + 3 * (256 + 128 + 64)
     assert size(image.generator()) == 129 * 8192 + deconvolutions + 9 * 64 * 3 + 3
-    assert image.encoder()(image.generator()(torch.randn(2, 128))).shape == (2, 256)
+    assert image.encoder(256)(image.generator()(torch.randn(2, 128))).shape == (2, 256)
 
 
 def test_the_data_score_as_theory_says():

@@ -1,5 +1,6 @@
 """What is done before jobs are queued, and after they end. None of it needs Slurm."""
 
+import json
 import re
 import shutil
 import sys
@@ -7,14 +8,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from places import FIXTURES
+from places import FIXTURES, ROOT
+from studies import plan
 from typer.testing import CliRunner
 
 from ctlib.cli import app
 from ctlib.data import load_images
 from ctlib.errors import UserError
 from ctlib.launch import jobs as launch
-from ctlib.launch import preflight, slurm
+from ctlib.launch import slurm
+from ctlib.training import profiling
 
 
 @pytest.fixture(autouse=True)
@@ -45,27 +48,43 @@ def test_another_time_limit_is_refused(limit):
 
 def test_the_whole_paper_is_a_job_for_each_run_and_figures_come_after_theirs():
     jobs = launch.plan_jobs(launch.choose(["all"]), [("preset", "paper")], Path())
-    plans = [preflight.plan(job) for job in launch.with_paper_datasets(jobs)]
-    wanted = slurm.requests(plans, slurm.Cluster(None, None, 4, 2, 60, 1, None))
+    jobs = launch.with_paper_datasets(jobs)
+    wanted = slurm.requests(jobs, slurm.Cluster(None, None, 4, 2, 60, 1, None))
     queued = []
     for request in wanted:
-        assert set(request.needs) <= set(queued)
-        if run := request.training:
-            queued.append(run.key)
-            assert (request.nodes, request.ranks) == ((2, 4) if run.spec.on_images else (1, 1))
-    assert len(set(queued)) == len(queued) < sum(len(plan.trainings) for plan in plans)
-    assert len(wanted) == len(queued) + len(plans)
-    images = {(r.training.spec.dataset, r.training.spec.size) for r in wanted if r.training}
+        if spec := request.spec:
+            queued.append((spec.source, spec.settings()))
+            assert (request.nodes, request.ranks) == ((2, 4) if spec.on_images else (1, 1))
+        else:
+            assert all((s.source, s.settings()) in queued for s in request.job.plan.runs)
+    assert len(wanted) - len(jobs) == len(queued) < sum(len(job.plan.runs) for job in jobs)
+    images = {(request.spec.dataset, request.spec.size) for request in wanted if request.spec}
     assert {("celeba", 64), ("lsun", 128), ("celeba_hq", 256), ("ffhq", 1024)} <= images
 
 
-def test_a_dry_run_totals_its_timings_and_leaves_nothing(cache):
-    output = ctlib("reproduce fit_2d -p steps 1000000 -p repeats 2 --dry-run --gpus 0")
-    hours = [float(h) for h in re.findall(r"1,000,000 +([\d.]+)", output)]
-    total = float(re.search(r"total ([\d.]+) hours", output)[1])
-    assert len(hours) == 2 and total == pytest.approx(sum(hours), rel=0.15) and total > 0
-    assert "3 jobs, and none was submitted" in output
+def hours(output):
+    """Of each row: its runs, and its one figure of hours."""
+    rows = re.findall(r"(?m)^(\S+) +(\d+) +[\d,]+ +([\d.,]+) +[\d.]+$", output)
+    return {name: (int(runs), float(found.replace(",", ""))) for name, runs, found in rows}
+
+
+def test_a_dry_run_has_a_row_for_each_notebook_and_leaves_nothing(cache):
+    line = "reproduce fit_2d -p steps 1000000 -p repeats 2 -p rho 0 -p rho 1 --dry-run --gpus 0"
+    *rows, total = hours(output := ctlib(line)).values()
+    assert [runs for runs, _ in rows] == [2, 2] and total[1] > 0
+    assert total == pytest.approx(np.sum(rows, axis=0), rel=0.15)
+    assert "6 jobs, and none was submitted" in output
     assert not Path("runs").exists() and not (cache / "runs").exists()
+
+
+def test_a_run_too_large_for_this_machine_is_estimated_from_its_arithmetic():
+    line = "reproduce natural_images --preset paper -p dataset celeba -p methods dcgan -p repeats 1"
+    output = ctlib(f"{line} --dry-run --gpus 1", 1)
+    (spec,) = plan("natural_images", preset="paper", dataset="celeba", methods="dcgan", repeats=1)
+    counted = json.loads((ROOT / "benchmarks/cluster.json").read_text())["count"]["kinds"]
+    due = profiling.estimate(spec, counted[profiling.kind(spec)]).seconds_per_step * spec.steps
+    assert hours(output)["all"] == (1, pytest.approx(due / 3600, rel=0.05)) and due > 1000
+    assert "Runs estimated from their arithmetic: 1" in output
 
 
 def test_a_dry_run_names_every_missing_input(monkeypatch):

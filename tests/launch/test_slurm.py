@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import psutil
@@ -70,7 +71,7 @@ def processes_of(job):
 
 def interrupt(cache, job, *signal):
     """Signal a job as it trains. Returns the step that it saved, once it is back in the queue."""
-    (origin,) = wait_for(lambda: list(cache.glob("runs/*/origin.json")))
+    (origin,) = wait_for(lambda: list(cache.glob("runs/*/metrics.jsonl")))
     before = processes_of(job)
     run(*signal, job)
     wait_for(lambda: fact(job, "JobState") == "PENDING" or ended(job))
@@ -107,23 +108,48 @@ def test_a_job_requeues_at_its_time_limit_and_the_figures_follow(cache):
     assert submit() == []  # all is done
 
 
-def test_a_preempted_job_saves_and_goes_back_into_the_queue(cache):
-    output = run(
-        "ctlib", "reproduce", "fit_2d", "-p", "steps", "1000000", "--slurm", "--out", "a b"
-    )
-    assert "ctlib status 'a b' shows" in output
-    training, figures = re.findall(r"^[\d_]+", output, re.MULTILINE)
-    (log,) = wait_for(lambda: list(Path("a b").glob("*/progress/*/metrics.jsonl")))
-    wait_for(log.read_text)
+def preempt(job, cache):
+    """Returns the step that it saved, once it is back in the queue."""
+    (log,) = wait_for(lambda: list(cache.glob("runs/*/metrics.jsonl")))
     run("sbatch", "--partition=urgent", "--cpus-per-task=2", "--wrap=true")
-    wait_for(lambda: fact(training, "JobState") == "PENDING" or ended(training))
-    step = load_checkpoint(next(cache.glob("runs/*/checkpoint.pt")))["step"]
+    wait_for(lambda: fact(job, "JobState") == "PENDING" or ended(job))
+    wait_for(lambda: not processes_of(job))
+    return load_checkpoint(log.with_name("checkpoint.pt"))["step"]
+
+
+def test_the_pages_first_block_runs_as_printed_through_a_preemption(cache):
+    """One method stands in for all, with steps enough to be pre-empted."""
+    text = re.sub(r"(?m)^# ?", "", (ROOT / "book/cluster.py").read_text())
+    _, _, study, *lines, _ = re.search(r"```bash\n(.*?)```", text, re.S)[1].splitlines()
+    setup = f"preset=smoke; {study}; study+=' -p methods ct -p batch_size 4 -p steps 1500'"
+    steps = [partial(run, "bash", "-c", f"{setup}; {line}") for line in lines]
+    fetch, estimate, pilot, piloted, send, status, record = steps
+    Path("ctlib").mkdir(), Path("_toc.yml").touch()  # so that the record stays in this folder
+    assert "are here" in fetch() and "0 by a pilot" in estimate()
+    (job,) = re.findall(r"(?m)^\d+", pilot())
+    assert wait_for(lambda: ended(job), 400) == "COMPLETED" and "1 by a pilot" in piloted()
+    training, figures = re.findall(r"(?m)^[\d_]+", send())
+    step = preempt(training, cache)
+    assert step < 1500 and "waiting" in status() and fact(figures, "Reason") == "Dependency"
     resume(training)
-    said = Path(f"a b/slurm/fit_2d/{training}_0_log.out")
-    wait_for(lambda: f": at step {step:,}\n" in said.read_text())
-    assert (
-        f"saved at step {step:,} " in said.read_text() and fact(figures, "Reason") == "Dependency"
-    )
+    assert wait_for(lambda: ended(figures), 600) == "COMPLETED" and "finished" in status()
+    log = Path(f"study/slurm/{NOTEBOOK}/{training}_0_log.out").read_text()
+    assert f"saved at step {step:,} " in log and f": at step {step:,}\n" in log
+    assert "Recorded in" in record() and list(Path("results").glob("*/smoke/*/samples.png"))
+
+
+def test_a_replaced_data_file_is_trained_anew_and_a_cells_loss_reaches_the_node():
+    def send(points):
+        Path("mine.csv").write_text(points)
+        words = ["-p", "preset", "smoke", "-p", "dataset", "mine.csv", "--slurm", "--out", "a b"]
+        output = CliRunner().invoke(app, ["reproduce", "fit_2d", *words]).output
+        assert "ctlib status 'a b' shows" in output
+        return re.findall(r"(?m)^[\d_]+", output)
+
+    _, figures = send("1,2\n3,5\n4,4\n")
+    assert wait_for(lambda: ended(figures), 400) == "COMPLETED"
+    assert "1 to load" in Path("a b/fit_2d/fit_2d.ipynb").read_text()
+    assert send("1,2\n3,5\n4,4\n") == [] and len(send("1,2\n3,5\n4,9\n")) == 2
 
 
 @pytest.mark.parametrize("out", ["a\ntouch ran #", "a%j", "a\\b"])
@@ -131,13 +157,6 @@ def test_an_out_that_slurm_would_misread_is_refused(out):
     done = CliRunner().invoke(app, ["reproduce", "fit_2d", "--slurm", "--out", out])
     assert done.exit_code == 1 and "choose another --out" in done.output
     assert not list(Path().iterdir()) and not run("squeue", "--noheader")
-
-
-def test_a_pilot_is_one_job_for_each_kind_of_run_and_the_estimate_uses_it():
-    study = ["ctlib", "reproduce", "mnist", "--preset", "smoke", "-p", "rho", "0", "-p", "rho", "1"]
-    (job,) = re.findall(r"^\d+", run(*study, "--pilot", "--slurm"), re.MULTILINE)
-    assert wait_for(lambda: ended(job), 400) == "COMPLETED"
-    assert "2 of 2 training runs were timed, 2 by a pilot" in run(*study, "--dry-run")
 
 
 def test_a_cancelled_job_saves_is_not_requeued_and_draws_nothing(cache):
@@ -193,3 +212,11 @@ def test_the_plain_script_requeues_a_notebook_on_two_ranks_and_its_results_can_b
     assert wait_for(lambda: ended(job), 400) == "COMPLETED"
     run("ctlib", "record", "run{1}", "--results", "kept", "--label", "out")
     assert Path(f"kept/{NOTEBOOK}/smoke/out/samples.png").is_file()
+
+
+def test_the_plain_script_goes_back_into_the_queue_when_it_is_preempted(cache):
+    script, notebook = ROOT / "examples/notebook.sbatch", ROOT / "toy_experiments/fit_2d.ipynb"
+    command = ["sbatch", "--parsable", "--cpus-per-task=1", script, notebook, "out"]
+    job = run(*command, "-p", "steps", "1000000").strip()
+    assert preempt(job, cache) > 0
+    assert (fact(job, "JobState"), fact(job, "Restarts")) == ("PENDING", "1")

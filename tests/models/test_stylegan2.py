@@ -12,12 +12,11 @@ from ctlib.cli import app
 from ctlib.data import load_images
 from ctlib.models import build, stylegan2
 from ctlib.models.backbones import Backbone
-from ctlib.objectives import OBJECTIVES
-from ctlib.objectives.base import Batch, Recipe
+from ctlib.objectives.base import Batch
 from ctlib.study import catalogue
 from ctlib.training.loop import Trainer
+from ctlib.training.profiling import stand_in
 from ctlib.training.spec import RunSpec
-from ctlib.training.timing import stand_in
 
 TAPS = torch.tensor([1.0, 3.0, 3.0, 1.0]).double() / 8
 
@@ -28,8 +27,8 @@ def filtered(maps, padding):
 
 
 def objective(name, **fields):
-    backbone = Backbone("stylegan2", (3, 32, 32), 4, width=1 / 128)
-    return OBJECTIVES[name](backbone, Recipe(navigator="gaussian", **fields))
+    recipe = {"backbone": "stylegan2", "features": 4, "width": 1 / 128, "navigator": "gaussian"}
+    return RunSpec(recipe, dataset="", steps=1, objective=name, **fields).build((3, 32, 32))
 
 
 @pytest.mark.parametrize(
@@ -37,8 +36,8 @@ def objective(name, **fields):
 )
 def test_the_parameter_counts_are_config_f_s(size, counts):
     with torch.device("meta"):
-        backbone = Backbone("stylegan2", (3, size, size), 1)
-        networks = backbone.generator(), backbone.encoder()
+        backbone = Backbone("stylegan2", (3, size, size))
+        networks = backbone.generator(), backbone.encoder(1)
     assert [sum(p.numel() for p in network.parameters()) for network in networks] == counts
 
 
@@ -130,7 +129,7 @@ def test_the_penalties_are_lazy_and_the_rates_make_up_for_it():
 def test_any_batch_size_moves_every_weight(tmp_path, name, batch_size, micro_batch):
     fields = {"backbone": "stylegan2", "size": 32, "width": 1 / 64, "navigator": "gaussian"}
     spec = RunSpec(dataset="", objective=name, batch_size=batch_size, steps=1, **fields)
-    run = Trainer(spec, stand_in(spec), tmp_path / "c", micro_batch=micro_batch)
+    run = Trainer(spec.but(micro_batch=micro_batch), stand_in(spec), tmp_path / "c")
     start = {key: value.clone() for key, value in run.objective.named_parameters()}
     run.train()
     still = {key for key, value in run.objective.named_parameters() if value.equal(start[key])}

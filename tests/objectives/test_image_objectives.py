@@ -11,23 +11,24 @@ from ctlib import GaussianNavigator, ct_costs
 from ctlib.launch import train
 from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
-from ctlib.objectives.base import Batch, Recipe
+from ctlib.objectives.base import Batch
+from ctlib.objectives.ct import sliced_costs
 from ctlib.objectives.kernels import kernel, kernel_cost, squared_mmd
 from ctlib.objectives.presgan import posterior_mean
-from ctlib.objectives.sliced_ct import sliced_costs
-from ctlib.study import image_run
+from ctlib.study import RunSpec, image_run
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.training.loop import Trainer
 
 
 def build(name, **fields):
-    return OBJECTIVES[name](Backbone("deep_mlp", (2,), 10), Recipe(navigator="gaussian", **fields))
+    recipe = {"navigator": "gaussian", "backbone": "deep_mlp", "dataset": "", "steps": 1}
+    return RunSpec(recipe, objective=name, **fields).build((2,))
 
 
 def trainer(path, method, steps, preset="smoke", **given):
     small = {"width": 1 / 32, "batch_size": 8, "dataset": "mnist5k"}
     p = train.resolve(small | {"preset": preset, "steps": steps} | given)
-    spec = image_run(p, method, directions=20, navigator_width=8)
+    spec = image_run(p.but(directions=20, navigator_width=8), method)
     data = spec.model_copy(update={"size": None, "backbone": "dcgan"}).load_data()
     return Trainer(spec, replace(data, items=data.items[::200]), path)
 
@@ -63,7 +64,7 @@ def test_the_average_forgets_at_its_half_life(tmp_path):
 def test_the_hinge_loss_and_its_doubled_generator_batch():
     objective = build("hinge")
     real, fake = torch.tensor([2.0, 0.5]), torch.tensor([-3.0, 1.0])
-    assert objective.critic_loss(real, fake)[0] == 0.25 + 1 and objective.loss(fake)[0] == 1
+    assert objective.critic_loss(real, fake) == 0.25 + 1 and objective.loss(fake) == 1
     assert [phase.noise_rows for phase in objective.phases()] == [1, 2]
 
 
@@ -83,7 +84,7 @@ def test_with_a_ct_critic_the_generator_gets_the_mmd_and_the_navigator_gets_ct()
     ct = sum(ct_costs(x, y, objective.navigator)) / 2
     expected = torch.autograd.grad(squared_mmd(x, y), y) + torch.autograd.grad(ct, phi)
     torch.testing.assert_close(torch.autograd.grad(objective.loss(x, y)[0], (y, phi)), expected)
-    torch.testing.assert_close(objective.gain(x, y)[0], -ct)
+    torch.testing.assert_close(objective.encoder_loss(x, y), -ct)
 
 
 def test_many_slices_at_once_equal_one_at_a_time():
@@ -94,7 +95,7 @@ def test_many_slices_at_once_equal_one_at_a_time():
 
 
 def test_a_pack_joins_whole_images_along_their_channels():
-    objective = OBJECTIVES["pacgan"](Backbone("small_dcgan", (3, 32, 32), 1), Recipe(pack=2))
+    objective = OBJECTIVES["pacgan"](Backbone("small_dcgan", (3, 32, 32)), pack=2)
     images = torch.randn(5, 3, 32, 32).contiguous(memory_format=torch.channels_last)
     assert objective.packed(images).equal(torch.cat([images[0:4:2], images[1:4:2]], dim=1))
 
@@ -104,8 +105,8 @@ def test_a_gans_losses_are_cross_entropies_of_the_scaled_logits(name):
     objective, (real, fake) = build(name, logit_scale=16), torch.randn(2, 9, 1).double() / 8
     on_real, on_fake = torch.sigmoid(16 * real), torch.sigmoid(16 * fake)
     due = -on_real.log().mean() - (1 - on_fake).log().mean()
-    torch.testing.assert_close(objective.critic_loss(real, fake)[0], due)
-    torch.testing.assert_close(objective.loss(fake)[0], -on_fake.log().mean())
+    torch.testing.assert_close(objective.critic_loss(real, fake), due)
+    torch.testing.assert_close(objective.loss(fake), -on_fake.log().mean())
 
 
 def test_veegan_descends_the_mean_logit_and_the_error_of_reconstruction():
@@ -114,7 +115,7 @@ def test_veegan_descends_the_mean_logit_and_the_error_of_reconstruction():
     error = (objective.reconstructor(fake) - batch.noise).square().mean()
     expected = objective.critic(batch.noise, fake).mean() + error
     torch.testing.assert_close(objective.loss(*objective.features(batch))[0], expected)
-    assert objective.critic_loss(torch.tensor([-20.0]), torch.tensor([20.0]))[0] < 1e-6
+    assert objective.critic_loss(torch.tensor([-20.0]), torch.tensor([20.0])) < 1e-6
 
 
 def test_hmc_keeps_the_posterior_of_a_linear_generator():
@@ -127,7 +128,7 @@ def test_hmc_keeps_the_posterior_of_a_linear_generator():
 
 
 def test_presgans_gradient_is_that_of_a_gaussians_entropy():
-    objective = OBJECTIVES["presgan"](Backbone("scale", (1,), 1, theta=-4.0), Recipe())
+    objective = OBJECTIVES["presgan"](Backbone("scale", (1,), theta=-4.0))
     objective.step_size.fill_(0.19)
     _, entropy, _ = objective.features(Batch(torch.zeros(1), torch.randn(100_000, 1)))
     (theta,) = objective.generator.parameters()

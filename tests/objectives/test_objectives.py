@@ -1,23 +1,22 @@
 """Each objective against an independent answer, and on the one loop."""
 
 import sys
-from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
 import pytest
 import torch
+from divided import IN_FROZEN_ENCODER
 from scipy.special import logsumexp
 
 from ctlib import GaussianNavigator, ct_loss, debiased_ct_loss
 from ctlib.errors import UserError
 from ctlib.metrics import sliced_wasserstein
-from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
-from ctlib.objectives.base import Batch, Recipe
+from ctlib.objectives.base import Batch
 from ctlib.objectives.kernels import squared_mmd
 from ctlib.study import catalogue
-from ctlib.study.methods import IN_FROZEN_ENCODER, TOY_METHODS
+from ctlib.study.methods import TOY_METHODS
 from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
@@ -26,8 +25,8 @@ ON_POINTS = [name for name in OBJECTIVES if not name.startswith(("stylegan2", *I
 
 
 def build(name, dim=2, **fields):
-    backbone = Backbone("deep_mlp", (dim,), features=10)
-    return OBJECTIVES[name](backbone, Recipe(navigator="gaussian", **fields))
+    recipe = {"navigator": "gaussian", "backbone": "deep_mlp", "dataset": "", "steps": 1}
+    return RunSpec(recipe, objective=name, **fields).build((dim,))
 
 
 def trainer(name, path, steps, **fields):
@@ -41,7 +40,7 @@ def trainer(name, path, steps, **fields):
     } | fields
     rates = {"learning_rate": 3e-3, "encoder_rate": 3e-3, "decay_steps": 300}
     spec = RunSpec(
-        dataset=dataset, objective=name, steps=steps, backbone="deep_mlp", **rates, **fields
+        rates | fields, dataset=dataset, objective=name, steps=steps, backbone="deep_mlp"
     )
     return Trainer(spec, spec.load_data(), path)
 
@@ -51,12 +50,10 @@ def test_every_objective_moves_the_samples_toward_the_data(name, tmp_path):
     dataset = "mixture_1d" if name == "wasserstein_1d" else "8gaussians"
     entropy = catalogue.load("limits").cells["METHODS"]["entropy"]
     borrowed = {"corrected_ct": entropy, "ct_mmd": "adversarial_ct", "swg_ct": "gan_ct"}
-    borrowed["gan_debiased_ct"] = replace(
-        TOY_METHODS["gan"], short=TOY_METHODS["gan"].short | {"temperature": 0.1, "debias": 0.45}
-    )
     method = borrowed.get(name, name if name in TOY_METHODS else "gan")
     fields = {"directions": 8} | recipe(method, dataset, 400, published=False) | {"objective": name}
-    spec = RunSpec(**fields, dataset=dataset, steps=400, batch_size=50)
+    fields |= {"temperature": 0.1, "debias": 0.45} if name == "gan_debiased_ct" else {}
+    spec = RunSpec(fields, dataset=dataset, steps=400, batch_size=50)
     run = Trainer(spec, spec.load_data(), tmp_path / "c")
     before = sliced_wasserstein(run.data.items, run.sample(500), 20)
     run.train()
@@ -110,7 +107,7 @@ def test_the_critic_takes_its_steps_on_different_batches(tmp_path):
 def test_wasserstein_is_the_cheapest_of_all_pairings():
     real, fake = torch.randn(2, 6, 1)
     best = min((real - fake[list(order)]).square().mean() for order in permutations(range(6)))
-    torch.testing.assert_close(build("wasserstein_1d", 1).loss(real, fake)[0], best)
+    torch.testing.assert_close(build("wasserstein_1d", 1).loss(real, fake), best)
     with pytest.raises(UserError, match="use swd"):
         build("wasserstein_1d").loss(*torch.randn(2, 6, 2))
 
@@ -118,13 +115,13 @@ def test_wasserstein_is_the_cheapest_of_all_pairings():
 def test_a_shift_costs_half_its_square_when_sliced_and_to_sinkhorn():
     real, shift = torch.randn(50, 2), torch.tensor([3.0, 4.0])
     for objective in (build("swd", directions=20_000), build("sinkhorn", power=2)):
-        assert objective.loss(real, real + shift)[0].item() == pytest.approx(12.5, rel=0.02)
+        assert objective.loss(real, real + shift).item() == pytest.approx(12.5, rel=0.02)
 
 
 def test_sinkhorn_without_geomloss_gives_the_install_command(monkeypatch):
     monkeypatch.setitem(sys.modules, "geomloss", None)
     with pytest.raises(UserError, match="pip install geomloss"):
-        build("sinkhorn")
+        build("sinkhorn").loss(*torch.randn(2, 3, 2))
 
 
 def test_on_a_line_every_slice_is_plain_ct():
@@ -136,8 +133,8 @@ def test_on_a_line_every_slice_is_plain_ct():
 def test_the_gan_losses_are_cross_entropies():
     gan, (real, fake) = build("gan"), torch.randn(2, 9, 1)
     expected = -(real.sigmoid().log().mean() + (1 - fake.sigmoid()).log().mean())
-    torch.testing.assert_close(gan.critic_loss(real, fake)[0], expected)
-    torch.testing.assert_close(gan.loss(fake)[0], -fake.sigmoid().log().mean())
+    torch.testing.assert_close(gan.critic_loss(real, fake), expected)
+    torch.testing.assert_close(gan.loss(fake), -fake.sigmoid().log().mean())
 
 
 def test_the_gradient_penalty_of_a_linear_critic():
@@ -145,7 +142,7 @@ def test_the_gradient_penalty_of_a_linear_critic():
     wgan.critic = torch.nn.Linear(2, 1)
     wgan.critic.weight.data = torch.tensor([[3.0, 4.0]])
     expected = (fake - real).mean(dim=0) @ wgan.critic.weight[0] + 0.1 * (5 - 1) ** 2
-    torch.testing.assert_close(wgan.critic_loss(*wgan.critic_features(real, fake))[0], expected)
+    torch.testing.assert_close(wgan.critic_loss(*wgan.critic_features(real, fake)), expected)
 
 
 def test_the_mmd_pair_by_pair():
@@ -212,8 +209,8 @@ def test_the_floor_holds_the_temperature(tmp_path):
 
 def test_the_debiased_objective_is_the_public_loss_and_names_what_it_cannot_do():
     objective, real, fake = build("debiased_ct", rho=0.3), torch.randn(9, 2), torch.randn(9, 2)
-    assert objective.loss(real, fake)[0] == debiased_ct_loss(real, fake, objective.navigator, 0.3)
+    assert objective.loss(real, fake) == debiased_ct_loss(real, fake, objective.navigator, 0.3)
     with pytest.raises(UserError, match="batch_size 2 or more"):
         objective.loss(real[:1], fake[:1])
     with pytest.raises(UserError, match="use gaussian or mlp"):
-        OBJECTIVES["debiased_ct"](Backbone("line", (1,), 1), Recipe(navigator="embedding"))
+        build("debiased_ct", 1, navigator="embedding")

@@ -49,7 +49,7 @@ def test_the_toy_encoder_is_not_normalised_and_learns_at_the_generators_rate(tmp
 
 
 def test_the_networks_of_the_1d_study():
-    generator = Backbone("line", (1,), 10, slope=0.01).generator()
+    generator = Backbone("line", (1,), slope=0.01).generator()
     for network, inputs in ((generator, 50), (embedding.EmbeddingNavigator(1, 0.01).embed, 1)):
         assert [*map(type, network)] == [nn.Linear, nn.LeakyReLU, nn.BatchNorm1d] * 2 + [nn.Linear]
         dense = list(network)[::3]
@@ -75,8 +75,8 @@ def test_the_embedding_navigator_against_all_pairs(counts, sharpness):
 
 
 def test_the_resnets_start_from_xavier_weights():
-    networks = Backbone("resnet", (3, 32, 32), 16, width=0.5, xavier_start=True)
-    up, down = networks.generator()[2], networks.encoder()[1]
+    networks = Backbone("resnet", (3, 32, 32), width=0.5, xavier_start=True)
+    up, down = networks.generator()[2], networks.encoder(16)[1]
     for weight, gain in (
         (up.main[3].weight, 1),
         (up.shortcut[0].weight, 1),

@@ -1,9 +1,11 @@
 """A study that is tried first, watched, and used afterwards."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +18,10 @@ from typer.testing import CliRunner
 import ctlib
 from ctlib.cli import app
 from ctlib.errors import UserError
-from ctlib.launch import pilot
-from ctlib.records import progress
-from ctlib.study import catalogue, watching
+from ctlib.launch import preflight
+from ctlib.study import catalogue, execution
 from ctlib.study.experiment import Experiment
+from ctlib.training import status
 from ctlib.training.loop import Trainer
 
 
@@ -96,17 +98,73 @@ def test_runs_of_every_kind_are_rows():
     assert "holds no runs" in command("report empty --out r", 1)
 
 
+def reported():
+    lines = Path("r/table.md").read_text().splitlines()
+    head, _, *rows = ([cell.strip() for cell in line[1:-1].split(" | ")] for line in lines)
+    return [dict(zip(head, row, strict=True)) for row in rows]
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_two_sets_of_one_name_get_a_row_each(seed):
+    for number, name in enumerate(("cats", "dogs")):
+        Path(name).mkdir()
+        np.save(f"{name}/train.npy", ctlib.data.load_images("photos", 32)[number:40:2].numpy())
+        command(f"train {name}/train.npy --out all/{name} --preset smoke --seed {number * seed}")
+    command("report all --out r")
+    assert [(row["data"], row["seeds"]) for row in reported()] == [
+        ("as in all/cats", "1"),
+        ("as in all/dogs", "1"),
+    ]
+
+
+def test_an_unfinished_run_neither_replaces_its_twin_nor_joins_a_mean():
+    def cut_short(name, seed):
+        file = shutil.copytree("all/b", f"all/{name}") and Path(f"all/{name}/settings.json")
+        file.write_text(file.read_text().replace('"seed": 0', f'"seed": {seed}'))
+        entry = {"step": 1, "seconds": 1, "pixels/frechet_distance": 999}
+        file.with_name("metrics.jsonl").write_text(json.dumps(entry) + "\n")
+
+    command("train photos --out all/b --preset smoke")
+    due = f"{ctlib.load_results('all').frechet_distance[0]:.4g}"
+    for name, seed in (("a", 0), ("c", 0), ("d", 1)):
+        cut_short(name, seed)
+    command("report all --out r")
+    found = [(row["status"], row[r"frechet\_distance"]) for row in reported()]
+    assert found == [("finished", due), ("running", "999")]
+
+
+def test_a_metric_named_like_a_setting_stays_a_metric_beside_a_strangers_file():
+    study = catalogue.load("fit_2d").study
+    study = replace(study, measure=lambda samples, *_: {"slope": 7.0, "width": 8.0})
+    Experiment(study, {"steps": 2, "output_dir": "all/a"}).train()
+    for name, text in (("b", '{"format": "png"}'), ("c", "[1"), ("d", "3")):
+        Path("all", name).mkdir()
+        Path("all", name, "results.json").write_text(text)
+    command("report all --out r")
+    (row,) = reported()
+    assert (row[r"measured\_slope"], row[r"measured\_width"]) == ("7", "8")
+    assert ctlib.load_results("all").slope[0] == 0.1
+
+
+def test_runs_of_two_losses_under_one_name_get_a_row_each():
+    study = catalogue.load("fit_2d").study
+    for name, loss in (("a", lambda x, y: (x - y).abs().mean()), ("b", lambda x, y: y.mean())):
+        edited = replace(study, plan=lambda p, f=loss: [study.plan(p)[0].but(objective=f)])
+        Experiment(edited, {"steps": 2, "output_dir": f"all/{name}"}).train()
+    command("report all --out r")
+    assert len({row["code"] for row in reported()}) == 2
+
+
 def test_a_sweep_ends_in_a_table_and_a_heat_map():
     for rho, size in [(0, 4), (0, 8), (1, 4), (1, 8)]:
         runs = trained(rho=rho, batch_size=size, repeats=2, output_dir=f"sweep/{rho}-{size}")
     shutil.copytree("sweep/1-8", "sweep/copy")
     command("report sweep --out r")
-    head, _, *rows = (line.split(" | ") for line in Path("r/table.md").read_text().splitlines())
-    last = dict(zip(head, rows[-1], strict=True))
+    *_, last = rows = reported()
     errors = runs.sliced_wasserstein
-    assert head[1:4] == ["rho", r"batch\_size", r"modes\_found"] and len(rows) == 4
+    assert list(last)[1:4] == ["rho", r"batch\_size", r"modes\_found"] and len(rows) == 4
     assert last[r"sliced\_wasserstein"] == f"{errors.mean():.4g} ± {np.std(errors, ddof=1):.2g}"
-    assert last["seeds |"] == "2 |" and len(pd.read_csv("r/runs.csv")) == 10
+    assert last["seeds"] == "2" and len(pd.read_csv("r/runs.csv")) == 10
     assert Path("r/sliced_wasserstein.png").stat().st_size > 5000
 
 
@@ -134,12 +192,11 @@ def test_status_follows_each_run(monkeypatch):
         step(trainer, log)
 
     monkeypatch.setattr(Trainer, "_step", watched_step)
-    monkeypatch.setattr(watching, "NOTE_SECONDS", 0)
-    monkeypatch.setattr(watching, "LOOK_SECONDS", 0)
+    monkeypatch.setattr(execution, "LEAST_GAP", 1)
     runs = trained(repeats=2)
     first, second = seen[0]
     assert (first["state"], first["step"], second["state"]) == ("running", 3, "waiting")
-    assert first["seconds_left"] is not None and first["score"]["sliced_wasserstein"] > 0
+    assert first["seconds_left"] is not None and first["score"]["points/sliced_wasserstein"] > 0
     assert [(own["state"], own["step"]) for own in states()] == [("finished", 4)] * 2
     log = pd.read_json(Path(first["folder"], "metrics.jsonl"), lines=True)
     assert list(log.forward) == pytest.approx(list(runs.history[0]["forward"]))
@@ -150,11 +207,11 @@ def test_a_failed_or_dead_run_says_so():
         trained(learning_rate=1e6, steps=40)
     assert "failed" in (table := command("status a")) and "non-finite" in table
     folder = Path(states()[0]["folder"])
-    code = "import sys, pathlib; from ctlib.records.progress import note; "
+    code = "import sys, pathlib; from ctlib.training.status import note; "
     code += "note(pathlib.Path(sys.argv[1]), state='running')"
     subprocess.run([sys.executable, "-c", code, folder], check=True)
     assert "has ended" in states()[0]["error"]
-    progress.note(folder, state="running")
+    status.note(folder, state="running")
     assert states()[0]["state"] == "running" and "holds no run" in command("status gone", 1)
 
 
@@ -169,7 +226,7 @@ def test_help_and_status_load_no_torch(line):
 
 
 def test_a_pilot_tries_each_kind_once_and_the_estimate_uses_it(monkeypatch, cache):
-    monkeypatch.setattr(pilot, "SECONDS", 0.3)
+    monkeypatch.setattr(preflight, "PILOT_SECONDS", 0.3)
     study = "reproduce mnist -p steps 3600000 -p rho 0 -p rho 1 -p batch_size 4 -p batch_size 8"
     assert "4 by a pilot" in command(f"{study} --pilot --gpus 0")
     files = sorted(Path("runs/pilot").glob("*/pilot.json"))
@@ -178,5 +235,5 @@ def test_a_pilot_tries_each_kind_once_and_the_estimate_uses_it(monkeypatch, cach
         flight = json.loads(file.read_text())
         assert 0 < flight["waiting_share"] < 1 and flight["peak_bytes"] > 1e8 and flight["steps"]
         file.write_text(json.dumps(flight | {"seconds_per_step": 0.5}))
-    assert "total 2,000 hours" in command(f"{study} --dry-run --gpus 0")
+    assert re.search(r"all +4 +14,400,000 +2,000 ", command(f"{study} --dry-run --gpus 0"))
     assert not (cache / "runs").exists()

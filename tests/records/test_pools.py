@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from places import FIXTURES
 from studies import made_up, plan
 
+from ctlib.errors import UserError
 from ctlib.records.results import ResultsFolder
 from ctlib.study import catalogue, showing
 from ctlib.study.pools import holding, leading, pools
@@ -54,7 +55,9 @@ def store(tmp_path, monkeypatch, notebook):
 
 def test_records_pool_over_seeds_and_methods_but_not_over_settings(tmp_path, notebook, store):
     def verdicts():
-        (pool, *_) = leading([pool for pool in pools(notebook.study, tmp_path) if not pool.unmet])
+        (pool, *_) = leading(
+            [pool for pool in pools(notebook.study, tmp_path) if not pool.skip_reason]
+        )
         found = {
             f.id.removesuffix("-8gaussians"): f.verdict for f in pool.findings(notebook.claims)
         }
@@ -137,3 +140,32 @@ def test_a_pool_says_where_it_left_its_presets_scale(tmp_path, notebook, store):
     store("short", preset="cpu", steps=10)
     captions = {showing.pool_origin(p).partition(",")[0] for p in pools(notebook.study, tmp_path)}
     assert captions == {"(Preset cpu", "(Preset cpu with steps 10"}
+
+
+def test_a_record_stays_when_a_parameter_leaves_the_first_cell(tmp_path, notebook, store):
+    store("other-rho", rho=0.3)
+    cell = {name: value for name, value in notebook.study.first_cell.items() if name != "rho"}
+    (pool,) = pools(replace(notebook.study, first_cell=cell), tmp_path)
+    assert pool.parameters.rho == 0.3
+
+
+@pytest.mark.parametrize("fault", ["planned otherwise", "has lost a parameter"])
+def test_a_record_that_would_drop_out_fails_the_build(
+    tmp_path, monkeypatch, notebook, store, fault
+):
+    store("kept", {"slope": 0.5} if fault == "planned otherwise" else {})
+    study = (
+        notebook.study if fault == "planned otherwise" else replace(notebook.study, methods=["x"])
+    )
+    store("chosen", methods="ct")
+    monkeypatch.setenv("CTLIB_BOOK_PRESET", "quick")
+    with pytest.raises(UserError, match=r"no longer plans the runs of .*(kept|chosen)"):
+        pools(study, tmp_path)
+
+
+def test_a_caption_gives_each_data_set_the_seeds_that_it_has(tmp_path, notebook, store):
+    store("ring", repeats=3)
+    store("roll", dataset="swiss_roll")
+    (pool,) = pools(notebook.study, tmp_path)
+    for caption in (showing.pool_origin(pool), showing.runs_origin("paper", pool.runs)):
+        assert "data 8gaussians, seeds 0, 1, 2; data swiss_roll, seed 0," in caption

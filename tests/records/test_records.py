@@ -22,7 +22,10 @@ FIXTURE = FIXTURES / "results-1"
 def test_format_1_results_open_whole():
     folder = ResultsFolder.open(FIXTURE)
     stored, read = json.loads((FIXTURE / "results.json").read_text()), folder.results
-    assert read.model_dump(mode="json", exclude_unset=True) == stored
+    found = read.model_dump(mode="json", exclude_unset=True)
+    before, after = (results["runs"][0].pop("spec") for results in (stored, found))
+    assert found == stored and all(after[name] == before[name] for name in after.keys() & before)
+    assert {"rho", "navigator", "steps"} < after.keys() and "encoder_rate" in before.keys() - after
     (run,) = folder.load_runs()
     assert (run.samples.shape, run.history["step"].tolist()) == ((5, 2), [1, 2])
 

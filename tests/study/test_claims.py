@@ -13,7 +13,7 @@ from ctlib.study.claims import judge
 
 
 @pytest.mark.parametrize(
-    ("passes", "unmet", "verdict", "evidence"),
+    ("passes", "skip_reason", "verdict", "evidence"),
     [
         ([1, 1, 1], "", "reproduced", "seen"),
         ([0, 0, 0], "", "not reproduced", "seen"),
@@ -24,10 +24,10 @@ from ctlib.study.claims import judge
         ([], "", "not run", ""),
     ],
 )
-def test_the_rule(passes, unmet, verdict, evidence):
+def test_the_rule(passes, skip_reason, verdict, evidence):
     claim = Claim("a", "", "", "", lambda runs: (runs.good == 1, "seen"))
     runs = pd.DataFrame({"seed": range(len(passes)), "good": passes})
-    found = judge(claim, runs, {}, unmet, published=True)
+    found = judge(claim, runs, {}, skip_reason, published=True)
     assert (found.verdict, found.evidence, found.reconstructed) == (verdict, evidence, False)
 
 
@@ -75,7 +75,11 @@ def stacked(true):
 
 def distance(sign):
     def metrics(spec):
-        good = ("ct" in spec.objective) + (spec.objective == "adversarial_ct") + (spec.rho == 0.5)
+        good = (
+            ("ct" in spec.objective)
+            + (spec.objective == "adversarial_ct")
+            + (getattr(spec, "rho", 0.5) == 0.5)
+        )
         return {"frechet_distance": sign * good}
 
     return metrics
@@ -144,7 +148,7 @@ def test_every_claim_can_get_every_verdict(name, story, opposite):
     assert found(opposite) == {"not reproduced"}
     assert found(lambda s: (story if s.seed else opposite)(s)) == {"inconclusive"}
     assert found(story, repeats=2) == {"inconclusive"}
-    for other in ({"steps": 30}, {"rho": 0.3}, {"preset": "smoke"}, {"overrides": "blur: 1"}):
+    for other in ({"steps": 30}, {"rho": 0.3}, {"preset": "smoke"}, {"overrides": "beta1: 0.1"}):
         assert found(story, **other) == {"not run"}
 
 

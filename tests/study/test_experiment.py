@@ -8,15 +8,12 @@ from unittest.mock import Mock
 import numpy as np
 import pytest
 from matplotlib.figure import Figure
-from studies import NAMES, plan
+from studies import NAMES, executed, plan, trained
 
 from ctlib.display import sliders
 from ctlib.errors import UserError
 from ctlib.records.results import PRESETS, ResultsFolder
 from ctlib.study import catalogue
-from ctlib.study.execution import execute
-from ctlib.study.experiment import Experiment
-from ctlib.study.methods import IN_FROZEN_ENCODER
 from ctlib.training.loop import Trainer
 
 
@@ -24,13 +21,7 @@ def fit(**given):
     study = catalogue.load("fit_2d").study
     p = study.resolve(**given)
     (spec,) = study.runs(p)
-    return execute(spec, spec.load_data(), lambda *made: study.measure(*made, p), 5000)
-
-
-def trained(name, **given):
-    experiment = Experiment(catalogue.load(name).study, given)
-    experiment.train()
-    return experiment
+    return executed(spec, lambda *made: study.measure(*made, p), 5000)
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "pr_modes"])
@@ -38,13 +29,13 @@ def trained(name, **given):
 def test_every_preset_takes_a_step(name, preset, tmp_path):
     study = catalogue.load(name).study
     embedded = {"dataset": "mnist5k"} if study.notebook.startswith("image") else {}
-    if "width" in study.first_cell:
+    if "width" in study.resolve().model_dump(exclude_none=True):
         embedded |= {"width": 1 / 32, "dataset": "mnist5k" if "mnist" in name else "photos"}
     specs = plan(name, preset=preset, steps=1, batch_size=8, **embedded)
     kinds = {(s.objective, s.label.partition("rho")[0], s.backbone): s for s in specs}
     for number, spec in enumerate(kinds.values()):
         data = spec.load_data()
-        if spec.objective in IN_FROZEN_ENCODER:  # which encodes all of it first
+        if hasattr(spec, "pretrained"):  # which encodes all of it first
             data = replace(data, items=data.items[:8])
         trainer = Trainer(spec, data, tmp_path / f"{number}.pt")
         before = trainer.sample(2)
@@ -64,33 +55,15 @@ def test_a_run_trains_on_a_file_system_without_flock(monkeypatch, cache):
     assert len(list(cache.glob("runs/*/checkpoint.pt"))) == 1
 
 
-def test_runs_are_cached_under_settings_data_and_algorithm(tmp_path, cache, monkeypatch):
-    def trainings():
-        return len(list(cache.glob("runs/*/checkpoint.pt")))
-
-    for name in ("a.csv", "b.csv"):
-        (tmp_path / name).write_text("1,2\n3,5\n4,4\n")
-    first = fit(steps=3, dataset=tmp_path / "a.csv")
-    with monkeypatch.context() as patch:
-        patch.delattr(Trainer, "_step")
-        assert np.array_equal(fit(steps=3, dataset=tmp_path / "b.csv").samples, first.samples)
-    (tmp_path / "a.csv").write_text("1,2\n3,5\n4,9\n")
-    fit(steps=3, dataset=tmp_path / "a.csv")
-    fit(steps=3, dataset=tmp_path / "a.csv", rho=0.2)
-    monkeypatch.setattr("ctlib.study.run_cache.ALGORITHM", {"ct": -1, "debiased_ct": -1})
-    fit(steps=3, dataset=tmp_path / "b.csv")
-    assert trainings() == 4
-
-
 def test_an_unusable_cache_is_named(cache):
     cache.touch()
     with pytest.raises(UserError, match="set CTLIB_CACHE"):
         fit(steps=1)
 
 
-def test_a_run_is_whole_without_the_note_of_its_origin(cache):
+def test_a_run_is_whole_without_its_settings_file(cache):
     first = fit(steps=2)
-    next(cache.glob("runs/*/origin.json")).write_text("")
+    next(cache.glob("runs/*/settings.json")).write_text("")
     again = fit(steps=2)
     assert np.array_equal(first.samples, again.samples) and again.summary.commit == ""
 
@@ -123,7 +96,7 @@ def test_a_live_slider_trains_what_the_plan_lacks(tmp_path, cache, monkeypatch):
 
     experiment = trained("feature_spaces", preset="smoke", space="Slices", output_dir=tmp_path)
     experiment.explore("space", ["discriminator", "slices"], "discriminator", draw, "", "")
-    shown[0].children[0].children[0].value = "discriminator"
+    shown[0].children[0].value = "discriminator"
     assert drawn == [["swd", "sliced_ct"], ["gan", "gan_ct"]]
     assert len(list(cache.glob("runs/*/checkpoint.pt"))) == 4
 

@@ -94,8 +94,9 @@ def test_sliders_retrain_on_release_and_remember(browser, lab, cache):
 
     for number, handle in enumerate(page.locator(".noUi-handle").all(), start=1):
         source, before = picture.get_attribute("src"), picture.screenshot()
-        box = handle.bounding_box()
+        box, readout = handle.bounding_box(), page.locator(".widget-readout").nth(number - 1)
         drag(handle, 0)
+        expect(readout).to_have_text(["0", "4"][number - 1])  # before it is released
         page.wait_for_timeout(1000)
         assert trainings() == number
         page.mouse.up()
@@ -120,4 +121,10 @@ def test_sliders_retrain_on_release_and_remember(browser, lab, cache):
     expect(page.locator(".widget-vbox .jp-OutputArea-output").last).to_contain_text("topped")
     expect(line).to_contain_text("rho 0, batch size 100.")
     expect(picture).to_have_css("opacity", "0.25")
+
+    execute = "jupyterapp.shell.currentWidget.sessionContext.session.kernel.requestExecute"
+    page.evaluate(f"{execute}({{code: 'steps = 999'}}).done.then(() => {{}})")
+    drag(handle, box["x"] + box["width"] / 2)  # a picture that it has, of the settings before
+    page.mouse.up()
+    expect(page.locator(".widget-vbox")).to_contain_text("since steps has changed")
     assert "Traceback" not in page.locator(".widget-vbox").inner_text()

@@ -65,7 +65,7 @@ def test_smoke(path, reproduced):
         assert not specs and len(results["metrics"]["modes/classifier"]["mean_gap"]) == 2
     else:
         assert {(s["batch_size"], s["seed"]) for s in specs} == {(24, 0), (24, 1)}
-        rhos = {s["rho"] for s in specs if "ct" in s["objective"]}
+        rhos = {s["rho"] for s in specs if "rho" in s}
         assert rhos == {0.3, *OWN_RHOS.get(path.stem, ())}
     assert all(entry["steps_done"] == entry["spec"]["steps"] for entry in results["runs"])
     files = {file.name for file in folder.iterdir()} - {".lock", ".writing"}
@@ -123,7 +123,7 @@ def test_own_generators_get_curves_and_leave_no_path(tmp_path):
     [
         ({"roh": 0.3}, "roh: did you mean rho?"),
         ({"rho": 2}, "rho is 2"),
-        ({"output_dir": "007"}, "read output_dir 007 as 7: give it with -r"),
+        ({"output_dir": "007"}, "is the number 7: give it in quotes, or to papermill with -r"),
     ],
 )
 def test_a_bad_parameter_fails_before_training(tmp_path, cache, given, words):

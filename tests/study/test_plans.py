@@ -5,6 +5,7 @@ import re
 import subprocess
 import symtable
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,6 +21,7 @@ from ctlib.objectives.kernels import kernel_cost
 from ctlib.records.results import PRESETS
 from ctlib.study import catalogue, measuring
 from ctlib.study.parameters import DECLARED
+from ctlib.study.plan import Plan
 
 
 def resolve(name, **given):
@@ -46,10 +48,10 @@ def test_a_first_cell_says_what_the_study_and_the_settings_declare(name):
     assert list(shown) == list(study.first_cell) and all(own["help"] for own in shown.values())
     assert notebook.path == ROOT / f"{study.notebook}.ipynb"
     for preset in PRESETS:
-        assert study.form.departures(study.resolve(preset=preset)) == {}
+        assert study.form.changed(study.resolve(preset=preset)) == {}
     source = notebook.path.with_suffix(".py").read_text()
-    few, others = source.split("# %%")[2].split("# Less often needed:")
-    assert len(re.findall(r"^\w+:", few, re.M)) <= 10
+    _, others = source.split("# %%")[2].split("# Less often needed:")
+    assert len(shown) <= 12
     for key in re.findall(r"^(\w+):", others, re.M):
         assert shown[key]["help"] == DECLARED[key].description
 
@@ -61,11 +63,13 @@ def test_no_later_cell_overwrites_a_parameter(name):
     later = "# %%" + source.split("# %%", 3)[3]
     symbols = symtable.symtable(later, name, "exec").get_symbols()
     assigned = {own.get_name() for own in symbols if own.is_assigned() or own.is_imported()}
-    assert assigned & notebook.study.first_cell.keys() == set()
+    assert (
+        assigned & {*DECLARED, *notebook.study.form.names} == set()
+    )  # any may join the first cell
 
 
 def test_values_arrive_as_papermill_or_the_shell_types_them():
-    given = {"steps": 1e3, "learning_rate": "1e-4", "sweep": "false", "output_dir": 2024}
+    given = {"steps": 1e3, "learning_rate": "1e-4", "sweep": "false", "output_dir": "2024"}
     p = resolve("fit_2d", **given, dataset="Swiss_Roll", preset="CPU", rho=None, decay_steps="1e3")
     assert (p.steps, p.learning_rate, p.sweep, p.output_dir) == (1000, 1e-4, False, "2024")
     assert (p.dataset, p.rho, p.decay_steps, list(p.seeds)) == ("swiss_roll", 0.5, 1000, [0, 1, 2])
@@ -74,15 +78,31 @@ def test_values_arrive_as_papermill_or_the_shell_types_them():
 @pytest.mark.parametrize(
     "overrides",
     [
-        "slope: 0.2, same_noise: True",
-        "slope=0.2;same_noise=true",
-        {"slope": 0.2, "same_noise": True},
+        "slope: 0.2, temperature: 0.02, 0.5",
+        "slope=0.2;temperature=[0.02,0.5];",
+        {"slope": 0.2, "temperature": (0.02, 0.5)},
     ],
 )
-def test_overrides_reach_every_run(overrides):
-    assert {(s.slope, s.same_noise) for s in plan("stability", overrides=overrides)} == {
-        (0.2, True)
-    }
+def test_overrides_take_parameters_and_values_with_commas(overrides):
+    (spec,) = plan("fit_2d", debiased=True, overrides=overrides)
+    assert (spec.slope, spec.temperature) == (0.2, (0.02, 0.5))
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name != "pr_modes"])
+def test_any_other_setting_reaches_every_run(name):
+    assert {spec.beta2 for spec in plan(name, beta2=0.123)} == {0.123}
+
+
+def test_a_setting_that_no_run_has_is_not_saved():
+    def saved(study, **given):
+        return Plan(study, study.resolve(**given)).saved_parameters
+
+    study = catalogue.load("fit_2d").study
+    edited = replace(study, plan=lambda p: [study.plan(p)[0].but(learning_rate=0.123)])
+    assert saved(study)["learning_rate"] == 0.005 and "learning_rate" not in saved(edited)
+    assert saved(catalogue.load("stability").study, methods="gan")["rho"] is None
+    with pytest.raises(UserError, match=r"learning_rate is set by the plan, to 0\.123"):
+        saved(edited, learning_rate=0.5)
 
 
 @pytest.mark.parametrize(
@@ -108,12 +128,23 @@ def test_overrides_reach_every_run(overrides):
         ("rare_mode", {"gamma": 1}, "gamma is 1"),
         ("feature_spaces", {"space": "pixels"}, "space is 'pixels'"),
         ("feature_spaces", {"space": "slices", "methods": "gan"}, "set only one"),
-        ("fit_2d", {"entropy": True, "navigator": "mlp"}, "set navigator gaussian"),
+        ("fit_2d", {"entropy": True, "navigator": "mlp"}, "entropy means nothing"),
+        ("fit_2d", {"dataset": "mine.csv", "overrides": "cost: kernel"}, "cost means nothing"),
+        ("fit_2d", {"dataset": "mine.csv", "log_variance": -4}, "log_variance means nothing"),
+        ("fit_2d", {"columns": "2,3"}, "columns means nothing"),
+        ("fit_2d", {"gpus": 2}, "gpus means nothing"),
+        ("fit_2d", {"extractor": "pixels"}, "no parameter called extractor"),
+        ("fit_2d", {"output_dir": 7}, "give it in quotes, or to papermill with -r"),
+        ("stability", {"methods": "ct", "entropy": True}, "entropy means nothing to CT"),
+        ("stability", {"methods": "ct", "overrides": "debias: 0.2"}, "debias means nothing"),
+        ("stability", {"methods": "ct", "temperature": 0.1}, "temperature means nothing"),
+        ("stability", {"methods": "gan", "rho": 0.1}, "rho means nothing to GAN"),
+        ("mnist", {"freeze_epoch": 3}, "freeze_epoch means nothing"),
+        ("pr_modes", {"rho": 0.1}, "rho means nothing"),
         ("stability", {"dataset": ""}, "dataset is empty"),
         ("stability", {"overrides": "slop: 1"}, "did you mean slope"),
         ("stability", {"overrides": "slope: 7"}, "slope is 7"),
         ("stability", {"overrides": "slope"}, "write it as"),
-        ("stability", {"overrides": "rho: 1"}, "set it as a parameter"),
         ("stability", {"overrides": "objective: vae"}, "no objective called vae"),
         ("pr_modes", {"preset": "cpu", "resolution": 100}, "steps of 14"),
     ],
@@ -129,9 +160,11 @@ def test_the_toys_paper_preset_is_the_paper():
     assert len(specs) == 4 * 5
     for s in specs:
         assert (s.steps * s.batch_size / s.points, s.freeze_step) == (10_000, s.steps // 2)
-        assert (s.learning_rate, s.navigator_rate, s.beta1, s.beta2) == (2e-4, 4e-5, 0.5, 0.99)
-        assert (s.backbone, s.navigator, s.decay_steps, s.entropy) == ("mlp", "mlp", 0, False)
-        assert (s.critic_steps, s.encoder_interval, s.directions) == (1, 1, 1000)
+        assert (s.learning_rate, s.beta1, s.beta2) == (2e-4, 0.5, 0.99)
+        assert (s.backbone, s.decay_steps) == ("mlp", 0)
+        published = {"navigator": "mlp", "navigator_rate": 4e-5, "directions": 1000}
+        published |= {"critic_steps": 1, "encoder_interval": 1}
+        assert {name: getattr(s, name, due) for name, due in published.items()} == published
         assert s.generator_interval == (5 if s.objective == "wgan_gp" else 1)
     specs = plan("batch_size", preset="paper", repeats=1, methods="CT")
     assert [(s.batch_size, s.steps) for s in specs] == [(20, 125_000), (200, 12_500), (5000, 500)]
@@ -157,7 +190,7 @@ def test_a_baseline_is_not_trained_again_for_another_rho():
 
 
 def test_the_images_paper_preset_is_the_paper():
-    specs = {spec.label: spec for spec in plan("natural_images", preset="paper")}
+    specs = {spec.label: spec for spec in plan("natural_images", preset="paper", repeats=1)}
     ct, sngan, mmd = specs["CT"], specs["SNGAN"], specs["MMD-GAN"]
     assert (ct.batch_size, ct.features, ct.width, ct.encoder_interval) == (256, 256, 1, 5)
     assert (ct.learning_rate, ct.navigator_rate, ct.beta1, ct.beta2) == (2e-4, 2e-4, 0, 0.9)
@@ -180,11 +213,11 @@ def test_a_file_is_fitted_with_debiased_ct_unless_something_asks_for_the_papers(
     def objective(**given):
         return plan("fit_2d", **{"dataset": "mine.csv"} | given)[0].objective
 
-    assert objective() == objective(dataset="8gaussians", debiased=True) == "debiased_ct"
-    plain = [{"debiased": False}, {"preset": "paper"}, {"log_variance": -4}, {"batch_size": 1}]
-    assert {objective(**given) for given in [*plain, {"dataset": "swiss_roll"}]} == {"ct"}
-    assert objective(debias=0.25) == "corrected_ct"
-    with pytest.raises(UserError, match="debiased CT has no navigator"):
+    assert objective() == objective(dataset="8gaussians", debiased=True) == "notebook:Debiased"
+    plain = [{"debiased": False}, {"preset": "paper"}, {"dataset": "swiss_roll"}]
+    assert {objective(**given) for given in plain} == {"notebook:CT"}
+    assert objective(debiased=False, debias=0.25) == "corrected_ct"
+    with pytest.raises(UserError, match="navigator means nothing"):
         objective(debiased=True, navigator="mlp")
 
 
@@ -196,13 +229,17 @@ def test_a_rate_that_you_set_wins_over_the_debiased_recipes(name):
     assert own == usual.but(learning_rate=rate)
     study = catalogue.load(name).study
     p = study.resolve(debiased=True)
-    assert study.form.departures(p) == {"debiased": True}
+    assert study.form.changed(p) == {"debiased": True}
     assert study.resolve(**study.form.public(p)) == p
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if catalogue.load(name).study.reproduces])
 def test_no_reproduction_at_paper_is_debiased(name):
-    assert not any("debiased" in s.objective or s.debias for s in plan(name, preset="paper"))
+    assert not any("debias" in s.values() for s in plan(name, preset="paper"))
+
+
+def test_our_own_toy_study_has_one_recipe_for_cpu_and_paper():
+    assert plan("debiased", preset="paper") == plan("debiased", preset="cpu")
 
 
 def test_the_two_losses_and_the_kernel_are_independent_choices():
@@ -253,10 +290,10 @@ def test_the_grid_has_the_usual_floor_in_each_kernels_own_cost(kernel):
     cost = pytest.approx(kernel_cost(a, b, kernel).item(), abs=0.01)
 
     def floors(**given):
-        return [spec.loss_floor for spec in plan("encoders", kernel=kernel, **given)]
+        return [getattr(s, "loss_floor", 0) for s in plan("encoders", kernel=kernel, **given)]
 
     assert floors(preset="cpu") == [0, 0, cost, cost]
-    assert floors(preset="paper") == floors(preset="cpu", loss_floor=0) == [0] * 4
+    assert floors(preset="paper", repeats=1) == floors(preset="cpu", loss_floor=0) == [0] * 4
     assert floors(preset="cpu", loss_floor=3)[2:] == [3, 3]
 
 

@@ -10,10 +10,12 @@ import pytest
 from jupyter_client.manager import start_new_kernel
 from places import ROOT
 from processes import wait_for
+from studies import plan
 
 from ctlib.errors import UserError
 from ctlib.study import catalogue
 from ctlib.study.experiment import Experiment
+from ctlib.training.identity import code_digest
 
 CELLS = [
     c.source
@@ -21,6 +23,7 @@ CELLS = [
     if c.cell_type == "code"
 ]
 FIRST, TRAIN = CELLS[0], next(i for i, cell in enumerate(CELLS) if ".train()" in cell)
+LOSS = next(i for i, cell in enumerate(CELLS) if "class CT(" in cell)
 CLAIMS = next(cell for cell in CELLS if "CLAIMS = " in cell)
 BELOW = [cell for cell in CELLS[TRAIN + 1 :] if "experiment.runs" in cell or ".sliders(" in cell]
 
@@ -108,6 +111,8 @@ def test_setting_up_or_training_again_leaves_the_results_finished(kernel, tmp_pa
     [
         (f"{FIRST}\nbatchsize = 16", "no parameter called batchsize: did you mean batch_size?"),
         (FIRST.replace("rho: float = 0.5", "Rho: float = 0"), "called Rho: did you mean rho?"),
+        (FIRST.replace("preset:", "prest:"), "called prest: did you mean preset?"),
+        (FIRST.replace("output_dir:", "outdir:"), "called outdir: did you mean output_dir?"),
     ],
 )
 def test_a_mistyped_name_is_refused(kernel, typed, words):
@@ -120,15 +125,51 @@ def test_a_deleted_parameter_does_not_keep_its_old_value(kernel, tmp_path):
     assert not any(kernel.run(FIRST.replace("rho: float = 0.5", ""), check))
 
 
+def stored(folder):
+    return json.loads((folder / "results.json").read_text())
+
+
 def test_an_edited_plan_is_not_trained_as_the_old_one(kernel, tmp_path):
-    edited = "def plan(p):\n    return [RunSpec(**p.settings, blur=1)]"
+    edited = "def plan(p):\n    return [RunSpec(p.settings, learning_rate=0.123)]"
     assert "plan was edited" in kernel.run(edited, CELLS[TRAIN])[1]
     again = "study = Study(study.notebook, PRESETS, plan, measure, accepts=study.accepts)"
     assert not any(kernel.run(again, CELLS[TRAIN]))
-    assert (
-        json.loads((tmp_path / "earlier-1/results.json").read_text())["runs"][0]["spec"]["blur"]
-        == 0.05
-    )
+    (before,), (after,) = (stored(tmp_path / name)["runs"] for name in ("earlier-1", ""))
+    assert [run["spec"]["learning_rate"] for run in (before, after)] == [0.005, 0.123]
+    assert after["steps_done"] == 5 and after["metrics"] != before["metrics"]
+    assert "learning_rate" not in stored(tmp_path)["parameters"]
+
+
+def test_each_edit_of_the_loss_gives_a_new_result_and_undoing_it_the_first(kernel, tmp_path):
+    def result(cell):
+        assert not any(kernel.run(cell, *CELLS[LOSS + 1 : TRAIN + 1], BELOW[0], BELOW[-1]))
+        return (tmp_path / "samples.npy").read_bytes()
+
+    usual = CELLS[LOSS]
+    unsquared = usual.replace(".square().sum(dim=-1)", ".norm(dim=-1)")
+    edits = [usual, unsquared, unsquared.replace("return loss,", "return -loss,")]
+    first, *others = map(result, edits)
+    assert len({first, *others}) == 3
+    assert result(usual.replace("# the second", "# a comment on the second")) == first
+    assert result(usual + "\n") == first
+
+
+def test_a_loss_that_is_edited_after_training_is_not_shown_as_trained(kernel, tmp_path):
+    before = files(tmp_path)
+    kernel.run(CELLS[LOSS].replace("return loss,", "return -loss,"))
+    errors = kernel.run("experiment.train()", *BELOW)
+    assert all("CT was edited" in error for error in errors) and files(tmp_path) == before
+
+
+def test_a_kernel_and_the_command_line_agree_on_a_cells_code(kernel, tmp_path):
+    assert stored(tmp_path)["runs"][0]["code"] == code_digest(plan("fit_2d")[0])
+
+
+def test_any_setting_may_join_the_first_cell(kernel, tmp_path):
+    kernel.first_cell(tmp_path, "samples, slope = 2000, 0.2")
+    assert not any(kernel.run(*CELLS[1 : TRAIN + 1], *BELOW))
+    results = stored(tmp_path)
+    assert (results["parameters"]["samples"], results["runs"][0]["spec"]["slope"]) == (2000, 0.2)
 
 
 def test_a_second_notebook_cannot_have_a_folder_until_the_first_has_finished(kernel, tmp_path):

@@ -9,17 +9,16 @@ import torch
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES
 from ctlib.training.loop import Trainer
+from ctlib.training.profiling import stand_in
 from ctlib.training.spec import RunSpec
-from ctlib.training.timing import stand_in
 
 SMALL = {"dataset": "", "size": 32, "width": 1 / 32, "batch_size": 8, "navigator": "gaussian"}
 
 
 def trainer(path, micro_batch, **fields):
-    spec = RunSpec(
-        **SMALL | {"objective": "adversarial_ct", "backbone": "dcgan", "steps": 1} | fields
-    )
-    return Trainer(spec, stand_in(spec), path, micro_batch=micro_batch)
+    recipe = SMALL | {"objective": "adversarial_ct", "backbone": "dcgan", "steps": 1}
+    spec = RunSpec(recipe, micro_batch=micro_batch, **fields)
+    return Trainer(spec, stand_in(spec), path)
 
 
 @pytest.mark.parametrize("objective", OBJECTIVES)

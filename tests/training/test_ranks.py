@@ -15,8 +15,7 @@ from processes import alive, wait_for
 
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES
-from ctlib.study import run_cache
-from ctlib.study.execution import execute
+from ctlib.training import status
 from ctlib.training.checkpoint import load_checkpoint
 from ctlib.training.ranks import Ranks, StopVote
 from ctlib.training.spec import RunSpec
@@ -125,12 +124,14 @@ def test_torchrun_saves_on_sigterm_resumes_alone_and_ends_when_a_rank_dies(tmp_p
     assert f"Resuming at step {step + 1}" in output and "SIGKILL" in output and later > step + 1
 
 
-def run(spec, **options):
-    return execute(spec, spec.load_data(), lambda *_: {}, 50, **options)
+def run(spec, **changes):
+    from studies import executed  # make gpu-check reads this file where Jupyter is missing
+
+    return executed(spec.model_copy(update=changes))
 
 
 def test_a_notebook_run_on_two_ranks_is_the_one_on_one(tmp_path, monkeypatch):
-    two = run(TOY, ranks=2)
+    two = run(TOY, gpus=2)
     monkeypatch.setenv("CTLIB_CACHE", str(tmp_path / "other"))
     assert two.summary.hardware.startswith("2 ranks of") and two.summary.steps_done == 20
     assert two.samples == pytest.approx(run(TOY).samples, abs=1e-4)
@@ -138,31 +139,25 @@ def test_a_notebook_run_on_two_ranks_is_the_one_on_one(tmp_path, monkeypatch):
 
 def test_a_rank_s_error_reaches_the_notebook():
     with pytest.raises(UserError, match=r"^batch_size is 1, too few for 2 ranks"):
-        run(TOY.model_copy(update={"batch_size": 1}), ranks=2)
+        run(TOY, batch_size=1, gpus=2)
 
 
 @pytest.mark.parametrize("victim", ["notebook", "rank"])
-def test_a_killed_process_leaves_none_behind_and_the_run_saved(tmp_path, victim):
-    spec = TOY.model_copy(update={"steps": 10**7, "log_every": 5})
-    code = (
-        "import sys; from ctlib.study.execution import RunSpec, execute; "
-        "s = RunSpec.model_validate_json(sys.argv[1]); execute(s, s.load_data(), None, 1, ranks=2)"
-    )
-    checkpoint = run_cache.checkpoint_of(spec, spec.load_data(), "cpu")
-
-    def step():
-        return max((int(f.read_text() or 0) for f in checkpoint.parent.glob("*/step")), default=0)
-
-    command = [sys.executable, "-c", code, spec.model_dump_json()]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as parent:
+def test_a_killed_process_leaves_none_behind_and_the_run_saved(cache, victim):
+    code = "import test_ranks as t; t.run(t.TOY, steps=10**7, log_every=5, gpus=2)"
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    command = [sys.executable, "-c", code]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as parent:
         try:
-            wait_for(lambda: step() > 10)
-            workers = psutil.Process(parent.pid).children()
-            last = next(w for w in workers if w.environ()["RANK"] == "1")
+            (folder,) = wait_for(lambda: list(cache.glob("runs/*")))
+            wait_for(lambda: status.entry(folder)["step"] > 10)
+            workers = psutil.Process(parent.pid).children(recursive=True)
+            last = next(w for w in workers if w.environ().get("RANK") == "1")
             os.kill(parent.pid if victim == "notebook" else last.pid, signal.SIGKILL)
             errors = parent.communicate(timeout=120)[1]
         finally:
             parent.kill()
     wait_for(lambda: not any(map(alive, workers)), 60)
-    assert load_checkpoint(checkpoint)["step"] >= 10
-    assert victim == "notebook" or "rank 1 was ended by SIGKILL" in errors
+    assert load_checkpoint(folder / "checkpoint.pt")["step"] >= 10
+    if victim == "rank":
+        assert "process.log" in errors and "SIGKILL" in (folder / "process.log").read_text()

@@ -149,7 +149,7 @@ def test_a_format_1_checkpoint_resumes(tmp_path):
 def test_the_encoder_ascends_on_its_own_steps(tmp_path):
     run = trained(IMAGE, tmp_path / "c", steps=6, log_every=1)
     assert [entry["step"] for entry in run.history if "encoder_loss" in entry] == [1, 6]
-    still = {"learning_rate": 0.0, "navigator_rate": 0.0, "encoder_interval": 1, "decay_steps": 0}
+    still = {"learning_rate": 1e-30, "navigator_rate": 0.0, "encoder_interval": 1, "decay_steps": 0}
     history = trained(IMAGE, tmp_path / "d", **still).history
     assert history[-1]["generator_loss"] > 1.2 * history[0]["generator_loss"]
 

@@ -82,10 +82,10 @@ def test_weights_and_a_cost(name, cost):
 
 
 @pytest.mark.parametrize("d", [2, 5])
-def test_a_sharp_navigator_lists_the_pairs_of_all_three_terms(listed, d):
+def test_a_sharp_navigator_lists_the_pairs_between_the_batches(listed, d):
     real, fake = 3 * torch.randn(90, d).double(), 3 * torch.randn(80, d).double()
     assert_agrees(real, fake, partly_sharp_mlp(d).double())
-    assert len(listed) == 3
+    assert len(listed) == 1
 
 
 @every_route

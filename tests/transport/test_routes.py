@@ -158,13 +158,13 @@ def partly_sharp_mlp(d, slope=0.1):
 @pytest.fixture
 def listed(monkeypatch):
     """The number of pairs in each list that the sparse route makes."""
-    counts, usual = [], sparse.ListedTrips.apply
+    counts, usual = [], sparse.ListedCosts.apply
 
     def counted(pairs, kept, *inputs):
         counts.append(len(kept))
         return usual(pairs, kept, *inputs)
 
-    monkeypatch.setattr(sparse.ListedTrips, "apply", counted)
+    monkeypatch.setattr(sparse.ListedCosts, "apply", counted)
     return counts
 
 

@@ -1,7 +1,5 @@
 """The squared distance and the navigator's distance of every pair, by the quickest safe route."""
 
-from typing import Any
-
 import torch
 from torch import Tensor
 
@@ -58,31 +56,17 @@ class Pairs:
         # Recomputing through autograd takes a third longer, which only memory can justify.
         self.recompute = count > self.chunk * (1 if self.mlp or not real.is_cpu else 16)
 
-    def __call__(
-        self, real: Tensor, fake: Tensor, *parameters: Tensor, same: bool = False
-    ) -> Matrices:
-        """``same`` says that the batches are equal, so that half of the pairs may be mirrored."""
+    def __call__(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
         if self.gaussian or self.obstacle:
-            return self._whole(real, fake, parameters, self.obstacle or "call ct_costs", same)
+            return self._whole(real, fake, parameters, self.obstacle or "call ct_costs")
         count = real.shape[:-1].numel() * fake.shape[-2]
         if self.mlp and real.is_cpu and regions.pays(parameters, count):
             squared = differences(real, fake).square()
-            listed, shape = squared.flatten(1), squared.shape[1:]
-            if not same:
-                return squared.sum(dim=0), regions.distances(listed, self.mlp, parameters).view(
-                    shape
-                )
-            above = torch.ones(shape, dtype=torch.bool).triu_(1).flatten().nonzero()[:, 0]
-            found = regions.distances(
-                listed.gather(1, above.expand(self.dim, -1)), self.mlp, parameters
-            )
-            return squared.sum(dim=0), _mirrored(
-                found.new_zeros(count).scatter(0, above, found).view(shape)
-            )
+            distance = regions.distances(squared.flatten(1), self.mlp, parameters)
+            return squared.sum(dim=0), distance.view(squared.shape[1:])
         if not (self.recompute or self.streamed):
             return self.plain(real, fake, *parameters)
-        squared, distance = Recomputed.apply(self, same, real, fake, *parameters)
-        return (_mirrored(squared), _mirrored(distance)) if same else (squared, distance)
+        return Recomputed.apply(self, real, fake, *parameters)
 
     def plain(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
         """Algorithm 1."""
@@ -98,59 +82,26 @@ class Pairs:
         return self._whole(real, fake, parameters, remedy)
 
     def _whole(
-        self,
-        real: Tensor,
-        fake: Tensor,
-        parameters: tuple[Tensor, ...],
-        remedy: str,
-        same: bool = False,
+        self, real: Tensor, fake: Tensor, parameters: tuple[Tensor, ...], remedy: str
     ) -> Matrices:
         require_memory(real, fake, self.values, remedy)
         if not self.gaussian:
             return self.plain(real, fake, *parameters)
-        cost = squared_distances(real, fake, same)  # all that a Gaussian navigator needs
+        cost = squared_distances(real, fake)  # all that a Gaussian navigator needs
         return cost, self.navigator(cost[..., None], parameters)
 
 
-def squared_distances(real: Tensor, fake: Tensor, same: bool = False) -> Tensor:
+def squared_distances(real: Tensor, fake: Tensor) -> Tensor:
     if real.shape[-1] < SMALL_DIM or not _can_widen(real):
         require_memory(real, fake, real.shape[-1], "their differences are held, so use float32")
         return differences(real, fake).square().sum(dim=0)
-    if same:
-        return _OwnDistances.apply(real)
-    x, y = _widened(real, real), _widened(fake, real)
+    # Centring and float64 absorb the cancellation in |x|^2 + |y|^2 - 2 x.y.
+    centre = real.detach().mean(dim=-2, keepdim=True).double()
+    x, y = real.double() - centre, fake.double() - centre
     lengths = x.square().sum(-1, keepdim=True) + y.square().sum(-1)[..., None, :]
     summed = (torch.addmm if x.ndim == 2 else torch.baddbmm)(lengths, x, y.mT, alpha=-2).float()
     return summed - summed.detach().clamp(max=0)  # never negative, and every derivative is kept
 
 
-class _OwnDistances(torch.autograd.Function):
-    """Squared distances within a batch. Their gradient takes one product, and autograd's two."""
-
-    @staticmethod
-    def forward(ctx: Any, points: Tensor) -> Tensor:
-        ctx.save_for_backward(points)
-        products = (x := _widened(points, points)) @ x.mT
-        halves = products.diagonal(dim1=-2, dim2=-1) / 2
-        products.sub_(halves[..., None]).sub_(halves[..., None, :])
-        return products.float().mul_(-2).clamp_(min=0)
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> Tensor:
-        (points,), both = ctx.saved_tensors, (gradient + gradient.mT).double()
-        x = _widened(points, points)
-        return -2 * (both @ x).addcmul_(both.sum(dim=-1, keepdim=True), x, value=-1).float()
-
-
-def _widened(points: Tensor, around: Tensor) -> Tensor:
-    """Centring and float64 absorb the cancellation in ``|x|^2 + |y|^2 - 2 x.y``."""
-    return points.double() - around.detach().mean(dim=-2, keepdim=True).double()
-
-
 def _can_widen(points: Tensor) -> bool:
     return points.dtype == torch.float32 and points.device.type != "mps"
-
-
-def _mirrored(matrix: Tensor) -> Tensor:
-    above = matrix.triu(1)
-    return above + above.mT

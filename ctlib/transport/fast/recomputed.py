@@ -5,13 +5,7 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 
-from ctlib.transport.fast.tiles import (
-    Totals,
-    is_plain_backward,
-    leaves,
-    pull_back_whole,
-    tiles,
-)
+from ctlib.transport.fast.tiles import Totals, is_plain_backward, leaves, pull_back_whole, tiles
 from ctlib.transport.modes import full_precision
 
 if TYPE_CHECKING:
@@ -22,10 +16,9 @@ class Recomputed(torch.autograd.Function):
     """:meth:`Pairs.plain`, with the differences in tiles and the activations in smaller chunks."""
 
     @staticmethod
-    def forward(ctx: Any, pairs: "Pairs", upper: bool, *inputs: Tensor) -> tuple[Tensor, Tensor]:
-        """With ``upper``, only the entries above the diagonal may be used."""
+    def forward(ctx: Any, pairs: "Pairs", *inputs: Tensor) -> tuple[Tensor, Tensor]:
         real, fake, *parameters = inputs
-        ctx.pairs, ctx.tiles = pairs, _tiles(real, fake, pairs.tile, upper)
+        ctx.pairs, ctx.tiles = pairs, _tiles(real, fake, pairs.tile)
         ctx.save_for_backward(*inputs)
         cost, distance = (real.new_empty(*real.shape[:-1], fake.shape[-2]) for _ in range(2))
         for rows, columns, block in ctx.tiles:
@@ -39,12 +32,8 @@ class Recomputed(torch.autograd.Function):
         pairs, inputs = ctx.pairs, ctx.saved_tensors
         with full_precision(d_cost.device):
             if not is_plain_backward(d_cost, d_distance):
-                return (
-                    None,
-                    None,
-                    *pull_back_whole(pairs.second_order, inputs, (d_cost, d_distance)),
-                )
-            real, fake, *parameters = inputs = leaves(inputs, ctx.needs_input_grad[2:])
+                return None, *pull_back_whole(pairs.second_order, inputs, (d_cost, d_distance))
+            real, fake, *parameters = inputs = leaves(inputs, ctx.needs_input_grad[1:])
             totals = Totals(inputs)
             # Together, all the pairs of a set below this weigh less than the rounding of its sum.
             sizes, rounding = d_distance.abs(), torch.finfo(real.dtype).eps / 2
@@ -63,7 +52,7 @@ class Recomputed(torch.autograd.Function):
                 difference *= d_squared.view_as(difference)
                 totals.add(0, 2 * difference.sum(dim=-1).movedim(0, -1), *rows)
                 totals.add(1, -2 * difference.sum(dim=-2).movedim(0, -1), *columns)
-        return None, None, *totals.sums
+        return None, *totals.sums
 
 
 def differences(real: Tensor, fake: Tensor) -> Tensor:
@@ -72,12 +61,12 @@ def differences(real: Tensor, fake: Tensor) -> Tensor:
     return x[..., None] - y[..., None, :]
 
 
-def _tiles(real: Tensor, fake: Tensor, size: int, upper: bool) -> list[list[tuple[slice, ...]]]:
+def _tiles(real: Tensor, fake: Tensor, size: int) -> list[list[tuple[slice, ...]]]:
     """Each tile's place in ``real``, in ``fake`` and in the matrices. Small sets share a tile."""
     n, m = real.shape[-2], fake.shape[-2]
     step = max(size // (n * m), 1)
     sets = [(slice(b, b + step),) for b in range(0, len(real), step)] if real.ndim == 3 else [()]
-    return [[(*b, i), (*b, j), (*b, i, j)] for b in sets for i, j in tiles(n, m, size, upper)]
+    return [[(*b, i), (*b, j), (*b, i, j)] for b in sets for i, j in tiles(n, m, size)]
 
 
 def _chunks(negligible: Tensor, size: int) -> list[slice] | list[Tensor]:

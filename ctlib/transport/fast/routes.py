@@ -7,14 +7,14 @@ from ctlib.transport import shared
 from ctlib.transport.fast import sparse
 from ctlib.transport.fast.pairs import Pairs
 from ctlib.transport.fast.repeatable import RepeatableNavigator
-from ctlib.transport.fast.streamed import StreamedTrips
-from ctlib.transport.plain import apart, trip_costs, whole_trips
+from ctlib.transport.fast.streamed import StreamedCosts
+from ctlib.transport.plain import mask_diagonal, whole_costs
 from ctlib.transport.shared import Group
 
 Extras = tuple[Tensor | None, Tensor | None, Tensor | None]  # both weights, and a cost matrix
 
 
-def quickest_trips(
+def quickest_costs(
     navigator: RepeatableNavigator,
     real: Tensor,
     fake: Tensor,
@@ -22,29 +22,26 @@ def quickest_trips(
     group: Group,
     itself: bool,
 ) -> tuple[Tensor, Tensor]:
-    """The result of :func:`plain.whole_trips` for two batches, or for one with ``itself``."""
+    """The result of :func:`plain.whole_costs` for two batches, or for one with ``itself``."""
     pairs, parameters = Pairs(navigator, real, fake, *extras), navigator.parameters
     if itself:
         parameters = [parameter.detach() for parameter in parameters]
     if group is not None:
         parameters = shared.replicated(parameters, group)
     if group is not None and not pairs.obstacle:
-        return _shared_trips(pairs, real, fake, parameters, extras, group, itself)
-    # A cost of the user's own, or a navigator that couples pairs, may not be symmetric.
-    offset, same = 0 if itself else None, itself and extras[2] is None and not pairs.obstacle
-    if pairs.mlp and real.ndim == 2 and all(extra is None for extra in extras):
-        kept = sparse.near_pairs(pairs.mlp, real, fake, parameters, same)
+        return _shared_costs(pairs, real, fake, parameters, extras, group, itself)
+    if pairs.mlp and real.ndim == 2 and not itself and all(extra is None for extra in extras):
+        kept = sparse.near_pairs(pairs.mlp, real, fake, parameters)
         if kept is not None:
-            return sparse.ListedTrips.apply(pairs, kept, same, real, fake, *parameters)
+            return sparse.ListedCosts.apply(pairs, kept, real, fake, *parameters)
+    offset = 0 if itself else None
     if pairs.streamed:
-        return StreamedTrips.apply(pairs, offset, same, real, fake, *parameters, *extras)
-    squared, distance = pairs(real, fake, *parameters, same=same)
-    if same:
-        return (both := trip_costs(squared, apart(distance), extras[1])), both
-    return whole_trips(squared, apart(distance, offset), *extras)
+        return StreamedCosts.apply(pairs, offset, real, fake, *parameters, *extras)
+    squared, distance = pairs(real, fake, *parameters)
+    return whole_costs(squared, mask_diagonal(distance, offset), *extras)
 
 
-def _shared_trips(
+def _shared_costs(
     pairs: Pairs,
     real: Tensor,
     fake: Tensor,
@@ -58,10 +55,10 @@ def _shared_trips(
     if not pairs.streamed:
         block = torch.stack(pairs(real[i], fake, *parameters), dim=-1)
         squared, distance = shared.join(block, i.start, len(real), group).unbind(dim=-1)
-        return whole_trips(squared, apart(distance) if itself else distance, *extras)
+        return whole_costs(squared, mask_diagonal(distance) if itself else distance, *extras)
 
     def streamed(offset: int, *inputs: Tensor | None) -> tuple[Tensor, Tensor]:
-        return StreamedTrips.apply(pairs, offset if itself else None, False, *inputs)
+        return StreamedCosts.apply(pairs, offset if itself else None, *inputs)
 
     # The matrices are too large to exchange, so a rank visits its own columns too.
     real_weights, fake_weights, given = extras

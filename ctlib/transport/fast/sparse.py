@@ -17,7 +17,7 @@ from ctlib.transport.fast.pairs import Pairs
 from ctlib.transport.fast.recomputed import differences
 from ctlib.transport.fast.tiles import is_plain_backward, pull_back_whole
 from ctlib.transport.modes import full_precision
-from ctlib.transport.plain import apart, exp, whole_trips
+from ctlib.transport.plain import exp, whole_costs
 
 MOST_FEATURES = 16  # beyond, the bounds cost too large a part of the distances themselves
 LINEAR_FEATURES = 2  # up to here, bounds that are linear in the squared differences are tight
@@ -28,12 +28,9 @@ CHUNK = 2000  # pairs whose first layer is held at one time
 
 @torch.inference_mode()
 def near_pairs(
-    network: ExplicitMLP, real: Tensor, fake: Tensor, parameters: Sequence[Tensor], same: bool
+    network: ExplicitMLP, real: Tensor, fake: Tensor, parameters: Sequence[Tensor]
 ) -> Tensor | None:
-    """The row and column of each pair that may have weight, or None if a list would not pay.
-
-    Of the ``same`` batch with itself, these are pairs above the diagonal.
-    """
+    """The row and column of each pair that may have weight, or None if a list would not pay."""
     (n, dim), m = real.shape, len(fake)
     fits = FEWEST_PAIRS <= n * m <= MOST_ACTIVATIONS / len(parameters[0])
     if not (fits and dim <= MOST_FEATURES and real.is_cpu):
@@ -45,32 +42,27 @@ def near_pairs(
     if abs(typical - closest) < reach:
         return None
     low = _lower_bounds(squared, mean, network, parameters).view(n, m)
-    if same:
-        low.fill_diagonal_(math.inf)
     # A point's nearest partner is no farther than the one that has the lowest bound.
     in_rows, in_columns = low.min(dim=1).indices, low.min(dim=0).indices
     likeliest = torch.cat([in_rows + torch.arange(0, n * m, m), in_columns * m + torch.arange(m)])
     limit = network.distances(squared.index_select(1, likeliest), parameters).add_(reach)
     far = low > torch.maximum(limit[:n, None], limit[n:])  # never true of a NaN
     near = far.logical_not_().put_(likeliest, torch.ones_like(likeliest, dtype=torch.bool))
-    kept = ((near | near.T).triu_(1) if same else near).nonzero()
-    return kept if len(kept) <= n * m / (4 if same else 2) else None
+    kept = near.nonzero()
+    return kept if len(kept) <= n * m / 2 else None
 
 
-class ListedTrips(torch.autograd.Function):
-    """:func:`plain.whole_trips` without weights, from the pairs that are ``kept``."""
+class ListedCosts(torch.autograd.Function):
+    """:func:`plain.whole_costs` without weights, from the pairs that are ``kept``."""
 
     @staticmethod
-    def forward(
-        ctx: Any, pairs: Pairs, kept: Tensor, same: bool, *inputs: Tensor
-    ) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, pairs: Pairs, kept: Tensor, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         (real, fake, *parameters), network = inputs, pairs.mlp
         assert network
         n, m = len(real), len(fake)
         # Each pair belongs to two points: its real one, and its generated one.
-        start = 0 if same else n  # where the generated points' numbers begin
-        owners = torch.stack([kept[:, 0], kept[:, 1] + start])
-        points = real.T if same else torch.cat([real.T, fake.T], dim=1)
+        owners = torch.stack([kept[:, 0], kept[:, 1] + n])
+        points = torch.cat([real.T, fake.T], dim=1)
         ends = points.gather(1, owners.view(1, -1).expand(pairs.dim, -1))
         difference = torch.sub(*ends.chunk(2, dim=1))
         squared = difference.square()
@@ -78,7 +70,7 @@ class ListedTrips(torch.autograd.Function):
         cost, distance = squared.sum(dim=0), network.last(layers, parameters)
 
         def each_point(values: Tensor, how: str) -> Tensor:
-            blank = values.new_empty(start + m)
+            blank = values.new_empty(n + m)
             return blank.scatter_reduce_(
                 0, owners.view(-1), values.view(-1), how, include_self=False
             )
@@ -93,8 +85,7 @@ class ListedTrips(torch.autograd.Function):
         ctx.pairs, ctx.owners, ctx.difference, ctx.layers = pairs, owners, difference, layers
         ctx.shares, ctx.gain = shares, excess.take(owners).sub_(over)
         ctx.save_for_backward(*inputs)
-        ctx.same = same
-        return base[:n] + excess[:n], base[start:] + excess[start:]
+        return base[:n] + excess[:n], base[n:] + excess[n:]
 
     @staticmethod
     def backward(ctx: Any, d_rows: Tensor, d_columns: Tensor) -> tuple[Tensor | None, ...]:
@@ -102,12 +93,12 @@ class ListedTrips(torch.autograd.Function):
 
         def whole(*inputs: Tensor) -> tuple[Tensor, Tensor]:
             squared, distance = pairs.second_order(*inputs)
-            return whole_trips(squared, apart(distance) if ctx.same else distance, None, None, None)
+            return whole_costs(squared, distance, None, None, None)
 
         with full_precision(d_rows.device):
             if not is_plain_backward(d_rows, d_columns):
-                return None, None, None, *pull_back_whole(whole, inputs, (d_rows, d_columns))
-            seeds = d_rows + d_columns if ctx.same else torch.cat([d_rows, d_columns])
+                return None, None, *pull_back_whole(whole, inputs, (d_rows, d_columns))
+            seeds = torch.cat([d_rows, d_columns])
             difference, layers = ctx.difference, ctx.layers
             shares = seeds.take(owners).mul_(ctx.shares)
             d_cost, d_distance = torch.add(*shares), torch.add(*shares.mul_(ctx.gain))
@@ -120,10 +111,10 @@ class ListedTrips(torch.autograd.Function):
             d_squared, *rest = pairs.mlp.pull_back(squared, d_distance, inputs[2:], layers)
             pull = d_squared.add_(d_cost).mul_(difference)
             d_real, d_fake = (
-                pull.new_zeros(pairs.dim, len(seeds)).scatter_add_(1, own.expand_as(pull), pull).T
-                for own in owners
+                pull.new_zeros(pairs.dim, len(seeds)).scatter_add_(1, side.expand_as(pull), pull).T
+                for side in owners
             )
-        return None, None, None, 2 * d_real[: len(d_rows)], -2 * d_fake[-len(d_columns) :], *rest
+        return None, None, 2 * d_real[: len(d_rows)], -2 * d_fake[-len(d_columns) :], *rest
 
 
 def _lower_bounds(

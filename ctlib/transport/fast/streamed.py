@@ -4,7 +4,6 @@ The forward pass visits each tile of pairs once, and updates a running softmax f
 another for its columns. The backward pass computes the tile again.
 """
 
-import math
 from typing import Any
 
 import torch
@@ -20,11 +19,11 @@ from ctlib.transport.fast.tiles import (
     tiles,
 )
 from ctlib.transport.modes import full_precision
-from ctlib.transport.plain import MAX_LEAD, allowed, apart, exp, reachable, whole_trips
+from ctlib.transport.plain import MAX_LEAD, allowed, exp, mask_diagonal, reachable, whole_costs
 
 
-class RunningTrips:
-    """:func:`plain.trip_costs` of some points, whose partners arrive a tile at a time."""
+class RunningCosts:
+    """:func:`plain.point_costs` of some points, whose partners arrive a tile at a time."""
 
     def __init__(self, points: Tensor, partner_weights: Tensor | None) -> None:
         self.weights = partner_weights
@@ -59,65 +58,61 @@ class RunningTrips:
         total = self.total[own].clamp(min=torch.finfo(cost.dtype).tiny)  # 0 without any partner
         shares = exp((self.nearest[own] - distance).clamp_(max=MAX_LEAD))
         shares *= gradient[own, None] / total
-        regret = (cost - self.base[own]).sub_(self.excess[own] / total).mul_(shares)
+        grad_logits = (cost - self.base[own]).sub_(self.excess[own] / total).mul_(shares)
         if self.weights is None:
-            return shares, regret, None
+            return shares, grad_logits, None
         weights = self.weights[partners]
-        return shares.mul_(weights), regret * weights, regret.sum(dim=0)
+        return shares.mul_(weights), grad_logits * weights, grad_logits.sum(dim=0)
 
 
-class StreamedTrips(torch.autograd.Function):
-    """:func:`plain.whole_trips`, a tile at a time.
+class StreamedCosts(torch.autograd.Function):
+    """:func:`plain.whole_costs`, a tile at a time.
 
     The inputs are real, fake, the navigator's parameters, and last the real weights, the fake
     weights and a cost matrix, each of which may be None. ``offset`` is that of
-    :func:`plain.apart`. With ``same``, rows and columns are one symmetric problem, so each pair is
-    visited once for both of its points.
+    :func:`plain.mask_diagonal`.
     """
 
     @staticmethod
-    def forward(
-        ctx: Any, pairs: Pairs, offset: int | None, same: bool, *inputs: Any
-    ) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, pairs: Pairs, offset: int | None, *inputs: Any) -> tuple[Tensor, Tensor]:
         real, fake, *parameters, real_weights, fake_weights, given = inputs
-        rows = RunningTrips(real, fake_weights)
-        columns = rows if same else RunningTrips(fake, real_weights)
-        for i, j in tiles(len(real), len(fake), pairs.streamed, same):
+        rows, columns = RunningCosts(real, fake_weights), RunningCosts(fake, real_weights)
+        for i, j in tiles(len(real), len(fake), pairs.streamed):
             squared, distance = pairs(real[i], fake[j], *parameters)
-            distance = _open(distance, i, j, offset, same)
+            distance = _masked(distance, i, j, offset)
             cost = squared if given is None else allowed(given[i, j], distance)
             rows.add(cost, distance, i, j)
             columns.add(cost.T, distance.T, j, i)
-        ctx.pairs, ctx.trips, ctx.offset = pairs, (rows, columns), offset
+        ctx.pairs, ctx.running, ctx.offset = pairs, (rows, columns), offset
         ctx.save_for_backward(*inputs)
         return rows.costs(), columns.costs()
 
     @staticmethod
     def backward(ctx: Any, d_rows: Tensor, d_columns: Tensor) -> tuple[Tensor | None, ...]:
-        pairs, inputs, (rows, columns) = ctx.pairs, ctx.saved_tensors, ctx.trips
+        pairs, inputs, (rows, columns) = ctx.pairs, ctx.saved_tensors, ctx.running
         real, fake, *parameters, _, _, given = inputs
-        needed, offset, same = ctx.needs_input_grad[3:], ctx.offset, rows is columns
+        needed, offset = ctx.needs_input_grad[2:], ctx.offset
 
         def whole(*inputs: Any) -> tuple[Tensor, Tensor]:
             *arguments, real_weights, fake_weights, given = inputs
             squared, distance = pairs.second_order(*arguments)
-            return whole_trips(squared, apart(distance, offset), real_weights, fake_weights, given)
+            return whole_costs(
+                squared, mask_diagonal(distance, offset), real_weights, fake_weights, given
+            )
 
         with full_precision(real.device):
             if not is_plain_backward(d_rows, d_columns):
-                return None, None, None, *pull_back_whole(whole, inputs, (d_rows, d_columns))
+                return None, None, *pull_back_whole(whole, inputs, (d_rows, d_columns))
             totals = Totals(leaves(inputs, needed))
-            if same:
-                d_rows = d_columns = d_rows + d_columns
-            for i, j in tiles(len(real), len(fake), pairs.streamed, same):
+            for i, j in tiles(len(real), len(fake), pairs.streamed):
                 tile = leaves([real[i], fake[j], *parameters], needed[:-3])
                 with torch.enable_grad():
                     squared, distance = pairs(*tile)
-                far = _open(distance, i, j, offset, same)
+                far = _masked(distance, i, j, offset)
                 cost = squared if given is None else allowed(given[i, j], far)
-                d_cost, regret, d_fake_weights = rows.pull_back(d_rows, cost, far, i, j)
+                d_cost, grad_logits, d_fake_weights = rows.pull_back(d_rows, cost, far, i, j)
                 more, other, d_real_weights = columns.pull_back(d_columns, cost.T, far.T, j, i)
-                d_cost, d_distance = d_cost.add_(more.T), regret.add_(other.T).neg_()
+                d_cost, d_distance = d_cost.add_(more.T), grad_logits.add_(other.T).neg_()
                 if given is None:
                     parts = pull_back((squared, distance), (d_cost, d_distance), tile)
                 else:
@@ -128,16 +123,9 @@ class StreamedTrips(torch.autograd.Function):
                 totals.add(-3, d_real_weights, i)
                 totals.add(-2, d_fake_weights, j)
                 totals.add(-1, d_cost, i, j)
-        return None, None, None, *totals.sums
+        return None, None, *totals.sums
 
 
-def _open(distance: Tensor, i: slice, j: slice, offset: int | None, same: bool) -> Tensor:
-    """A tile's distances: infinite for a point with itself, and for a pair's mirror image."""
-    if offset is None or i.stop + offset <= j.start:  # wholly above the diagonal
-        return distance
-    diagonal = offset + i.start - j.start
-    if not same:
-        return apart(distance, diagonal)
-    return distance.masked_fill(
-        torch.ones_like(distance, dtype=torch.bool).tril_(diagonal), math.inf
-    )
+def _masked(distance: Tensor, i: slice, j: slice, offset: int | None) -> Tensor:
+    """A tile's distances, which are infinite for a point with itself."""
+    return mask_diagonal(distance, None if offset is None else offset + i.start - j.start)

@@ -13,19 +13,15 @@ from ctlib.transport.modes import traced
 Gradients = list[Tensor | None]
 
 
-def tiles(n: int, m: int, pairs: int, upper: bool = False) -> list[tuple[slice, slice]]:
-    """Rows and columns of nearly equal, nearly square tiles of at most ``pairs`` entries.
-
-    With ``upper``, those that lie wholly under the diagonal are left out.
-    """
+def tiles(n: int, m: int, pairs: int) -> list[tuple[slice, slice]]:
+    """Rows and columns of nearly equal, nearly square tiles of at most ``pairs`` entries."""
 
     def cut(count: int, most: int) -> list[slice]:
         size = math.ceil(count / math.ceil(count / most))
         return [slice(start, start + size) for start in range(0, count, size)]
 
     rows = cut(n, max(math.isqrt(pairs), pairs // m))
-    every = product(rows, cut(m, pairs // rows[0].stop))
-    return [(i, j) for i, j in every if not upper or i.start < j.stop]
+    return list(product(rows, cut(m, pairs // rows[0].stop)))
 
 
 def is_plain_backward(*gradients: Tensor) -> bool:

@@ -8,17 +8,16 @@ from ctlib import PerceptualCT
 from ctlib.data.dataset import Dataset
 from ctlib.launch.train import _new_run
 from ctlib.models.backbones import Backbone
-from ctlib.objectives import OBJECTIVES
-from ctlib.objectives.base import Batch, Recipe
-from ctlib.objectives.debiased_ct import GanDebiasedCT
+from ctlib.objectives.base import Batch
+from ctlib.objectives.feature_ct import GanDebiasedCT
 from ctlib.objectives.gan import GAN
 from ctlib.study.images import image_recipe
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.study.toys import recipe
 from ctlib.training import batches
 from ctlib.training.loop import Trainer
+from ctlib.training.profiling import stand_in
 from ctlib.training.spec import RunSpec
-from ctlib.training.timing import stand_in
 
 
 @pytest.mark.parametrize(
@@ -26,8 +25,8 @@ from ctlib.training.timing import stand_in
     [("dcgan", 16), ("resnet", 64), ("stylegan2", 16), ("small_dcgan", 64), ("stacked", 192)],
 )
 def test_every_backbone_gives_an_image_and_its_patches_at_unit_length(name, places):
-    backbone = Backbone(name, (3, 32, 32), features=2, width=1 / 16)
-    objective = GanDebiasedCT(backbone, Recipe(temperature=0.1))
+    backbone = Backbone(name, (3, 32, 32), width=1 / 16)
+    objective = GanDebiasedCT(backbone, temperature=0.1)
     *views, logits = objective.features(
         Batch(torch.randn(4, 3, 32, 32), torch.randn(4, objective.generator.latent_dim))
     )
@@ -40,9 +39,9 @@ def test_every_backbone_gives_an_image_and_its_patches_at_unit_length(name, plac
 def test_the_gans_own_loss_is_added_with_its_weight():
     def loss(kind, **recipe):
         torch.manual_seed(0)
-        objective = kind(Backbone("dcgan", (3, 32, 32), 2, width=1 / 16), Recipe(**recipe)).eval()
+        objective = kind(Backbone("dcgan", (3, 32, 32), width=1 / 16), **recipe).eval()
         batch = Batch(torch.randn(4, 3, 32, 32), torch.randn(4, objective.generator.latent_dim))
-        return objective.loss(*objective.features(batch))[0].item()
+        return objective.loss(*objective.features(batch)).item()
 
     alone, both = (loss(GanDebiasedCT, temperature=0.1, gan_weight=weight) for weight in (0, 3))
     assert both - alone == pytest.approx(3 * loss(GAN), rel=1e-5)
@@ -50,8 +49,8 @@ def test_the_gans_own_loss_is_added_with_its_weight():
 
 @pytest.mark.parametrize("name", ["perceptual_ct", "fixed_ct"])
 def test_a_perceptual_objective_is_the_public_module(name):
-    recipe = RunSpec(**IMAGE_METHODS[name].short, dataset="", steps=1)
-    objective = OBJECTIVES[name](Backbone("dcgan", (3, 32, 32), 2, width=1 / 32), recipe).eval()
+    recipe = image_recipe(IMAGE_METHODS[name], "cpu", 1, False)
+    objective = RunSpec(recipe, dataset="", width=1 / 32).build((3, 32, 32)).eval()
     public = PerceptualCT(learned=name == "perceptual_ct").eval()
     public.load_state_dict(objective.perceptual.state_dict())
     batch = Batch(torch.randn(4, 3, 32, 32), torch.randn(4, objective.generator.latent_dim))
@@ -84,7 +83,7 @@ def test_the_data_are_encoded_once_if_they_fit_and_train_the_same_if_not(tmp_pat
 def test_three_clusters_keep_their_shares(tmp_path):
     centres, counts = np.array([[-1.2, -1.1], [0, -0.1], [1.1, 1.2]]), [186, 186, 228]
     points = centres.repeat(counts, axis=0) + 0.15 * np.random.default_rng(0).normal(size=(600, 2))
-    spec = RunSpec(**recipe("debiased_ct", "", 600, published=False), dataset="", steps=600)
+    spec = RunSpec(recipe("debiased_ct", "", 600, published=False), dataset="", steps=600)
     trainer = Trainer(spec, Dataset("", points), tmp_path / "c")
     trainer.train()
     nearest = torch.cdist(trainer.sample(5000), torch.tensor(centres).float()).argmin(dim=1)
@@ -101,8 +100,7 @@ def test_three_clusters_keep_their_shares(tmp_path):
         ({"objective": "debiased_ct", "backbone": "stylegan2"}, "stylegan2_debiased_ct"),
         ({"objective": "ct"}, "adversarial_ct"),
         ({"preset": "paper"}, "adversarial_ct"),
-        ({"loss_floor": 1}, "adversarial_ct"),
     ],
 )
-def test_ctlib_train_is_perceptual_unless_something_asks_for_the_papers_ct(given, objective):
+def test_ctlib_train_is_perceptual_unless_it_is_told_otherwise_or_at_paper(given, objective):
     assert _new_run({"dataset": "photos"} | given)[1].objective == objective

@@ -13,14 +13,14 @@ from torch.utils.checkpoint import checkpoint
 
 from ctlib.transport.costs import CTCosts, balance
 from ctlib.transport.modes import traced
-from ctlib.transport.plain import apart, plan
+from ctlib.transport.plain import mask_diagonal, plan
 
 TILE_PAIRS = 2**21  # held at one time
 MAX_SPREAD = 4.0  # of the samples' self term, over the data's
 Weighted = tuple[Tensor, Tensor | None]  # points, and weights that sum to 1 or None
 
 
-def held_loss(
+def detached_loss(
     real: Weighted, fake: Weighted, rho: float, temperatures: Sequence[float], debias: float
 ) -> Tensor:
     """``CT(X, Y) - debias * (CT(X, X) + CT(Y, Y))``, for each set."""
@@ -33,8 +33,10 @@ def held_loss(
     x, y = x / unit, y / unit
 
     def cost(points: Weighted, partners: Weighted, itself: bool = False) -> Tensor:
-        trips = partial(_trips, weights=partners[1], temperatures=temperatures, itself=itself)
-        return _over_pairs(trips, points[0], partners[0], points[1])
+        per_point = partial(
+            _point_costs, weights=partners[1], temperatures=temperatures, itself=itself
+        )
+        return _over_pairs(per_point, points[0], partners[0], points[1])
 
     def within(points: Tensor, weights: Tensor | None, choosing: float) -> Tensor:
         # Between the batches a point chooses in a share `choosing` of the loss, and is chosen in
@@ -53,21 +55,23 @@ def self_terms(of_real: Tensor, of_fake: Tensor) -> Tensor:
     return of_real + of_fake.where(of_fake <= MAX_SPREAD * of_real.abs(), of_fake.detach())
 
 
-def held_plan(distance: Tensor, weights: Tensor | None, temperatures: Sequence[float]) -> Tensor:
+def detached_plan(
+    distance: Tensor, weights: Tensor | None, temperatures: Sequence[float]
+) -> Tensor:
     """Each row's choice of partner, averaged over the temperatures."""
     plans = [plan(distance.detach() / temperature, weights) for temperature in temperatures]
     return sum(plans[1:], plans[0]) / len(plans)
 
 
-def _trips(
+def _point_costs(
     distance: Tensor,
     first_row: int,
     weights: Tensor | None,
     temperatures: Sequence[float],
     itself: bool,
 ) -> Tensor:
-    choices = apart(distance.detach(), first_row if itself else None)
-    return (distance * held_plan(choices, weights, temperatures)).sum(dim=-1)
+    choices = mask_diagonal(distance.detach(), first_row if itself else None)
+    return (distance * detached_plan(choices, weights, temperatures)).sum(dim=-1)
 
 
 def _mean(values: Tensor, weights: Tensor | None) -> Tensor:

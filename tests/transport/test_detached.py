@@ -10,7 +10,7 @@ from torch import nn
 
 from ctlib import GaussianNavigator, debiased_ct_loss
 from ctlib.data import toy_points
-from ctlib.transport import held
+from ctlib.transport import detached
 
 
 def direct(real, fake, u, w, rho, temperatures=(0.04, 0.3), debias=0.45):
@@ -45,11 +45,11 @@ def gradient(real, fake, **options):
     return torch.autograd.grad(loss.sum(), fake)[0]
 
 
-@pytest.mark.parametrize("pairs", [held.TILE_PAIRS, 20])
+@pytest.mark.parametrize("pairs", [detached.TILE_PAIRS, 20])
 @pytest.mark.parametrize("rho", [0, 0.3, 1])
 @pytest.mark.parametrize("weighted", [False, True])
 def test_the_value_and_the_gradients(monkeypatch, pairs, rho, weighted):
-    monkeypatch.setattr(held, "TILE_PAIRS", pairs)
+    monkeypatch.setattr(detached, "TILE_PAIRS", pairs)
     real, fake = torch.randn(9, 3).double(), torch.randn(7, 3).double().requires_grad_()
     u, w = ((torch.rand(n).double() * weighted + 0.1).requires_grad_() for n in (9, 7))
     weights = {"real_weights": u, "fake_weights": w} if weighted else {}

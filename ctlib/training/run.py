@@ -1,0 +1,128 @@
+"""Training a run into its folder, with its log, grids, score and pictures."""
+
+import warnings
+from collections.abc import Callable, Iterable
+from contextlib import nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+from tqdm import tqdm
+
+from ctlib import provenance
+from ctlib.display import plots
+from ctlib.errors import Caution
+from ctlib.files import atomic_write
+from ctlib.metrics.distances import frechet_distance
+from ctlib.metrics.features import Extractor
+from ctlib.metrics.toy import sliced_wasserstein
+from ctlib.training import status
+from ctlib.training.folder import RunFolder
+from ctlib.training.identity import code_digest
+from ctlib.training.loop import Trainer
+from ctlib.training.stopping import on_signals
+
+SCORED, PIXELS = 500, 8  # by the rough score
+FRAMES, FRAME_SIDE = 40, 512  # of the animation, at most
+
+
+def rough_score(trainer: Trainer) -> dict[str, float]:
+    """One that needs no network."""
+    data, images = trainer.data, trainer.spec.on_images
+    count = SCORED if not images or data.items.shape[-1] <= 64 else 64
+    real, fake = data.sample(count), trainer.restored_sample(count)
+    if not images:
+        distance = sliced_wasserstein(data.standardise(real), data.standardise(fake))
+        return {"points/sliced_wasserstein": distance}
+    features = Extractor("pixels", None, PIXELS, "cpu").of_pixels
+    real = np.resize(real, fake.shape)  # a set may hold a single image
+    with warnings.catch_warnings(action="ignore", category=Caution):  # of so few samples
+        return {"pixels/frechet_distance": frechet_distance(features(real), features(fake))}
+
+
+@dataclass
+class Logger:
+    """Keeps a folder up to date with its trainer. The rank that writes holds the folder's lock."""
+
+    trainer: Trainer
+    folder: RunFolder
+    grid_every: int
+    evaluate_every: int
+    score: Callable[[Trainer], dict[str, float]] = rough_score
+    on_entry: Callable[[dict[str, Any]], None] = lambda _entry: None
+
+    def train(
+        self, signals: Iterable[int], bar: Callable[..., tqdm], title: str, **options: Any
+    ) -> list[int]:
+        """To the last step, or until one of ``signals``, which are returned, has it save."""
+        trainer, folder, ranks = self.trainer, self.folder, self.trainer.ranks
+        with on_signals(signals, trainer.stop) as caught:
+            ranks.agree(True)  # from here on, every rank answers a signal by saving
+            with status.running(folder.path) if ranks.writes else nullcontext():
+                if ranks.writes:
+                    self._begin(options)
+                trainer.train(bar, title, self.log)
+        return caught
+
+    def _begin(self, options: dict[str, Any]) -> None:
+        trainer, spec, stored = self.trainer, self.trainer.spec, self.folder.settings()
+        if trainer.step < spec.steps:
+            hardware = provenance.hardware(str(trainer.device), trainer.ranks.count)
+            made = {"code": code_digest(spec), "commit": provenance.commit(), "hardware": hardware}
+            self.folder.describe(spec, trainer.data, options=options, made_by=made)
+        else:
+            earlier = {"made_by": stored.made_by} if stored else {}
+            self.folder.describe(spec, trainer.data, options=options, **earlier)
+        if self.folder.cut_log(trainer.step) < trainer.step:  # it was stopped before its entry
+            self.log()
+
+    def log(self) -> None:
+        trainer, step, history = self.trainer, self.trainer.step, self.trainer.history
+        before, last = history[-2]["step"] if history[1:] else 0, step == trainer.spec.steps
+
+        def due(every: int) -> bool:
+            return bool(every) and (step // every > before // every or last)
+
+        entry = history[-1] | {"seconds": round(trainer.seconds, 3)}
+        if due(self.grid_every) and trainer.spec.on_images:
+            save_grid(trainer, self.folder)
+        if scored := due(self.evaluate_every) and (last or not trainer.stopping):
+            entry |= self.score(trainer)
+        self.folder.append_log(entry)
+        status.note(self.folder.path, state="running")
+        self.on_entry(entry)
+        if trainer.spec.on_images and (scored or last or trainer.stopping):
+            draw(self.folder.path)
+
+
+def save_grid(trainer: Trainer, folder: RunFolder) -> None:
+    columns = 8 if trainer.data.items.shape[-1] <= 256 else 2
+    folder.save_grid(trainer.step, trainer.restored_sample(columns**2), columns)
+
+
+def draw(folder: Path) -> None:
+    """A plot of the loss and the score, and an animation of the grids."""
+    curves: dict[str, dict[int, float]] = {}
+    for entry in status.read_log(folder):
+        for name, value in status.watched(entry).items():
+            curves.setdefault(name, {})[entry["step"]] = value
+    if curves:
+        figure, axes = plots.panels(len(curves))
+        for ax, (name, curve) in zip(axes, curves.items(), strict=True):
+            ax.plot(list(curve), list(curve.values()), color=plots.FAKE, marker=".")
+            ax.set(xlabel="step", ylabel=name.replace("_", " "))
+        with atomic_write(folder / "training.png", durable=False) as file:
+            file.write(plots.render(figure))
+    if grids := sorted(folder.glob("grids/step-*.png")):
+        chosen = np.unique(np.linspace(0, len(grids) - 1, FRAMES).round().astype(int))
+        first, *others = (_frame(grids[index]) for index in chosen)
+        with atomic_write(folder / "training.gif", durable=False) as file:
+            first.save(file, "gif", save_all=True, append_images=others, duration=400, loop=0)
+
+
+def _frame(file: Path) -> Image.Image:
+    with Image.open(file) as grid:
+        grid.thumbnail((FRAME_SIDE, FRAME_SIDE))
+        return grid.convert("RGB")
