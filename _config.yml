@@ -35,7 +35,10 @@ sphinx:
     mathjax_path: mathjax/tex-svg-full.js
     html_static_path: [book/_static]
     html_css_files: [book.css, diagram.css, enlarge.css]
-    html_js_files: [[sliders.js, {defer: defer}], [enlarge.js, {defer: defer}]]
+    html_js_files:
+      - [sliders.js, {defer: defer}]
+      - [enlarge.js, {defer: defer}]
+      - [contents.js, {defer: defer}]
     html_context: {default_mode: auto}
     html_theme_options:
       navbar_persistent: []

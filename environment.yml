@@ -2,8 +2,9 @@ name: ctlib
 channels: [conda-forge, nodefaults]
 dependencies:
   - python=3.11
-  - pytorch-cpu>=2.6  # pytorch-gpu on a machine with a CUDA card
+  - pytorch-cpu>=2.6  # for a card, see book/install.md
   - charset-normalizer>=3.3
+  - cloudpickle>=3
   - filelock>=4
   - huggingface_hub>=0.24
   - ipykernel>=6.29
@@ -23,8 +24,15 @@ dependencies:
   - scipy>=1.11
   - seaborn-base>=0.13
   - submitit>=1.5.2
+  - tabulate>=0.9
   - tqdm>=4.66
   - typer>=0.12
+  - hypothesis
+  - pyarrow>=15
+  - pytest
+  - pytest-xdist
+  - python-lmdb>=1.4
+  - transformers>=4.46
   - jupyter-book>=1.0.4,<2
   - jupyterlab>=4.2
   - jupytext>=1.16

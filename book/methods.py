@@ -9,8 +9,8 @@
 # %% [markdown]
 # # Methods
 #
-# The experiments compare these objectives. All run on one training loop, and each is a short file in
-# `ctlib/objectives/`.
+# The experiments compare these objectives. All run on one training loop. Each is a short class in
+# `ctlib/objectives/`, which the pages that train it print.
 #
 # ## On toy data
 #
@@ -54,7 +54,8 @@
 #
 # The other presets use a deeper generator with a 2-D latent space, the Gaussian navigator, and
 # rates that fall along a cosine. Every step there moves the generator. CT scales an encoder's or a
-# discriminator's features to unit length, and its encoder ascends on one step in five. We tried six settings for each method (nine for `mmd_ct`), on eight Gaussians with
+# discriminator's features to unit length, and its encoder ascends on one step in five.
+# We tried six settings for each method (nine for `mmd_ct`), on eight Gaussians with
 # seed 100, and kept the one with the lowest density error after 1,200 steps. On the other data sets
 # only the start and rate of $\phi$ change, for CT on points or slices. In longer runs $\phi$ learns
 # more slowly in proportion. Reported runs use seeds from 0 up.

@@ -50,18 +50,23 @@
 # parameter, `smoke` and `quick` then train only part of its range. In the image comparisons it
 # means each [method's](methods.py) own setting.
 
-# %% tags=["remove-input"]
+# %% mystnb={"code_prompt_hide": "Hide each notebook's values", "code_prompt_show": "Show each notebook's values"} tags=["remove-input", "hide-output"]
 from ctlib.display import page
 from ctlib.records.results import PRESETS
 from ctlib.study import catalogue
-from ctlib.training.spec import RunSpec
+from ctlib.training.spec import SETTINGS
+
+
+def spaced(value: object) -> object:
+    return value.replace(",", ", ") if isinstance(value, str) else value
+
 
 for notebook in catalogue.book_notebooks():
     study = catalogue.load(notebook).study
     values = {preset: study.form.public(study.resolve(preset=preset)) for preset in PRESETS}
     rows = [
-        {"parameter": name, **{preset: values[preset][name] for preset in PRESETS}}
-        for name in study.first_cell
+        {"parameter": name, **{preset: spaced(values[preset].get(name)) for preset in PRESETS}}
+        for name in dict.fromkeys(name for own in values.values() for name in own)
         if name != "preset" and len({str(own.get(name)) for own in values.values()}) > 1
     ]
     page.table(rows, f"Where the presets of {study.notebook} differ.")
@@ -69,8 +74,8 @@ for notebook in catalogue.book_notebooks():
 # %% [markdown]
 # ## Settings
 #
-# A run has these settings. One that is no parameter of a notebook goes in its `overrides`, as in
-# `-p overrides "slope: 0.2, beta2: 0.9"`. The defaults are the paper's for toy data.
+# A run has those of these settings that its data, networks and method read. Any of them can be given to a
+# notebook, as in `-p slope 0.2`, and one that none of its runs reads is refused. The defaults are the paper's for toy data.
 
 # %% tags=["remove-input"]
 page.table(
@@ -80,6 +85,6 @@ page.table(
             "default": None if field.is_required() else str(field.default),
             "meaning": field.description,
         }
-        for name, field in RunSpec.model_fields.items()
+        for name, field in SETTINGS.items()
     ]
 )

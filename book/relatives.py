@@ -154,7 +154,7 @@ page.say(
 # |---|---|---|
 # | To choose between covering and seeking | CT | Only it has two costs and a weight between them. |
 # | A quick fit in a few dimensions | CT | It has no solver and no critic. [Performance](performance.py) times it against its rivals. |
-# | The right weight on each mode | Sinkhorn, SWD or our [debiased CT](../toy_experiments/debiased.py) | The first two's plans fix both marginals. That page shows their lower weight errors. |
+# | The right weight on each mode | Sinkhorn, SWD or our [debiased CT](../toy_experiments/debiased.py) | The first two's plans fix both marginals. That page measures Sinkhorn and debiased CT. |
 # | A test of whether two samples differ | MMD | Its unbiased estimate averages zero between equal distributions. CT does not. |
 # | A true distance between distributions | OT | $W_2$ is symmetric, and zero only between equals. |
 # | Photographs on a small budget | Our [perceptual CT](../image_experiments/debiased_images.py) | It needs a pretrained encoder. Without one, a GAN beat CT in [our short runs](../image_experiments/natural_images.py). |

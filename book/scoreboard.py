@@ -12,42 +12,65 @@
 # Which of the papers' claims hold? Each verdict is computed from the [recorded runs](results.md),
 # by the test in its notebook and by [one rule](results.md#verdicts). **Only a run at the published
 # settings is a verdict on a paper.** Our short recipes train other networks at other rates, for a
-# small part of the time, and a longer run can reverse what they find.
+# small part of the time, and a longer run can reverse what they find. Claims that no paper makes are
+# counted apart.
 
 # %% tags=["remove-input"]
 from ctlib.display import page
 from ctlib.records.recorded import results_root
 from ctlib.records.results import Finding
-from ctlib.study import catalogue
+from ctlib.study import Claim, catalogue
 from ctlib.study.pools import Pool, leading, pools
 from ctlib.study.showing import pool_origin, show_verdicts, tally
 
-notebooks = [catalogue.load(name) for name in catalogue.book_notebooks()]
-judged = {
-    notebook.study: [
-        (pool, pool.findings(notebook.claims))
-        for pool in leading([p for p in pools(notebook.study, results_root()) if not p.unmet])
-    ]
-    for notebook in notebooks
-}
+PUBLISHED, SHORT, OURS = KINDS = (
+    "the papers' claims, at the published settings",
+    "the papers' claims, with our short recipes",
+    "our own claims",
+)
+Judged = tuple[list[Pool], list[Finding]]
 
 
-def outcome(found: list[tuple[Pool, list[Finding]]], published: bool) -> list[page.Cell]:
-    own = [findings for pool, findings in found if pool.published == published]
-    counts = tally(finding for findings in own for finding in findings)
-    return counts or [page.Cell("samples, and no claim" if own else "not run")]
+def judged(claims: list[Claim], found: list[Pool]) -> Judged:
+    """Each claim once: by the first pool that gives a verdict, or else by one that measures it."""
+    best = {claim.id: (None, claim.finding("not run")) for claim in claims}
+    for pool in found:
+        for new in pool.findings(claims):
+            _, old = best[new.id]
+            if old.verdict == "not run" and (new.verdict != "not run" or not old.evidence):
+                best[new.id] = pool, new
+    used = [pool for pool in found if any(p is pool and f.evidence for p, f in best.values())]
+    return used, [finding for _, finding in best.values()]
 
 
+def kinds(notebook: catalogue.Notebook) -> dict[str, Judged]:
+    found, figures = leading(pools(notebook.study, results_root())), notebook.study.reproduces
+    theirs = [claim for claim in notebook.claims if figures.keys() & claim.source.split(", ")]
+    return {
+        PUBLISHED: judged(theirs, [pool for pool in found if pool.published]),
+        SHORT: judged(theirs, [pool for pool in found if not pool.published]),
+        OURS: judged([claim for claim in notebook.claims if claim not in theirs], found),
+    }
+
+
+def counts(findings: list[Finding]) -> list[page.Cell]:
+    smaller = sum(found.verdict == "not run" and bool(found.evidence) for found in findings)
+    return tally(findings) + [page.Cell(f"a smaller run measures {smaller}", "muted")] * (
+        smaller > 0
+    )
+
+
+board = [(book, kinds(book)) for book in map(catalogue.load, catalogue.book_notebooks())]
+rows = []
+for notebook, found in board:
+    title = page.Cell(notebook.title, link=f"../{notebook.study.notebook}.html")
+    about = ", ".join(notebook.study.reproduces) or "our own study"
+    about += "; it shows samples, and makes no claim" * (not notebook.claims)
+    own = {kind: counts(found[kind][1]) for kind in KINDS}
+    rows.append({"page": [title, page.Cell(about, "muted")], **own})
+totals = {kind: tally(f for _, found in board for f in found[kind][1]) for kind in KINDS}
 page.table(
-    [
-        {
-            "page": page.Cell(study.name, link=f"../{study.notebook}.html"),
-            "reproduces": ", ".join(study.reproduces) or "our own study",
-            "at the published settings": outcome(found, True) if study.reproduces else None,
-            "with our short recipes": outcome(found, False),
-        }
-        for study, found in judged.items()
-    ],
+    [{"page": "All", **totals}, *rows],
     "Claims by verdict. Each page has its figures, and the commands that repeat its records.",
 )
 
@@ -63,18 +86,24 @@ page.table(
 
 
 # %% tags=["remove-input"]
-def show_all(published: bool) -> None:
-    for study, found in judged.items():
-        for pool, findings in found:
-            if pool.published == published and findings:
-                page.heading(study.name, link=f"../{study.notebook}.html")
-                show_verdicts(findings, pool_origin(pool), mark_ours=published)
+def show_all(kind: str) -> None:
+    for notebook, found in board:
+        used, findings = found[kind]
+        if findings:
+            page.heading(notebook.title, link=f"../{notebook.study.notebook}.html")
+            show_verdicts(findings, " ".join(map(pool_origin, used)), mark_ours=kind == PUBLISHED)
 
 
-show_all(published=True)
+show_all(PUBLISHED)
 
 # %% [markdown]
 # ## With our short recipes
 
 # %% mystnb={"code_prompt_hide": "Hide every claim", "code_prompt_show": "Show every claim"} tags=["remove-input", "hide-output"]
-show_all(published=False)
+show_all(SHORT)
+
+# %% [markdown]
+# ## Our own claims
+
+# %% mystnb={"code_prompt_hide": "Hide every claim", "code_prompt_show": "Show every claim"} tags=["remove-input", "hide-output"]
+show_all(OURS)

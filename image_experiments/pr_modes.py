@@ -447,7 +447,7 @@ for name, shapes, source in (
     for estimator in ("linear", "classifier"):
         claim = partial(
             Claim,
-            source=source,
+            source=source if estimator == "linear" else "Our estimator",
             ours=(name, estimator) != ("modes", "linear"),
             trained=False,
         )

@@ -35,7 +35,7 @@ DOWNLOADS = {
 }
 ELSEWHERE = {
     "celeba": "img_align_celeba.zip from mmlab.ie.cuhk.edu.hk/projects/CelebA.html",
-    "celeba_hq": "its 30,000 images as github.com/tkarras/progressive_growing_of_gans describes",
+    "celeba_hq": "the folder data of huggingface.co/datasets/korexyz/celeba-hq-256x256",
     "lsun": "a category such as bedroom_train_lmdb as github.com/fyu/lsun describes",
     "ffhq": "images1024x1024 as github.com/NVlabs/ffhq-dataset describes",
     "imagenet": "its train folder from image-net.org",
@@ -51,9 +51,9 @@ def known_name(text: str) -> str | None:
 
 def download(name: str) -> Path:
     """A set's file of images. Its files are checked, and kept in the cache."""
+    if (link := cache_folder() / "data" / name).is_symlink():
+        return link.resolve()
     if name in ELSEWHERE:
-        if (link := cache_folder() / "data" / name).exists():
-            return link.resolve()
         raise UserError(
             f"{name} cannot be downloaded for you: get {ELSEWHERE[name]}, give its path, "
             f"or name it once with ctlib fetch --have {name}=PATH"
@@ -71,17 +71,22 @@ def download(name: str) -> Path:
             cause = "its checksum is wrong" if type(error) is ValueError else type(error).__name__
             raise UserError(
                 f"could not download {mirror}{file} ({cause}): "
-                f"give the path of your own copy, or use {' or '.join(EMBEDDED)}"
+                f"name your own copy with ctlib fetch --have {name}=PATH, "
+                f"or use {' or '.join(EMBEDDED)}"
             ) from error
     return folder / min(checksums)
 
 
 def link(text: str, path: Path) -> str:
-    """From now on, the name of a set that cannot be downloaded means ``path``."""
-    if (name := known_name(text)) not in ELSEWHERE:
-        raise UserError(f"--have names {text!r}: choose from {', '.join(ELSEWHERE)}")
+    """From now on, the name of a set means ``path``."""
+    if (name := known_name(text)) not in (offered := ("cifar10", *ELSEWHERE)):
+        raise UserError(f"--have names {text!r}: choose from {', '.join(offered)}")
     if (place := cache_subfolder("data") / name).is_symlink():
         place.unlink()
+    elif any(place.glob("*")):
+        raise UserError(f"{name} has been downloaded already: to replace it, delete {place}")
+    elif place.exists():
+        place.rmdir()
     place.symlink_to(path)
     return name
 

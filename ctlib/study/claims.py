@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pandas as pd
 
-from ctlib.records.results import Finding
+from ctlib.records.results import Finding, Verdict
 from ctlib.study.tables import span
 
 ENOUGH_SEEDS = 3
@@ -43,6 +44,11 @@ class Claim:
     ours: bool = False
     trained: bool = True
 
+    def finding(self, verdict: Verdict, evidence: str = "", published: bool = False) -> Finding:
+        stated = {key: getattr(self, key) for key in ("id", "statement", "threshold", "source")}
+        ours = self.ours or not published
+        return Finding(**stated, reconstructed=ours, verdict=verdict, evidence=evidence)
+
 
 def side_by_side(runs: pd.DataFrame, metric: str, by: str, values: Sequence[Any]) -> pd.DataFrame:
     """A column of ``metric`` for each of the ``values`` of ``by``, in the seeds that have all."""
@@ -63,12 +69,7 @@ def judge(
     claim: Claim, runs: pd.DataFrame, metrics: Mapping[str, Any], skip_reason: str, published: bool
 ) -> Finding:
     """``skip_reason`` says why these runs are not those of the claim, if they are not."""
-
-    def found(verdict: Any, evidence: str) -> Finding:
-        stated = {key: getattr(claim, key) for key in ("id", "statement", "threshold", "source")}
-        ours = claim.ours or not published
-        return Finding(**stated, reconstructed=ours, verdict=verdict, evidence=evidence)
-
+    found = partial(claim.finding, published=published)
     try:
         results, evidence = claim.test(_rows(runs, claim.where) if claim.trained else metrics)
     except NotRun as missing:

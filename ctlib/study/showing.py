@@ -127,7 +127,7 @@ def show_verdicts(findings: Sequence[Finding], source: str, mark_ours: bool = Tr
     if rows:
         page.table(list(rows.values()), f"Computed verdicts. {rest}{source}")
     elif findings:
-        page.say("These runs bear on none of the claims.")
+        page.say(rest.strip())
 
 
 def show_lead(notebook: str, figure: str, caption: str) -> None:

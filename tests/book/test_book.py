@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 from places import ROOT
+from playwright.sync_api import expect
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
@@ -28,6 +29,24 @@ SLIDERS = {
     "image_experiments/pr_generators": ["rho"],
     "image_experiments/mnist": ["rho", "batch_size"],
 }
+CUT_OFF = """() => {
+  const article = document.querySelector("article.bd-article");
+  for (const fold of article.querySelectorAll("details")) fold.open = true;
+  const edge = Math.min(article.getBoundingClientRect().right, innerWidth) + 1;
+  const scrolls = (box) => getComputedStyle(box).overflowX === "auto";
+  const tables = [...article.querySelectorAll("table")];
+  return [
+    ...article.querySelectorAll("mjx-container > svg"),
+    ...tables.map((table) => (scrolls(table.parentElement) ? table.parentElement : table)),
+  ]
+    .filter((box) => box.matches("table") || !box.closest("table"))
+    .filter((box) => box.getBoundingClientRect().right > edge)
+    .map((box) => box.parentElement.textContent.slice(0, 80));
+}"""
+CLIPPED = """() => [...document.querySelectorAll("article table")]
+  .filter((table) => table.parentElement.scrollWidth > table.parentElement.clientWidth + 1)
+  .map((table) => table.textContent.slice(0, 80))"""
+TALLEST = 8000  # pixels of an experiment's page, with its folds closed
 
 
 def test_every_page_is_built(html):
@@ -48,8 +67,14 @@ def test_a_page_works_offline(browser, html, name):
         for image in page.locator("article img").all():
             assert image.get_attribute("alt") and image.evaluate("image => image.naturalWidth")
 
-        page.set_viewport_size({"width": 390, "height": 800})
-        page.wait_for_function("document.documentElement.scrollWidth == 390")  # no sideways scroll
+        if "experiments/" in name:
+            assert page.locator("article.bd-article").bounding_box()["height"] < TALLEST
+        page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+        assert page.viewport_size["width"] == 1280 and page.evaluate(CLIPPED) == []
+
+        page.set_viewport_size({"width": 360, "height": 800})
+        page.wait_for_function("document.documentElement.scrollWidth == 360")  # no sideways scroll
+        assert page.evaluate(CUT_OFF) == []  # a formula shrinks, and a table may scroll in its box
         for table in page.locator(".ct-wordy > div").all():
             assert table.evaluate("box => box.scrollWidth <= box.clientWidth")
 
@@ -79,6 +104,16 @@ def test_a_long_list_of_commands_unfolds(browser, html):
         assert not lines.last.is_visible()
         summary.click()
         assert lines.last.is_visible() and "-p preset paper" in lines.last.inner_text()
+
+
+def test_on_a_phone_the_contents_close_once_a_section_is_picked(browser, html):
+    with browser.new_context(offline=True, viewport={"width": 360, "height": 640}) as context:
+        page = context.new_page()
+        page.goto((html / "book/running.html").as_uri())
+        page.locator(".bd-header-article .secondary-toggle").click()
+        (link := page.locator("dialog a", has_text="Full MNIST")).click()
+        expect(link).to_be_hidden()
+        expect(page.locator("#full-mnist h2")).to_be_in_viewport()
 
 
 def test_the_page_cache_follows_the_library_and_the_results(tmp_path, monkeypatch):

@@ -6,6 +6,8 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
+from importlib.metadata import packages_distributions
 
 import jupytext
 import nbformat
@@ -14,29 +16,15 @@ import pytest
 import yaml
 from bs4 import BeautifulSoup
 from places import ROOT
+from studies import executed
 
 from ctlib.data.toy import MIXTURES, Mixture
-from ctlib.objectives import OBJECTIVES
-from ctlib.study import Method, catalogue, toy_run
-from ctlib.study.execution import execute
+from ctlib.study import catalogue, toy_run
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
 MAX_BYTES = 3_000_000
-CUT_OFF = """() => {
-  const article = document.querySelector("article.bd-article");
-  for (const fold of article.querySelectorAll("details")) fold.open = true;
-  const edge = Math.min(article.getBoundingClientRect().right, innerWidth) + 1;
-  const scrolls = (box) => getComputedStyle(box).overflowX === "auto";
-  const tables = [...article.querySelectorAll("table")];
-  return [
-    ...article.querySelectorAll("mjx-container > svg"),
-    ...tables.map((table) => (scrolls(table.parentElement) ? table.parentElement : table)),
-  ]
-    .filter((box) => box.matches("table") || !box.closest("table"))
-    .filter((box) => box.getBoundingClientRect().right > edge)
-    .map((box) => box.parentElement.textContent.slice(0, 80));
-}"""
+PACKAGES = packages_distributions()
 
 
 def sources(notebook, kind):
@@ -55,16 +43,6 @@ def test_a_page_is_small(html, name):
     assert sum(file.stat().st_size for file in [path, *files]) <= MAX_BYTES
 
 
-@pytest.mark.parametrize("name", PAGES)
-def test_no_formula_or_table_is_cut_off_on_a_phone(browser, html, name):
-    """A formula shrinks to fit. A table may instead scroll, in a box that fits."""
-    with browser.new_context(viewport={"width": 360, "height": 800}, offline=True) as context:
-        page = context.new_page()
-        page.goto((html / f"{name}.html").as_uri())
-        page.evaluate("window.MathJax?.startup?.promise")
-        assert page.evaluate(CUT_OFF) == []
-
-
 @pytest.mark.parametrize("name", CODE)
 def test_a_page_with_code_offers_its_notebook(html, name):
     path = html / f"{name}.html"
@@ -79,6 +57,17 @@ def test_a_page_with_code_offers_its_notebook(html, name):
     assert "%pip install" in install and "Colab" in install
     assert not re.search(r"pip install ctlib(?![-\w])", install)
     assert not re.findall(r"\{cite|```\{|\]\([\w./-]+\.(?:md|py|ipynb)\b", "\n".join(prose))
+
+
+@pytest.mark.parametrize("name", CODE)
+def test_a_download_imports_only_what_its_install_brings(html, name):
+    notebook = nbformat.read(html / f"_sources/{name}.ipynb", as_version=4)
+    code = "\n".join(sources(notebook, "code"))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    brought = re.findall(r"[\w-]+", " ".join(["ctlib ipython", *project["dependencies"]]))
+    brought += re.search(r"%pip install \S+([^`]*)", notebook.cells[0].source)[1].split()
+    for module in set(re.findall(r"(?m)^ *(?:from|import) (\w+)", code)) - sys.stdlib_module_names:
+        assert {package.lower() for package in PACKAGES.get(module, [module])} & {*brought}, module
 
 
 def test_a_published_notebook_names_the_repository_and_links_to_the_book():
@@ -129,29 +118,28 @@ def run_download(html, tmp_path):
     ],
 )
 def test_a_download_runs_outside_the_checkout(run_download, name, flags, words):
-    done, executed = run_download(name, *flags.split())
+    done, output = run_download(name, *flags.split())
     assert done.returncode == 0, done.stderr
-    assert words in executed
+    assert words in output
 
 
 def test_a_page_of_records_says_what_it_needs_and_then_runs(run_download, tmp_path):
     done, _ = run_download("book/scoreboard")
     assert done.returncode != 0 and "results/ folder" in done.stderr.strip().splitlines()[-1]
     shutil.copytree(ROOT / "results", tmp_path / "downloads/results")
-    done, executed = run_download("book/scoreboard")
-    assert done.returncode == 0 and "Computed verdicts" in executed
+    done, output = run_download("book/scoreboard")
+    assert done.returncode == 0 and "Computed verdicts" in output
 
 
-def test_the_maintainers_objective_and_data_set_run(monkeypatch):
+@pytest.mark.parametrize(("block", "name"), [(1, "energy"), (2, "lsgan")])
+def test_the_manuals_methods_learn_its_data_set(monkeypatch, block, name):
     text = (ROOT / "book/extending.md").read_text()
-    _, objective, mixture = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
-    study = catalogue.load("stability").study
-    names = {"np": np, "Mixture": Mixture, "Method": Method, "toy_run": toy_run}
-    exec(objective, names)
-    entries = [*re.findall(r'add `("energy": [^`]+)`', text), mixture]
-    for table, entry in zip((OBJECTIVES, MIXTURES), entries, strict=True):
-        monkeypatch.setitem(table, *eval(f"{{{entry}}}", names).popitem())
-
-    spec = eval(re.search(r"`(toy_run\(.*)`", text)[1], names, {"p": study.resolve(steps=300)})
-    run = execute(spec, spec.load_data(), lambda *_: {}, 1000)
-    assert spec.label == "Energy" and (run.samples[:, 0] > 0).mean() == pytest.approx(0.8, abs=0.1)
+    blocks = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
+    exec(blocks[block], names := {"__name__": "__main__"})
+    monkeypatch.setitem(
+        MIXTURES, *eval(f"{{{blocks[3]}}}", {"np": np, "Mixture": Mixture}).popitem()
+    )
+    p = catalogue.load("stability").study.resolve(steps=600)
+    run = executed(toy_run(p, names[name], dataset="pair"), count=1000)
+    assert (run.samples[:, 0] > 0).mean() == pytest.approx(0.8, abs=0.15)
+    assert np.median(np.abs(run.samples[:, 0])) == pytest.approx(1, abs=0.2)

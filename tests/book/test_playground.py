@@ -7,7 +7,6 @@ from urllib.parse import parse_qs, urlsplit
 import numpy as np
 import pytest
 import torch
-from ctlib.transport.held import held_plan
 from playwright.sync_api import expect
 from scipy.spatial.distance import cdist
 
@@ -17,6 +16,7 @@ from ctlib.data.toy import TOYS_2D, toy_mixture
 from ctlib.metrics.toy import NEAR, mode_metrics, sliced_wasserstein
 from ctlib.models.mlp import mlp_generator
 from ctlib.transport.debiased import TEMPERATURES
+from ctlib.transport.detached import detached_plan
 
 PATIENCE = 60_000  # milliseconds, so that a busy machine fails nothing
 expect.set_options(timeout=PATIENCE)
@@ -176,7 +176,7 @@ def test_the_debiased_loss_its_gradient_and_its_plan_are_ctlibs(bare, rho):
     loss = ctlib.debiased_ct_loss(real, fake.requires_grad_(), rho=rho)
     loss.backward()
     distance = torch.cdist(real, fake)
-    plan = held_plan(distance / distance.mean(), None, TEMPERATURES)[3]
+    plan = detached_plan(distance / distance.mean(), None, TEMPERATURES)[3]
     for found, due in zip(got, (loss, fake.grad, plan), strict=True):
         close(found, due)
 
@@ -281,6 +281,7 @@ def test_a_reader_drops_modes_and_covers_them_with_the_slider_alone(visit):
     playground.train(800)
     assert playground.read("modes") <= 5 and playground.read("forward") > 2 * forward
     assert playground.read("recall") < playground.read("precision")
+    expect(playground.root.locator("[data-note=none]")).to_be_visible()  # it has more to say
     playground["rho"].click()  # the middle of the track
     assert playground.watch(600, "modes").max() == 8
     assert (playground.read("rho"), playground.read("step")) == (0.5, 2000)
@@ -310,6 +311,30 @@ def test_the_guided_experiments_do_what_they_say(visit):
 
     playground.press("Make it cover")
     playground.runs_on()
+
+
+def test_a_huddle_is_in_the_middle_where_ct_is_lower_than_on_the_data(bare):
+    phi, samples = bare.evaluate("""() => {
+        const { EXPERIMENTS, Trainer, fromQuery } = ctPlayground;
+        const { settings } = fromQuery("");
+        const trainer = new Trainer(settings);
+        for (let k = 0; k < 600; k++) trainer.step();
+        trainer.phi = Object.assign(settings, EXPERIMENTS.huddle).phi;
+        for (let k = 0; k < 400; k++) trainer.step();
+        return [trainer.phi, [...trainer.samples()]];
+    }""")
+    huddle = torch.tensor(samples).reshape(-1, 2)
+    real, other = torch.tensor(ctlib.data.toy_points("8gaussians")).float().chunk(2)
+    costs = [ctlib.ct_loss(real, fake, ctlib.GaussianNavigator(phi)) for fake in (huddle, other)]
+    assert huddle.norm(dim=1).max() < 0.3 and costs[0] < 0.85 * costs[1]
+
+
+@pytest.mark.parametrize("name", ["rho", "batch", "phi"])
+def test_on_a_phone_the_picture_and_a_slider_fit_together(visit, name):
+    playground = visit(viewport={"width": 360, "height": 640}, has_touch=True)
+    playground[name].evaluate("input => input.scrollIntoView({block: 'end', behavior: 'instant'})")
+    scene, slider = playground.scene.bounding_box(), playground[name].bounding_box()
+    assert 48 <= scene["y"] < scene["y"] + scene["height"] < slider["y"] < 640
 
 
 def test_it_plays_pauses_and_rests_out_of_view(visit):

@@ -110,7 +110,9 @@ def test_a_set_that_you_have_goes_by_its_name():
     assert "3 images" in ctlib("fetch --have FFHQ=faces.npy")
     assert "All the data and weights are here" in ctlib(fetch)
     assert load_images("ffhq", 4)[2].unique().tolist() == [7]
-    assert "choose from celeba" in ctlib("fetch --have faces=faces.npy", 1)
+    assert "choose from cifar10, celeba" in ctlib("fetch --have faces=faces.npy", 1)
+    assert "3 images" in ctlib("fetch --have CIFAR-10=faces.npy")
+    assert len(load_images("cifar10", 32)) == 3
     assert "a path that exists" in ctlib("fetch --have ffhq=gone.npy", 1)
     assert len(load_images("ffhq", 4)) == 3
 

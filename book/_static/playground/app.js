@@ -4,7 +4,7 @@
   const { BATCH_SIZES, DATA_SETS, EXPERIMENTS, PARSERS, PICKS, RANGES } = globalThis.ctPlayground;
   const { LOG_EVERY, Trainer, fromQuery, nearest, snap, withLine } = globalThis.ctPlayground;
   const { controlOf, showControls, showMessage, showRun, watchPointer } = globalThis.ctPlayground;
-  const { addressKeeper, copy, linkTo } = globalThis.ctPlayground;
+  const { addressKeeper, copy, experimentOf, linkTo } = globalThis.ctPlayground;
 
   const STEPS_PER_MS = 0.18; // any faster, and modes would come and go unseen
   const BUDGET_MS = 14; // of training in a frame, which leaves the page time for its reader
@@ -17,6 +17,7 @@
     settings,
     trainer: new Trainer(settings),
     playing: !calm.matches,
+    guide: experimentOf(settings) ?? "none", // its note stays while the reader follows it
     picked: null,
     cursor: null,
     earlier: [], // the drawing before each stroke, for Undo
@@ -138,7 +139,10 @@
   on("clear", "click", clear);
   on("undo", "click", () => change({ drawing: state.earlier.pop() }));
   on("copy", "click", copyLink);
-  on("data", "change", ({ value }) => change({ data: value, phi: DATA_SETS[value].phi }));
+  on("data", "change", ({ value }) => {
+    state.guide = "none";
+    change({ data: value, phi: DATA_SETS[value].phi });
+  });
   on("rho", "input", (input) => change({ rho: input.valueAsNumber }));
   on("batch", "input", (input) => change({ batch: BATCH_SIZES[input.valueAsNumber] }));
   on("phi", "input", (input) => change({ phi: input.valueAsNumber }));
@@ -151,7 +155,8 @@
   on("pick", "change", ({ value }) => change({ pick: value }));
   for (const button of root.querySelectorAll("[data-experiment]")) {
     button.addEventListener("click", () => {
-      change(EXPERIMENTS[button.dataset.experiment]);
+      state.guide = button.dataset.experiment;
+      change(EXPERIMENTS[state.guide]);
       play(true);
     });
   }

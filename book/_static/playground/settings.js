@@ -21,9 +21,15 @@
     collapse: { ...RING, rho: 0 },
     cover: { ...RING, rho: 0.7 },
     forget: { ...RING, rho: 0.5, phi: -8 },
-    huddle: { ...RING, rho: 0.5, phi: 0.5 },
-    debias: { ...RING, rho: 0.5, phi: 0.5, debiased: true },
+    huddle: { ...RING, rho: 0.5, phi: 1 },
+    debias: { ...RING, rho: 0.5, phi: 1, debiased: true },
   };
+
+  /** The guided experiment that has just these settings, if there is one. */
+  const experimentOf = (settings) =>
+    Object.keys(EXPERIMENTS).find((name) =>
+      Object.entries(EXPERIMENTS[name]).every(([key, value]) => settings[key] === value),
+    );
 
   /** The allowed value that is nearest to `value`. */
   function snap(name, value) {
@@ -100,6 +106,7 @@
     BATCH_SIZES,
     RANGES,
     EXPERIMENTS,
+    experimentOf,
     PARSERS,
     PICKS,
     snap,

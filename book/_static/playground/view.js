@@ -1,7 +1,7 @@
 // Shows the playground's state: the controls' positions, the numbers and the canvases.
 "use strict";
 {
-  const { BATCH_SIZES, EXPERIMENTS, isFull } = globalThis.ctPlayground;
+  const { BATCH_SIZES, experimentOf, isFull } = globalThis.ctPlayground;
   const { coloursOf, drawChart, drawScene, heldPlanFrom, planFrom } = globalThis.ctPlayground;
 
   const percent = (share) => `${Math.round(100 * share)}%`;
@@ -34,7 +34,7 @@
   }
 
   /** For when the reader has changed something. */
-  function showControls(root, { settings, trainer, playing, earlier }) {
+  function showControls(root, { settings, trainer, playing, earlier, guide }) {
     showSlider(root, "rho", settings.rho, settings.rho.toFixed(2));
     showSlider(root, "batch", BATCH_SIZES.indexOf(settings.batch), String(settings.batch));
     showSlider(root, "phi", trainer.phi, trainer.phi.toFixed(1));
@@ -52,13 +52,12 @@
     write(controlOf(root, "play"), playing ? "Pause" : "Play");
     root.querySelector(".ctp-scene").classList.toggle("ctp-drawable", settings.data === "drawing");
 
-    const isSet = (name) => Object.entries(EXPERIMENTS[name]).every(([k, v]) => settings[k] === v);
-    const current = Object.keys(EXPERIMENTS).find(isSet) ?? "none";
+    const current = experimentOf(settings);
     for (const button of root.querySelectorAll("[data-experiment]")) {
       button.setAttribute("aria-pressed", button.dataset.experiment === current);
     }
     for (const note of root.querySelectorAll("[data-note]")) {
-      note.classList.toggle("ctp-current", note.dataset.note === current);
+      note.classList.toggle("ctp-current", note.dataset.note === guide);
     }
   }
 
