@@ -13,7 +13,7 @@
 # by the test in its notebook and by [one rule](results.md#verdicts). **Only a run at the published
 # settings is a verdict on a paper.** Our short recipes train other networks at other rates, for a
 # small part of the time, and a longer run can reverse what they find. Claims that no paper makes are
-# counted apart.
+# counted apart. A claim on which two data sets disagree is inconclusive.
 
 # %% tags=["remove-input"]
 from ctlib.display import page
@@ -32,15 +32,21 @@ Judged = tuple[list[Pool], list[Finding]]
 
 
 def judged(claims: list[Claim], found: list[Pool]) -> Judged:
-    """Each claim once: by the first pool that gives a verdict, or else by one that measures it."""
-    best = {claim.id: (None, claim.finding("not run")) for claim in claims}
-    for pool in found:
-        for new in pool.findings(claims):
-            _, old = best[new.id]
-            if old.verdict == "not run" and (new.verdict != "not run" or not old.evidence):
-                best[new.id] = pool, new
-    used = [pool for pool in found if any(p is pool and f.evidence for p, f in best.values())]
-    return used, [finding for _, finding in best.values()]
+    """Each claim once. It is inconclusive if its data sets disagree."""
+    found_in = [(pool, finding) for pool in found for finding in pool.findings(claims)]
+    findings = []
+    for claim in claims:
+        measured = [(pool, f) for pool, f in found_in if f.id == claim.id and f.evidence]
+        measured = [(pool, f) for pool, f in measured if f.verdict != "not run"] or measured
+        verdicts = {f.verdict for _, f in measured} or {"not run"}
+        evidence = [
+            f"{pool.parameters.dataset}: " * (len(measured) > 1) + f.evidence
+            for pool, f in measured
+        ]
+        verdict = verdicts.pop() if len(verdicts) == 1 else "inconclusive"
+        published = any(pool.published for pool, _ in measured)
+        findings.append(claim.finding(verdict, ". ".join(evidence), published))
+    return [pool for pool in found if any(p is pool and f.evidence for p, f in found_in)], findings
 
 
 def kinds(notebook: catalogue.Notebook) -> dict[str, Judged]:

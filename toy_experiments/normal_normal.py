@@ -481,7 +481,7 @@ experiment.finish(found, CLAIMS)
 # %% [markdown]
 # ## The recorded run
 #
-# A *recorded run* is a larger one, made beforehand and stored with the book. Where it and the quick
+# A *recorded run* was made beforehand, and is stored with the book. Where it and a `quick`
 # run disagree, trust it. This is the largest, with the command that made it:
 
 # %% tags=["hide-input"]

@@ -2,13 +2,17 @@
 
 import re
 from pathlib import Path
+from typing import get_args
 
 import pytest
+from bs4 import BeautifulSoup
 from PIL import Image
 from places import ROOT
 
+import ctlib
 from ctlib.data import load_images, toy_mixture
 from ctlib.metrics import mode_metrics
+from ctlib.records.results import Verdict
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 POINTS, IMAGES = re.findall(r"```python\n(.*?)```", README, flags=re.DOTALL)
@@ -38,6 +42,29 @@ def test_the_lines_for_images_lower_their_loss(tmp_path, monkeypatch):
         return names["loss"].fixed(names["images"][:] / 127.5 - 1, names["fake"])
 
     assert after(12) < 0.8 * after(1)
+
+
+def table(first_heading):
+    rows = re.search(rf"^\| {first_heading}.*\n.*\n((?:\|.*\n)+)", README, re.M)[1].splitlines()
+    return [row.strip("| ").split(" | ") for row in rows]
+
+
+def test_its_counts_are_the_scoreboards(html):
+    soup = BeautifulSoup((html / "book/scoreboard.html").read_text(), "html.parser")
+    _, *totals = soup.select_one(".ct-table tbody tr").select("td")
+    for (_, *counts), total in zip(table("Claims"), totals, strict=True):
+        shown = dict(span.text.split(" ", 2)[:0:-1] for span in total.select("span"))
+        assert counts == [shown.get(verdict, "0") for verdict in get_args(Verdict)]
+
+
+def test_its_distances_are_the_records():
+    runs = ctlib.load_results(ROOT / "results/debiased_images/cpu").sort_values("seed")
+    for title, *cells in table("Frechet"):
+        data = runs[runs.dataset.str.startswith(title.split(",")[0].lower().replace("-", ""))]
+        for method, cell in zip(("perceptual CT", "feature GAN", "DCGAN"), cells, strict=True):
+            found = data[data.method == method]
+            assert cell == ", ".join(f"{distance:.0f}" for distance in found.frechet_distance)
+            assert title.endswith(", ".join(map(str, found.seed)))
 
 
 def test_every_link_to_a_file_is_whole():
