@@ -25,7 +25,7 @@ def step(size: int, batch_size: int, width: float = 1.0) -> dict[str, Any]:
     """The first step of CT-StyleGAN2, in which all four phases run, on images of noise."""
     study = catalogue.load("high_resolution").study
     given = {"preset": "paper", "methods": "stylegan2_ct", "size": size, "steps": 1, "width": width}
-    (spec,) = study.runs(study.resolve(**given, batch_size=batch_size))
+    (spec,) = study.runs(study.resolve(**given, batch_size=batch_size, repeats=1))
     with tempfile.TemporaryDirectory() as folder:
         trainer = Trainer(spec, stand_in(spec), Path(folder, "run.pt"))
         trainer.train()

@@ -72,9 +72,10 @@ def float32_products(tf32: bool = False) -> Iterator[None]:
         name, others = "fp32_precision", [backends, backends.mkldnn.matmul, backends.mkldnn.conv]
         wanted = [(level, "ieee") for level in others]
         wanted += [(level, "tf32" if tf32 else "ieee") for level in [*on_card, backends.cudnn.conv]]
-    with ExitStack() as stack:
-        for level, value in wanted:  # from the top, so that one that only inherits is left alone
-            if (earlier := getattr(level, name)) != value:
+    before = [getattr(level, name) for level, _ in wanted]
+    with ExitStack() as stack:  # from the top, so that a level that only inherits is left alone
+        for (level, value), earlier in zip(wanted, before, strict=True):
+            if getattr(level, name) != value:
                 stack.callback(setattr, level, name, earlier)
                 setattr(level, name, value)
         yield

@@ -294,7 +294,8 @@ if pools:
 # ## From seeking to covering
 #
 # At $\rho = 0$ only the backward cost is left, which seeks modes, and at 1 only the forward cost, which covers them.
-# `-p methods balance` trains five positions, and a slider here then moves between their samples.
+# `-p methods balance` trains five positions. **On CIFAR-10 we find no such trade**, on one seed: precision and coverage
+# hardly move, and both are lowest with the forward cost alone.
 
 # %% tags=["hide-input"]
 def draw_balance(runs: DataFrame, rho: float) -> Figure:

@@ -97,12 +97,13 @@ def _open(
     """The run as far as it has come. The rank that writes adds the folder's lock to ``held``."""
     seen = folder.settings(), folder.steps_done()
     p, spec = _plan(given, folder, *seen)  # a mistake is named before anything is written
+    data = spec.load_data()
     if ranks.writes:
         held.enter_context(folder.locked())
     stored, done = folder.settings(), folder.steps_done()
     if (stored, done) != seen:  # another process was quicker
         p, spec = _plan(given, folder, stored, done)
-    data = spec.load_data()
+        data = spec.load_data()
     if stored and done and stored.data["fingerprint"] != data.fingerprint:
         then, now = stored.data["shape"][0], len(data.items)
         differs = f"{then:,} images, not {now:,}" if then != now else "as many, but other pixels"

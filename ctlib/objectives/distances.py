@@ -71,7 +71,8 @@ class Sinkhorn(Objective):
         # Measuring it would make the host wait for a card. Standardised data lie within about 3.
         diameter = None if real.is_cpu else 6 * math.sqrt(real.shape[1])
         options = {"p": self.settings.power, "blur": self.settings.blur, "diameter": diameter}
-        return samples_loss(**options)(real, fake)
+        masses = [x.new_full((len(x),), 1 / len(x)) for x in (real, fake)]  # it would upload them
+        return samples_loss(**options)(masses[0], real, masses[1], fake)
 
 
 class MMD(CriticObjective):

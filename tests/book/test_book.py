@@ -28,6 +28,7 @@ SLIDERS = {
     "image_experiments/pr_modes": ["q"],
     "image_experiments/pr_generators": ["rho"],
     "image_experiments/mnist": ["rho", "batch_size"],
+    "image_experiments/debiased_images": ["rho"],
 }
 CUT_OFF = """() => {
   const article = document.querySelector("article.bd-article");

@@ -118,7 +118,7 @@ def test_the_penalties_are_lazy_and_the_rates_make_up_for_it():
         assert (group["lr"], *group["betas"]) == pytest.approx(
             (2e-3 * k / (k + 1), 0, 0.99 ** (k / (k + 1)))
         )
-    assert own.r1_loss(torch.tensor([1.0, 3.0]))[0] == 16 * 10 / 2 * 2
+    assert own.r1_loss(torch.tensor([1.0, 3.0])) == 16 * 10 / 2 * 2
     assert own.path_loss(torch.tensor([1.0, 3.0]))[0].item() == pytest.approx(
         4 * 2 * (0.98**2 + 2.98**2) / 2
     )
@@ -128,7 +128,7 @@ def test_the_penalties_are_lazy_and_the_rates_make_up_for_it():
 @pytest.mark.parametrize(("batch_size", "micro_batch"), [(1, None), (5, None), (7, 3), (6, 1)])
 def test_any_batch_size_moves_every_weight(tmp_path, name, batch_size, micro_batch):
     fields = {"backbone": "stylegan2", "size": 32, "width": 1 / 64, "navigator": "gaussian"}
-    spec = RunSpec(dataset="", objective=name, batch_size=batch_size, steps=1, **fields)
+    spec = RunSpec(fields, dataset="", objective=name, batch_size=batch_size, steps=1)
     run = Trainer(spec.but(micro_batch=micro_batch), stand_in(spec), tmp_path / "c")
     start = {key: value.clone() for key, value in run.objective.named_parameters()}
     run.train()
@@ -163,7 +163,7 @@ def test_train_and_sample_with_truncation(tmp_path, monkeypatch):
 
 def test_the_paper_preset_is_the_paper_s_five_models_and_a_baseline():
     study = catalogue.load("high_resolution").study
-    *plan, baseline = study.runs(study.resolve(preset="paper"))
+    *plan, baseline = study.runs(study.resolve(preset="paper", repeats=1))
     assert (baseline.objective, baseline.dataset, baseline.size) == ("stylegan2", "ffhq", 256)
     assert [(s.backbone, s.dataset, s.size, s.width) for s in plan] == [
         ("resnet", "lsun", 128, 1),
