@@ -135,7 +135,10 @@ for title, digits, methods, more in (
     ("photographs", False, on_photographs, ["loss_floor", "r1", "temperature", "gan_weight"]),
 ):
     recipes = {name: image_recipe(IMAGE_METHODS[name], "cpu", 1, digits) for name in methods}
-    rows = [{"method": n} | {k: own.get(k) for k in names + more} for n, own in recipes.items()]
+    rows = [
+        {"method": name, "settings": ", ".join(f"{k} {held[k]}" for k in names + more if k in held)}
+        for name, held in recipes.items()
+    ]
     page.table(rows, f"The short recipes on {title}.")
 
 # %% [markdown]

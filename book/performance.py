@@ -70,7 +70,7 @@ page.table(
 )
 page.table([memory(case) for case in cases], "Peak memory in MB that the pass adds to its process.")
 page.command(
-    "python benchmarks/loss.py --out benchmarks/loss.json",
+    "python benchmarks/loss.py --threads 1 --out benchmarks/loss.json",
     f"{report['hardware']}, torch {report['versions']['torch']}, commit {report['commit']}. "
     "The largest relative gap between the two gradients of the generated points was "
     f"{max(case.get('gradient_gap', 0) for case in cases):.0e}.",
@@ -213,7 +213,7 @@ methods = {
 }
 columns = {
     "seconds": ".1f",
-    "steps": ",",
+    "steps": ",.0f",
     "near_share": ".0%",
     "spread": ".1f",
     "weight_error": ".2f",

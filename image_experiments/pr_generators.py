@@ -194,7 +194,7 @@ study = Study(
 
 # %% tags=["hide-input"]
 experiment = Experiment(study, globals())
-show_methods(experiment.plan)
+show_methods(study)
 
 # %% tags=["own-run"]
 experiment.train()

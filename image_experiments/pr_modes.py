@@ -377,7 +377,7 @@ sliders(
 # the ImageNet claims are then not judged.
 
 # %% tags=["hide-input"]
-OVERLAP = "X and Y have equally many classes, and share some. Dotted lines are the ideal squares."
+OVERLAP = "X and Y have equally many classes, and share some. Dotted lines are the ideal squares, and a band spans the seeds."
 
 # %% tags=["own-run"]
 plan, curves = estimate(experiment)

@@ -377,7 +377,7 @@ experiment.show(
 # ```
 
 # %% tags=["hide-input"]
-show_methods(experiment.plan)
+show_methods(study)
 
 # %% tags=["own-run"]
 experiment.train()

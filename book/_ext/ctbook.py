@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 from concurrent.futures import ThreadPoolExecutor, as_completed
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,12 +66,17 @@ def read(text: str) -> NotebookNode:
     notebook = jupytext.reads(text, fmt="py:percent")
     if os.getenv(TRAIN_ALL) != "all":
         notebook.cells = [c for c in notebook.cells if "own-run" not in c.metadata.get("tags", ())]
+    is_experiment = 'tags=["parameters"' in text
     for cell in (cell for cell in notebook.cells if cell.cell_type == "code"):
         tags = set(cell.metadata.get("tags", ()))
         if "own-run" in tags:
             _fold(cell, "this page's own run")
         elif {"hide-input", "hide-output"} <= tags:
             _fold(cell, "the recorded runs")
+        elif "parameters" in tags:
+            _fold(cell, "the parameters")
+        elif "hide-input" in tags and is_experiment:  # it only draws, and is in the download
+            cell.metadata["tags"] = ["remove-input"]
         elif "study" in tags and "method" not in tags:
             _fold(cell, "the presets and the plan" if "Study(" in cell.source else "the claims")
     return notebook
@@ -94,13 +100,14 @@ def run_pages(app: Sphinx, env: Any, pages: list[str]) -> None:
     kernels = min(cpu_count(), MOST_KERNELS)
     os.environ.setdefault("OMP_NUM_THREADS", str(cpu_count() // kernels))
     timeout, log = app.config.nb_execution_timeout, logging.getLogger(__name__)
+    quiet = ["--IPKernelApp.log_level=ERROR"]  # or every kernel warns of its own local socket
+    execute = partial(
+        single_nb_execution, timeout=timeout, allow_errors=False, extra_arguments=quiet
+    )
     with ThreadPoolExecutor(kernels) as pool:
         # Those that train go first, so that none is left to run alone at the end.
         order = sorted(due, key=lambda path: not re.search(r"train\(|\.step\(", str(due[path])))
-        runs = {
-            pool.submit(single_nb_execution, due[path], str(path.parent), timeout, False): path
-            for path in order
-        }
+        runs = {pool.submit(execute, due[path], str(path.parent)): path for path in order}
         for number, run in enumerate(as_completed(runs), start=1):
             path, result = runs[run], run.result()
             log.info(f"ran page {number} of {len(runs)} in {result.time:.0f} s: {path.stem}")

@@ -104,7 +104,7 @@ class Experiment:
 
     def show(self, name: str, figure: Figure, caption: str, alt: str) -> None:
         """Save a figure as PDF and PNG, and display it with its origin."""
-        page.show(self.save(name, figure), f"{caption} {self.origin}", alt)
+        page.show(self.save(name, figure), showing.captioned(caption, self._folder.results), alt)
 
     def save(self, name: str, figure: Figure) -> bytes:
         plt.close(figure)

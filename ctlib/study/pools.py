@@ -71,7 +71,7 @@ class Pool:
         return [
             judge(claim, self.runs, {}, self.skip_reason, self.published)
             if claim.trained
-            else stored[claim.id]
+            else stored[claim.id].model_copy(update={"source": claim.source})
             for claim in claims
             if claim.trained or claim.id in stored
         ]

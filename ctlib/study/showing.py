@@ -17,6 +17,7 @@ from ctlib.records.recorded import recorded, results_root
 from ctlib.records.results import Finding, Results, ResultsFolder, Verdict
 from ctlib.study import catalogue
 from ctlib.study.claims import Claim
+from ctlib.study.definition import Study
 from ctlib.study.pools import Pool, leading, pools
 from ctlib.training.spec import RunSpec
 
@@ -43,6 +44,11 @@ def origin(*results: Results, first_seed: bool = False, scale: str = "") -> str:
     pairs = [pair for pair in pairs if not first_seed or pair[1] == pairs[0][1]]
     machines = [run.hardware for run in runs] or [first.provenance.hardware]
     return _origin(scale or first.parameters["preset"], pairs, machines)
+
+
+def captioned(caption: str, results: Results) -> str:
+    """A figure shows the first seed, unless its caption speaks of the seeds."""
+    return f"{caption} {origin(results, first_seed='seeds' not in caption)}"
 
 
 def runs_origin(preset: str, runs: pd.DataFrame) -> str:
@@ -93,8 +99,9 @@ def show_plan(specs: Sequence[RunSpec]) -> None:
         page.say(f"The run has {note}")
 
 
-def show_methods(specs: Sequence[RunSpec]) -> None:
-    """The source of each of ctlib's methods among them, with its parents' and its helpers'."""
+def show_methods(study: Study) -> None:
+    """The source of each of ctlib's methods that it compares, with its parents' and helpers'."""
+    specs = study.runs(study.resolve(preset="gpu", repeats=1))
     for kind in dict.fromkeys(k for spec in specs for k in reversed(spec.kind.__mro__)):
         if issubclass(kind, Objective) and kind.__module__.startswith("ctlib."):
             source, module = inspect.getsource(kind), vars(inspect.getmodule(kind))
@@ -102,8 +109,8 @@ def show_methods(specs: Sequence[RunSpec]) -> None:
                 source = source.replace(inspect.getsource(kind.Settings) + "\n", "")
             called = (v for name, v in module.items() if re.search(rf"[ (*-]{name}\(", source))
             helpers = (f for f in called if inspect.isfunction(f) and f.__module__.startswith(OURS))
-            users = dict.fromkeys(spec.title for spec in specs if issubclass(spec.kind, kind))
-            summary = f"{kind.__name__}, for {', '.join(users)}"
+            users = "; ".join(dict.fromkeys(spec.title for spec in specs if spec.kind is kind))
+            summary = f"class {kind.__name__}: {users or 'a base of those below'}"
             page.code("\n\n".join([source, *map(inspect.getsource, helpers)]), summary)
 
 
@@ -163,7 +170,8 @@ def show_pool(
     """
     opening = _with_figure(recorded(pool.study.name, results_root()), lead)
     kind = "the published settings" if pool.published else "our short recipes"
-    page.heading(f"With {kind}: preset {pool.scale}")
+    data = "" if "dataset" in pool.study.choosing else pool.parameters.dataset
+    page.heading(f"With {kind}: preset {pool.scale}" + f", on {data}" * bool(data))
     for name, caption in (figures or {}).items():
         seen: set[str] = set()
         while found := _with_figure([r for r in pool.records if _methods(r) - seen], name):
@@ -181,7 +189,7 @@ def show_pool(
 def show_commands(pool: Pool) -> None:
     """What repeats each record, and what its training cost."""
     usual = pool.study.resolve(preset=pool.parameters.preset).dataset
-    captioned = []
+    lines = []
     for results in (record.results for record in pool.records):
         trained = [*results.runs, *results.frames]
         made_by, seconds = results.provenance, sum(run.seconds for run in trained)
@@ -193,8 +201,8 @@ def show_commands(pool: Pool) -> None:
         if usual in DOWNLOADS and read not in DOWNLOADS and str(read).startswith(usual):
             command = command.replace(f" -p dataset {shlex.quote(str(read))}", "")
             note += f" This downloads {usual}; the record read a copy of its own, {read}."
-        captioned.append((command, note))
-    page.commands(captioned)
+        lines.append((command, note))
+    page.commands(lines)
 
 
 def _draw(pool: Pool, drawing: Drawing) -> bool:
@@ -220,4 +228,4 @@ def _methods(record: ResultsFolder) -> set[str]:
 
 def _show_figure(record: ResultsFolder, name: str, caption: str) -> None:
     png = (record.path / f"{name}.png").read_bytes()
-    page.show(png, f"{caption} {origin(record.results)}", caption)
+    page.show(png, captioned(caption, record.results), caption)
