@@ -14,6 +14,9 @@
 # one term for each failure, and one number, $\rho$, that balances them. This book explains it and
 # reproduces it.
 #
+# We find that CT trains toy generators with no adversary, but gives clusters the wrong shares, which a
+# correction of ours largely repairs. The paper's results on images are [untested at its scale](scoreboard.py).
+#
 # Below, CT is training a generator in your browser. [](playground.md) explains what you see.
 #
 # ```{ct-playground}

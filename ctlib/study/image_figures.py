@@ -21,10 +21,10 @@ NEAR_AXES = 0.05  # a curve that stays within this of them cannot be seen
 KEPT_SAMPLES = "Each method's first samples. None was picked by eye."
 FIGURES = {
     "samples": "Real images, and each method's first samples. None was picked by eye.",
-    "curves": "Each method's precision-recall curve. One at the origin means that the classifier "
-    "tells every sample from the data.",
+    "curves": "Each method's precision-recall curve, over the seeds. One at the origin means that "
+    "the classifier tells every sample from the data.",
     "coarse_curves": f"Precision-recall curves at {COARSE_PIXELS} by {COARSE_PIXELS} pixels, "
-    "where only colour and layout are left.",
+    "where only colour and layout are left, over the seeds.",
     "nearest": "Samples, and under each the nearest training image in pixel space.",
 }
 
