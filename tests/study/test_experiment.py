@@ -2,7 +2,6 @@
 
 import errno
 import json
-from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -10,6 +9,7 @@ import pytest
 from matplotlib.figure import Figure
 from studies import NAMES, executed, plan, trained
 
+from ctlib.data import load_images
 from ctlib.display import sliders
 from ctlib.errors import UserError
 from ctlib.records.results import PRESETS, ResultsFolder
@@ -30,14 +30,12 @@ def test_every_preset_takes_a_step(name, preset, tmp_path):
     study = catalogue.load(name).study
     embedded = {"dataset": "mnist5k"} if study.notebook.startswith("image") else {}
     if "width" in study.resolve().model_dump(exclude_none=True):
-        embedded |= {"width": 1 / 32, "dataset": "mnist5k" if "mnist" in name else "photos"}
+        np.save(few := tmp_path / "few.npy", load_images("photos", 32)[:8])
+        embedded |= {"width": 1 / 32, "dataset": "mnist5k" if "mnist" in name else few}
     specs = plan(name, preset=preset, steps=1, batch_size=8, **embedded)
     kinds = {(s.objective, s.label.partition("rho")[0], s.backbone): s for s in specs}
     for number, spec in enumerate(kinds.values()):
-        data = spec.load_data()
-        if hasattr(spec, "pretrained"):  # which encodes all of it first
-            data = replace(data, items=data.items[:8])
-        trainer = Trainer(spec, data, tmp_path / f"{number}.pt")
+        trainer = Trainer(spec, spec.load_data(), tmp_path / f"{number}.pt")
         before = trainer.sample(2)
         trainer.train()
         assert not np.array_equal(before, trainer.sample(2))

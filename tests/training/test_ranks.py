@@ -8,11 +8,13 @@ import sys
 from types import SimpleNamespace
 
 import divided
+import numpy as np
 import psutil
 import pytest
 import torch
 from processes import alive, wait_for
 
+from ctlib.data import load_images
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES
 from ctlib.training import status
@@ -21,7 +23,7 @@ from ctlib.training.ranks import Ranks, StopVote
 from ctlib.training.spec import RunSpec
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
-TRAIN = ["-m", "ctlib", "train", "photos", "--preset", "smoke", "-p", "evaluate_every", "0"]
+TRAIN = ["-m", "ctlib", "train", "--preset", "smoke", "-p", "evaluate_every", "0"]
 TOY = RunSpec(dataset="8gaussians", backbone="deep_mlp", navigator="gaussian", steps=20)
 
 
@@ -95,7 +97,8 @@ class Unconnected(Ranks):
 
 def test_torchrun_saves_on_sigterm_resumes_alone_and_ends_when_a_rank_dies(tmp_path):
     out = tmp_path / "run"
-    command = [*TRAIN, "--out", str(out), "--batch-size", "7"]
+    np.save(few := tmp_path / "few.npy", load_images("photos", 32)[:20])
+    command = [*TRAIN, str(few), "--out", str(out), "--batch-size", "7"]
 
     def logged():
         lines = (out / "metrics.jsonl").read_text() if (out / "metrics.jsonl").exists() else ""
