@@ -391,8 +391,11 @@ experiment.finish(means(experiment.runs), CLAIMS)
 #
 # `celeba-20k` is the first 20,000 files of a public 64-pixel copy of CelebA, cropped tighter than in the paper. Get
 # CelebA from [its publishers](https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html), whose terms forbid us to show it.
-# Only faces are recorded, and neither fixed CT nor GAN + debiased CT is. The steps are the same for every seed, but
-# the machine's speed drifted by over a third, which the seconds show.
+# Neither fixed CT nor GAN + debiased CT is recorded. The steps are the same for every seed, but
+# the machine's speed drifted by up to a half, which the seconds show.
+#
+# **On CIFAR-10 this page's DCGAN is no fair rival.** Its small batches were chosen on faces, and here leave a grid. The
+# DCGAN of [Photographs](natural_images.ipynb#the-recorded-run) does far better, and perceptual CT does not halve its distance.
 #
 # The recipes were tuned on seed 100, in runs of about three minutes on 10,000 faces. Perceptual CT had nine tries,
 # the feature GAN ten, and the DCGAN four, after ten on CIFAR-10. The feature GAN also computes the fixed loss, for its log.
