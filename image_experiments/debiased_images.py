@@ -53,6 +53,7 @@ from ctlib.models.pretrained import ResNet18
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import measured_by
+from ctlib.study.pools import Pool
 from ctlib.study.showing import (
     Drawing,
     draw_lead,
@@ -394,9 +395,6 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # Neither fixed CT nor GAN + debiased CT is recorded. The steps are the same for every seed, but
 # the machine's speed drifted by up to a half, which the seconds show.
 #
-# **On CIFAR-10 this page's DCGAN is no fair rival.** Its small batches were chosen on faces, and here leave a grid. The
-# DCGAN of [Photographs](natural_images.ipynb#the-recorded-run) does far better, and perceptual CT does not halve its distance.
-#
 # The recipes were tuned on seed 100, in runs of about three minutes on 10,000 faces. Perceptual CT had nine tries,
 # the feature GAN ten, and the DCGAN four, after ten on CIFAR-10. The feature GAN also computes the fixed loss, for its log.
 # Recall is near 0 for every method: DINOv2 tells nearly every real face from all the samples, so read coverage.
@@ -406,7 +404,7 @@ def not_shown(runs: DataFrame) -> DataFrame:
     return first_seed(compared(runs)).drop(on_faces(runs).query(LEAD).index)
 
 
-for pool in pools:
+def show_recorded(pool: Pool) -> None:
     note = measured_by(pool.parameters, pool.runs.metrics[0])
     show_pool(
         pool,
@@ -415,6 +413,19 @@ for pool in pools:
         note=note,
         drawings=[Drawing(draw_samples, not_shown, SAMPLES)],
     )
+
+
+for pool in pools[:1]:
+    show_recorded(pool)
+
+# %% [markdown]
+# On CIFAR-10, perceptual CT is ahead of the feature GAN on both recorded seeds. **This page's DCGAN is no fair rival
+# there**: its small batches were chosen on faces, and here leave a grid. The DCGAN of
+# [Photographs](natural_images.ipynb#the-recorded-run) does far better, and perceptual CT does not halve its distance.
+
+# %% tags=["hide-input", "hide-output"]
+for pool in pools[1:]:
+    show_recorded(pool)
 
 # %% [markdown]
 # ## Its relatives

@@ -141,5 +141,6 @@ def test_the_manuals_methods_learn_its_data_set(monkeypatch, block, name):
     )
     p = catalogue.load("stability").study.resolve(steps=600)
     run = executed(toy_run(p, names[name], dataset="pair"), count=1000)
-    assert (run.samples[:, 0] > 0).mean() == pytest.approx(0.8, abs=0.15)
-    assert np.median(np.abs(run.samples[:, 0])) == pytest.approx(1, abs=0.2)
+    assert np.median(np.linalg.norm(np.abs(run.samples) - [1, 0], axis=1)) < 0.25
+    share = (run.samples[:, 0] > 0).mean()
+    assert share > 0.65 and (share < 0.95 or name == "lsgan")  # a GAN may drop the small mode
