@@ -119,7 +119,7 @@ def test_the_penalties_are_lazy_and_the_rates_make_up_for_it():
             (2e-3 * k / (k + 1), 0, 0.99 ** (k / (k + 1)))
         )
     assert own.r1_loss(torch.tensor([1.0, 3.0])) == 16 * 10 / 2 * 2
-    assert own.path_loss(torch.tensor([1.0, 3.0]))[0].item() == pytest.approx(
+    assert own.path_loss(torch.tensor([1.0, 3.0])).item() == pytest.approx(
         4 * 2 * (0.98**2 + 2.98**2) / 2
     )
 
@@ -174,5 +174,5 @@ def test_the_paper_preset_is_the_paper_s_five_models_and_a_baseline():
     ]
     last = plan[-1]
     assert (last.steps * last.batch_size, last.half_life, last.r1) == (25_000_000, 312, 10)
-    own = study.runs(study.resolve(preset="paper", dataset="my/cats"))
+    own = study.runs(study.resolve(preset="paper", dataset="my/cats", repeats=1))
     assert len(own) == 5 and all("cats" in s.label and "ffhq" not in s.label for s in own)

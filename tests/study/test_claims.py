@@ -237,4 +237,6 @@ def test_the_modes_claims_can_get_either_verdict(tmp_path, ideal, verdict):
     assert {(f.source, f.verdict) for f in found} == {
         ("CIFAR modes", verdict),
         ("ImageNet modes", "not run"),
+        ("Our estimator", verdict),
+        ("Our estimator", "not run"),
     }
