@@ -27,7 +27,7 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # a path to images, or photos (embedded) or cifar10 (downloaded)
-methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,feature_gan,perceptual_ct,fixed_ct,debiased_ct,ct,balance
+methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,dcgan_64,feature_gan,perceptual_ct,fixed_ct,debiased_ct,ct,balance
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run; at cpu, what each method does in ten minutes
@@ -114,6 +114,7 @@ draw_lead(
 # | In `methods` | Shown as | The generator descends |
 # |---|---|---|
 # | `dcgan` | DCGAN | The verdict of a discriminator that starts from nothing. |
+# | `dcgan_64` | DCGAN, batch 64 | The same, in fewer steps on batches of 64 in place of 16. |
 # | `debiased_ct` | GAN + debiased CT | That verdict times `gan_weight`, plus debiased CT in that discriminator's last hidden layer and at each place of its last map. |
 # | `feature_gan` | feature GAN | The verdicts of such heads, on the same frozen views. |
 # | `ct` | CT | The paper's loss, in an encoder that ascends it. |
@@ -153,22 +154,26 @@ COMPARED = ["dcgan", "feature_gan", "perceptual_ct", "fixed_ct", "debiased_ct"]
 RHOS = (0, 0.25, 0.5, 0.75, 1)
 TEN_MINUTES = {  # steps, by the images' size
     "dcgan": {32: 9300, 64: 3750},
+    "dcgan_64": {32: 2700, 64: 850},
     "feature_gan": {32: 1500, 64: 1300},
     "perceptual_ct": {32: 1250, 64: 1250},
     "fixed_ct": {32: 1650, 64: 1450},
-    "debiased_ct": {32: 2500, 64: 950},
+    "debiased_ct": {32: 2500, 64: 750},
     "ct": {32: 2600, 64: 1100},
 }
-DCGAN = replace(  # in so short a time, many small steps serve it best
-    IMAGE_METHODS["dcgan"],
-    short=IMAGE_METHODS["dcgan"].short | {"batch_size": 16, "learning_rate": 5e-4},
-)
+DCGAN = IMAGE_METHODS["dcgan"]
+DCGANS = {  # the best that we found on faces, and on CIFAR-10
+    "dcgan": replace(
+        DCGAN, short=DCGAN.short | {"batch_size": 16, "learning_rate": 5e-4}
+    ),
+    "dcgan_64": replace(DCGAN, label="DCGAN, batch 64"),
+}
 
 
 def plan(p: Parameters) -> list[RunSpec]:
     def run(name: str, share: float = 1, **own: object) -> RunSpec:
         steps = p.steps or TEN_MINUTES[name][min(p.size, 64)]
-        method = DCGAN if name == "dcgan" else name
+        method = DCGANS.get(name, name)
         return image_run(p, method, steps=max(int(steps * share), 1), **own)
 
     chosen = p.chosen(COMPARED)
@@ -213,7 +218,7 @@ study = Study(
     plan=plan,
     measure=measure,
     traced=True,
-    methods=[*COMPARED, "ct", "balance"],
+    methods=[*COMPARED, "dcgan_64", "ct", "balance"],
     aliases=ALIASES,
     accepts=ACCEPTS,
     minutes={"quick": 0.6, "cpu": 200},
@@ -342,9 +347,10 @@ slide_rho(experiment.runs, experiment.parameters.preset)
 
 # %% tags=["study"]
 def under(runs: DataFrame, rival: str, factor: float) -> Outcome:
-    found = side_by_side(
-        runs, "frechet_distance", "method", ["perceptual CT", rival]
-    )
+    """A rival with two recipes counts with the better in each seed."""
+    kinds = runs.method.str.partition(",")[0].rename("kind")
+    best = runs.groupby(["seed", kinds]).frechet_distance.min().reset_index("kind")
+    found = side_by_side(best, "frechet_distance", "kind", ["perceptual CT", rival])
     ours, theirs = found["perceptual CT"], found[rival]
     evidence = f"{span(ours, '.4g')} against {span(theirs, '.4g')}"
     return ours < factor * theirs, evidence
