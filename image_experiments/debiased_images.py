@@ -62,7 +62,7 @@ from ctlib.study.showing import (
     show_methods,
     show_pool,
 )
-from ctlib.study.tables import first_seed, means, spans
+from ctlib.study.tables import first_seed, means, spans, with_samples
 
 SAMPLES = "Each method's first samples. None was picked by eye."
 
@@ -407,7 +407,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% tags=["hide-input"]
 def not_shown(runs: DataFrame) -> DataFrame:
-    return first_seed(compared(runs)).drop(on_faces(runs).query(LEAD).index)
+    return with_samples(compared(runs).drop(on_faces(runs).query(LEAD).index))
 
 
 def show_recorded(pool: Pool) -> None:

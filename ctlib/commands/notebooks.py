@@ -141,7 +141,7 @@ def record(
     results: Annotated[
         Path | None, typer.Option(help="Where records go. Default: the checkout's results/.")
     ] = None,
-    pictures: Annotated[bool, typer.Option(help="Copy the figures too.")] = True,
+    pictures: Annotated[bool, typer.Option(help="Keep the figures and sample images.")] = True,
 ) -> None:
     """Copy a finished experiment's small outputs into results/, for the book to show."""
     from ctlib.records import recorded

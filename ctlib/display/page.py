@@ -1,7 +1,6 @@
 """Figures, tables and sentences for a notebook's output, wherever it runs."""
 
 import base64
-import io
 import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -12,13 +11,12 @@ import pandas as pd
 from IPython.core.getipython import get_ipython
 from IPython.display import display
 from matplotlib.figure import Figure
-from PIL import Image
 from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import PythonLexer
 from tqdm import tqdm
 
-from ctlib.display.plots import render
+from ctlib.display.plots import encoded, render
 
 BOOK_PRESET = "CTLIB_BOOK_PRESET"  # set while the book builds
 OPEN_COMMANDS = 3
@@ -49,21 +47,18 @@ def progress_bar() -> Callable[..., tqdm]:
     return partial(tqdm, mininterval=5)  # papermill stores every update in its output notebook
 
 
-def data_uri(png: bytes) -> str:
-    """The picture as WebP, which makes a page several times smaller."""
-    buffer = io.BytesIO()
-    Image.open(io.BytesIO(png)).convert("RGB").save(buffer, format="webp", quality=85)
-    return "data:image/webp;base64," + base64.b64encode(buffer.getvalue()).decode()
+def data_uri(picture: bytes) -> str:
+    return "data:image/webp;base64," + base64.b64encode(encoded(picture, "WEBP")).decode()
 
 
 def show(picture: Figure | bytes, caption: str, alt: str) -> None:
-    """Display a figure or a PNG, with its caption and alternative text."""
-    png = render(picture) if isinstance(picture, Figure) else picture
+    """Display a figure or a picture file's bytes, with its caption and alternative text."""
+    file = render(picture) if isinstance(picture, Figure) else picture
     html = (
-        f'<figure class="ct-figure {AS_TEXT}"><img src="{data_uri(png)}" alt="{escape(alt)}">'
+        f'<figure class="ct-figure {AS_TEXT}"><img src="{data_uri(file)}" alt="{escape(alt)}">'
         f"<figcaption>{escape(caption)}</figcaption></figure>"
     )
-    show_html(html, caption, png)
+    show_html(html, caption, encoded(file, "PNG"))
 
 
 def say(text: str) -> None:

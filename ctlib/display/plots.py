@@ -2,13 +2,14 @@
 
 import io
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from matplotlib import pyplot as plt
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
+from PIL import Image
 
 from ctlib.data.dataset import Dataset
 from ctlib.data.pictures import tile
@@ -45,6 +46,15 @@ def render(figure: Figure) -> bytes:
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=DPI)
     plt.close(figure)
+    return buffer.getvalue()
+
+
+def encoded(picture: bytes, kind: Literal["PNG", "WEBP"]) -> bytes:
+    """A picture file in that format. WebP makes pages and records several times smaller."""
+    image, buffer = Image.open(io.BytesIO(picture)), io.BytesIO()
+    if image.format == kind:
+        return picture
+    image.convert("RGB").save(buffer, format=kind, quality=90)
     return buffer.getvalue()
 
 

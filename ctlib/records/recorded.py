@@ -5,16 +5,18 @@ import shutil
 import tempfile
 import zipfile
 import zlib
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
+from ctlib.display.plots import encoded
 from ctlib.errors import UserError
 from ctlib.provenance import SOURCE_ROOT
-from ctlib.records.results import PLAIN_NAME, PRESETS, ResultsFolder
+from ctlib.records.results import PLAIN_NAME, PRESETS, ResultsFolder, Run
 
-ARRAYS = (".npy", ".npz")
+PICTURES, ARRAYS = (".png", ".webp"), (".npy", ".npz")
+REAL_IMAGES = ("real_images.npz", "nearest.npz")  # no page reads them
 MAX_BYTES = 25_000_000
 
 
@@ -57,40 +59,47 @@ def record(source: Path, root: Path, label: str | None = None, pictures: bool = 
     target = root / results.experiment / preset / label
     if target.exists():
         raise UserError(f"{target} exists, and records are never edited: give another --label")
-    kept = (".png", *ARRAYS) if pictures else ARRAYS
-    results.files = [name for name in results.files if name.endswith(kept)]
-    files = [source / name for name in results.files]
-    for file in files:
-        if not file.is_file() or file.is_symlink():
-            raise UserError(f"{file} is missing or a link: run its notebook again")
-        _read_whole(file)
-    size = sum(path.stat().st_size for path in [*files, *root.rglob("*")] if path.is_file())
-    if size > MAX_BYTES:
-        raise UserError(
-            f"{root} would hold {size / 1e6:.1f} MB, over its {MAX_BYTES / 1e6:g} MB: "
-            "record further seeds with --no-pictures, or delete a record that no page shows"
-        )
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=root, prefix=".") as scratch:
-        staged = Path(scratch) / label
-        staged.mkdir()
-        for file in files:
-            shutil.copyfile(file, staged / file.name)
-        ResultsFolder(staged, results).save()
-        staged.rename(target)
+    kept = (*PICTURES, *ARRAYS) if pictures else ARRAYS
+    names = [name for name in results.files if name.endswith(kept) and name not in REAL_IMAGES]
+    files = dict(_stored(source / name) for name in names)
+    with tempfile.TemporaryDirectory() as scratch:
+        staged = ResultsFolder(Path(scratch) / label, results)
+        staged.path.mkdir()
+        results.files = list(files)
+        for name, content in files.items():
+            (staged.path / name).write_bytes(content)
+        if not pictures and any(run.spec.on_images for run in results.runs):
+            staged.save_runs("runs", list(map(_without_images, staged.load_runs())))
+        staged.save()
+        held = [*staged.path.iterdir(), *root.rglob("*")]
+        if (size := sum(path.stat().st_size for path in held if path.is_file())) > MAX_BYTES:
+            raise UserError(
+                f"{root} would hold {size / 1e6:.1f} MB, over its {MAX_BYTES / 1e6:g} MB: "
+                "record further seeds with --no-pictures, or delete a record that no page shows"
+            )
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=root, prefix=".") as beside:
+            shutil.copytree(staged.path, Path(beside) / label).rename(target)
     return target
 
 
-def _read_whole(file: Path) -> None:
+def _stored(file: Path) -> tuple[str, bytes]:
+    """The name and the content under which a record holds a file."""
+    if not file.is_file() or file.is_symlink():
+        raise UserError(f"{file} is missing or a link: run its notebook again")
     try:
-        if file.suffix == ".png":
-            with Image.open(file) as picture:
-                picture.load()
-        elif isinstance(arrays := np.load(file, allow_pickle=False), np.lib.npyio.NpzFile):
+        if file.suffix in PICTURES:
+            return f"{file.stem}.webp", encoded(file.read_bytes(), "WEBP")
+        if isinstance(arrays := np.load(file, allow_pickle=False), np.lib.npyio.NpzFile):
             with arrays:
                 dict(arrays)
     except (OSError, ValueError, EOFError, SyntaxError, zipfile.BadZipFile, zlib.error):
         raise UserError(f"{file} is damaged: run its notebook again") from None
+    return file.name, file.read_bytes()
+
+
+def _without_images(run: Run) -> Run:
+    return replace(run, samples=run.samples[:0], snapshots={}) if run.spec.on_images else run
 
 
 def recorded(experiment: str, root: Path) -> list[ResultsFolder]:

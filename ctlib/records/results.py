@@ -145,6 +145,11 @@ class ResultsFolder:
             self.results.files.append(name)
         self.save()
 
+    def picture(self, name: str) -> Path | None:
+        """A figure's file. A notebook writes PNG, and a record may hold that or WebP."""
+        found = [file for file in (f"{name}.webp", f"{name}.png") if file in self.results.files]
+        return self.path / found[0] if found else None
+
     def save_arrays(self, name: str, arrays: dict[str, Any]) -> None:
         with self.write(f"{name}.npz") as file:
             np.savez_compressed(file, **arrays)

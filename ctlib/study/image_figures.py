@@ -14,7 +14,7 @@ from ctlib.study.claims import Claim
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import COARSE_PIXELS, curves_by_method, measured_by
 from ctlib.study.showing import Drawing, show_pool
-from ctlib.study.tables import first_seed, spans
+from ctlib.study.tables import first_seed, spans, with_samples
 
 METRICS = ("frechet_distance", "inception_score", "f8", "f1_8", "knn_precision", "knn_coverage")
 NEAR_AXES = 0.05  # a curve that stays within this of them cannot be seen
@@ -56,8 +56,7 @@ def sample_rows(images: Mapping[str, NDArray[np.uint8]], columns: int = 8) -> Fi
 def show_samples(experiment: Experiment) -> dict[str, NDArray[np.uint8]]:
     runs = first_seed(experiment.runs)
     real = runs.data[0].sample(32)
-    if real.shape[-1] <= 64:  # larger ones would fill results/
-        experiment.save_arrays("real_images", shown=real)
+    experiment.save_arrays("real_images", shown=real)
     images = {"real": real} | dict(zip(runs.method, runs.samples, strict=True))
     alt = "A grid of real images, and a grid of samples for each method."
     experiment.show("samples", sample_grids(images), FIGURES["samples"], alt)
@@ -104,8 +103,8 @@ def show_recorded(experiment: Experiment, claims: Sequence[Claim]) -> None:
         names = [name for name, key in curves.items() if _visible(pool.runs, key)]
         figures = {name: FIGURES[name] for name in ["samples", *names, "nearest"]}
         measured = measured_by(pool.parameters, pool.runs.metrics[0])
-        pictured = any("samples.png" in record.results.files for record in pool.records)
-        drawn = [] if pictured else [Drawing(_kept_samples, first_seed, KEPT_SAMPLES)]
+        pictured = any(record.picture("samples") for record in pool.records)
+        drawn = [] if pictured else [Drawing(_kept_samples, with_samples, KEPT_SAMPLES)]
         show_pool(pool, claims, figures, _scores(pool.runs), measured, "samples", drawn)
 
 

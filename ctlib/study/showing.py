@@ -215,7 +215,7 @@ def _draw(pool: Pool, drawing: Drawing) -> bool:
 
 def _with_figure(records: Sequence[ResultsFolder], name: str) -> ResultsFolder | None:
     """Of those on any of the first one's data, the first that compares the most methods."""
-    found = [record for record in records if f"{name}.png" in record.results.files]
+    found = [record for record in records if record.picture(name)]
     data = [set(record.results.data["name"].split(", ")) for record in found]
     found = [record for record, names in zip(found, data, strict=True) if names & data[0]]
     return max(found, key=lambda record: len(_methods(record)), default=None)
@@ -227,5 +227,5 @@ def _methods(record: ResultsFolder) -> set[str]:
 
 
 def _show_figure(record: ResultsFolder, name: str, caption: str) -> None:
-    png = (record.path / f"{name}.png").read_bytes()
-    page.show(png, captioned(caption, record.results), caption)
+    if file := record.picture(name):
+        page.show(file.read_bytes(), captioned(caption, record.results), caption)

@@ -47,3 +47,8 @@ def traces(runs: pd.DataFrame) -> pd.DataFrame:
 
 def first_seed(runs: pd.DataFrame) -> pd.DataFrame:
     return runs[runs.seed == runs.seed.min()]
+
+
+def with_samples(runs: pd.DataFrame) -> pd.DataFrame:
+    """The first seed that has kept its samples. A record without pictures has none."""
+    return first_seed(runs[runs.samples.map(len) > 0])

@@ -2,14 +2,18 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 from places import FIXTURES, ROOT
-from studies import NAMES
+from studies import NAMES, made_up, plan
 from typer.testing import CliRunner
 
 from ctlib.cli import app
+from ctlib.data import load_images
+from ctlib.display.plots import encoded, render
 from ctlib.records import recorded
 from ctlib.records.results import ResultsFolder
 from ctlib.study import catalogue
@@ -71,13 +75,40 @@ def test_record_refuses_in_one_line(record, tmp_path, options, changes, words):
     assert not (tmp_path / "results").exists()
 
 
-@pytest.mark.parametrize(("options", "png"), [([], ["fit.png"]), (["--no-pictures"], [])])
-def test_record_can_leave_the_pictures_out(record, tmp_path, options, png):
-    shutil.copy(ROOT / "results/fit_2d/quick/five-seeds/fit.png", tmp_path / "my run")
-    assert record(*options, files=["fit.png", "runs.npz"]).exit_code == 0
+@pytest.fixture
+def photographs(tmp_path):
+    """The output folder of a run on images and of one on points."""
+    folder = ResultsFolder(tmp_path / "my run", ResultsFolder.open(FIXTURE).results)
+    images = load_images("photos", 32)[:16].numpy()
+    (points,) = ResultsFolder.open(FIXTURE).load_runs()
+    (run,) = made_up(plan("natural_images", methods="ct"), lambda _: {"kid": 3.0})
+    run = replace(run, samples=images, snapshots={1: images}, history={"step": np.ones(1)})
+    folder.save_runs("runs", [run, points])
+    folder.save_arrays("real_images", {"shown": images})
+    with folder.write("samples.png") as file:
+        file.write(render(sample_grids({"first": images, "second": images})))
+    return folder
+
+
+def test_a_record_holds_small_pictures_and_no_real_images(record, photographs, tmp_path):
+    assert record().exit_code == 0
     (found,) = recorded.recorded("fit_2d", tmp_path / "results")
-    assert found.results.files == [*png, "runs.npz"] and len(found.load_runs()) == 1
-    assert [path.name for path in found.path.glob("*.png")] == png
+    assert found.results.files == ["runs.npz", "samples.webp"]
+    files = found.picture("samples"), photographs.picture("samples")
+    small, whole = (np.float32(Image.open(file).convert("RGB")) for file in files)
+    assert np.abs(small - whole).mean() < 3
+    assert files[0].stat().st_size < files[1].stat().st_size / 2
+    assert np.array_equal(found.load_runs()[0].samples, photographs.load_runs()[0].samples)
+
+
+def test_a_record_without_pictures_keeps_scores_logs_and_points(record, photographs, tmp_path):
+    assert record("--no-pictures").exit_code == 0
+    (found,) = recorded.recorded("fit_2d", tmp_path / "results")
+    assert sorted(path.name for path in found.path.iterdir()) == ["results.json", "runs.npz"]
+    images, points = found.load_runs()
+    assert (len(images.samples), images.snapshots, len(points.samples)) == (0, {}, 5)
+    assert images.metrics == {"kid": 3.0} and images.history["step"].tolist() == [1]
+    assert len(photographs.load_runs()[0].samples) == 16
 
 
 def test_record_keeps_results_small(record, monkeypatch):
@@ -88,7 +119,8 @@ def test_record_keeps_results_small(record, monkeypatch):
 @pytest.mark.parametrize("name", ["runs.npz", "fit.png", "samples.npy"])
 @pytest.mark.parametrize("kept", [0, 0.9])
 def test_record_refuses_a_file_that_is_cut_short(record, tmp_path, name, kept):
-    whole = (ROOT / "results/fit_2d/quick/five-seeds" / name).read_bytes()
+    file = ROOT / "results/fit_2d/quick/five-seeds" / name.replace(".png", ".webp")
+    whole = encoded(file.read_bytes(), "PNG") if name == "fit.png" else file.read_bytes()
     (tmp_path / "my run" / name).write_bytes(whole[: int(kept * len(whole))])
     assert f"{name} is damaged" in record(files=[name]).output
     assert not (tmp_path / "results").exists()
