@@ -52,6 +52,7 @@ parts:
     chapters:
       - file: book/terms
       - file: book/notation
+      - file: book/gallery
       - file: book/scoreboard
       - file: book/differences
       - file: book/methods

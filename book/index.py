@@ -43,6 +43,7 @@
 # | See our remedy draw faces | [](../image_experiments/debiased_images.py) |
 # | Measure any generator | [](precision_recall.py), then [](evaluating.md) |
 # | Train on your own images | [](training_images.md) |
+# | See our version of every figure | [](gallery.py) |
 # | Know which of the paper's claims hold | [](scoreboard.py) |
 # | Retrain with your own settings or points | [](install.md), then [](running.md) |
 # | Reproduce the paper on a GPU cluster | [](cluster.py) |

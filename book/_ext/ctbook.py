@@ -33,7 +33,7 @@ def fingerprint(*patterns: str) -> str:
 
 
 def _studies() -> str:
-    """The scoreboard and the table of presets read the other notebooks' study cells."""
+    """The gallery, the scoreboard and the table of presets read the other notebooks' study cells."""
     texts = (path.read_text("utf-8") for path in sorted(ROOT.glob("*_experiments/*.py")))
     cells = [cell for text in texts for cell in text.split("\n# %%") if 'tags=["study"' in cell]
     return hashlib.sha256("".join(cells).encode()).hexdigest()[:12]

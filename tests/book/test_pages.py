@@ -43,6 +43,22 @@ def test_a_page_is_small(html, name):
     assert sum(file.stat().st_size for file in [path, *files]) <= MAX_BYTES
 
 
+def test_the_gallery_shows_each_figure_in_order_or_says_that_it_was_not_run(html):
+    soup = BeautifulSoup((html / "book/gallery.html").read_text(), "html.parser")
+    entries = {
+        name: section
+        for section in soup.select("article section:has(> h3)")
+        for name in section.h3.text.removesuffix("#").split(" and ")
+    }
+    assert [name for name in entries if "Fig." in name] == [f"Fig. {n}" for n in range(1, 18)]
+    for notebook in map(catalogue.load, catalogue.book_notebooks()):
+        for name in notebook.study.reproduces:
+            if not name.startswith(("Appendix", "Lemma")):
+                entry = entries[name]
+                assert entry.select("figure img, figure table") or "Not run." in entry.text
+                assert entry.select(f'a[href="../{notebook.study.notebook}.html"]')
+
+
 @pytest.mark.parametrize("name", CODE)
 def test_a_page_with_code_offers_its_notebook(html, name):
     path = html / f"{name}.html"

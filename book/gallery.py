@@ -1,0 +1,398 @@
+# ---
+# jupyter:
+#   kernelspec:
+#     display_name: Python 3
+#     language: python
+#     name: python3
+# ---
+
+# %% [markdown]
+# # Gallery
+#
+# Our version of every figure and table in the CT paper {cite:p}`zheng2021` and on the poster of
+# {cite:t}`simon2019`. Each is from the largest [recorded run](results.md), and its caption says if that
+# has the published settings. The command under it runs those settings. The linked page has the command
+# that repeats the record, and the [scoreboard](scoreboard.py) says which claims held.
+
+# %% tags=["remove-input"]
+from collections.abc import Mapping
+
+from pandas import DataFrame
+
+from ctlib.display import densities, page
+from ctlib.records.recorded import results_root
+from ctlib.study import catalogue
+from ctlib.study.image_figures import sample_grids
+from ctlib.study.measuring import measured_by
+from ctlib.study.pools import Pool, leading, pools
+from ctlib.study.showing import NO_RECORD, captioned, runs_origin
+from ctlib.study.tables import first_seed, spans, with_samples
+
+DISTANCE = {"frechet_distance": ".0f", "knn_precision": ".2f", "knn_coverage": ".2f"}
+FOUND = {
+    name: leading(pools(catalogue.load(name).study, results_root()))
+    for name in catalogue.book_notebooks()
+}
+
+
+def scale(pool: Pool) -> str:
+    return "At the published settings." if pool.published else "With our short recipes."
+
+
+def picture(notebook: str, name: str, alt: str) -> None:
+    """From the first pool that has it, with each record that adds a method."""
+    for pool in FOUND[notebook]:
+        seen: set[str] = set()
+        for record in (record for record in pool.records if record.picture(name)):
+            methods = {run.spec.title for run in record.results.runs} or {""}
+            if methods - seen:
+                seen |= methods
+                caption = captioned(scale(pool), record.results)
+                page.show(record.picture(name).read_bytes(), caption, alt)
+        if seen:
+            return
+    page.say(NO_RECORD)
+
+
+def chosen(notebook: str, query: str) -> list[tuple[Pool, DataFrame]]:
+    found = ((pool, pool.runs.query(query)) for pool in FOUND[notebook] if len(pool.runs))
+    return [(pool, runs) for pool, runs in found if len(runs)]
+
+
+def scores(notebook: str, query: str, metrics: Mapping[str, str] = DISTANCE) -> None:
+    """A table for each pool, since their sizes differ."""
+    for pool, runs in chosen(notebook, query):
+        words = [scale(pool), runs_origin(pool.scale, runs)]
+        if metrics is DISTANCE:
+            words.insert(1, measured_by(pool.parameters, runs.metrics.iloc[0]))
+        page.table(spans(runs, metrics), " ".join(words))
+
+
+def samples(notebook: str, query: str) -> None:
+    for pool, runs in chosen(notebook, query)[:1]:
+        runs = with_samples(runs)
+        figure = sample_grids(dict(zip(runs.method, runs.samples, strict=True)))
+        caption = f"{scale(pool)} {runs_origin(pool.scale, runs)}"
+        page.show(figure, caption, "Each method's first samples.")
+
+
+def frozen(dataset: str) -> None:
+    for pool, runs in chosen("stability", f"dataset == {dataset!r}")[:1]:
+        runs = first_seed(runs)
+        run = next(runs.itertuples())
+        rows = {
+            moment: [*((run.data, kept[step]) for kept in runs.snapshots), (run.data, None)]
+            for moment, step in (("at the freeze", run.freeze_step), ("at the end", run.steps))
+        }
+        page.show(
+            densities.density_grid(rows, [*runs.method, "data"]),
+            f"{scale(pool)} {runs_origin(pool.scale, runs)}",
+            "Each method's density at the freeze and at the end, beside that of the data.",
+        )
+
+
+# %% [markdown]
+# ## The CT paper
+#
+# We worked from its appendix, so the contents of Figs 2 to 6 and of Tables 1 and 2 are
+# [reconstructed](differences.md), and two more results go by name.
+#
+# ### Fig. 1
+#
+# Gradient descent brings one normal distribution onto another, as the navigator sharpens. See
+# [](../toy_experiments/normal_normal.py).
+
+# %% tags=["remove-input"]
+picture("normal_normal", "fig1", "Traces of descent, and the costs against theta.")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce normal_normal --preset paper
+# ```
+#
+# ### Fig. 2
+#
+# The forward cost, the backward cost and both together fit a mixture on a line. See
+# [](../toy_experiments/mixture_1d.py).
+
+# %% tags=["remove-input"]
+picture("mixture_1d", "fig_2", "Densities, costs and divergences for three values of rho.")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce mixture_1d --preset paper
+# ```
+#
+# ### Fig. 3
+#
+# Four methods fit eight Gaussians, as one of them grows rare. See [](../toy_experiments/rare_mode.py).
+
+# %% tags=["remove-input"]
+picture("rare_mode", "fig_3", "Each method's samples at each weight of the rare mode.")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce rare_mode --preset paper
+# ```
+#
+# ### Fig. 4
+#
+# CT is minimised in four spaces, each beside the method that it comes from. See
+# [](../toy_experiments/feature_spaces.py).
+
+# %% tags=["remove-input"]
+picture("feature_spaces", "fig_4", "Each method's density on eight Gaussians.")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce feature_spaces --preset paper
+# ```
+#
+# ### Table 1
+#
+# The same four spaces, scored on CIFAR-10. Our distance is not the paper's FID. See
+# [](../image_experiments/encoders.py).
+
+# %% tags=["remove-input"]
+scores("encoders", "method.str.match('CT|SWG')")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce encoders --preset paper -p methods swg,gan_ct,swg_ct,mmd_ct,ct
+# ```
+#
+# ### Table 2
+#
+# The critic and the generator each get the MMD or CT, with one of two kernels. See
+# [](../image_experiments/encoders.py).
+
+# %% tags=["remove-input"]
+scores("encoders", "method.str.startswith('critic')")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce encoders --preset paper -p methods grid
+# ```
+#
+# ### FID comparison
+#
+# Image models are trained with their own loss, and with CT. **CelebA and LSUN have not been run.** See
+# [](../image_experiments/natural_images.py).
+
+# %% tags=["remove-input"]
+scores("natural_images", "~method.str.contains('rho')")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce natural_images --preset paper
+# ```
+#
+# ### rho ablation
+#
+# CT is scored on CIFAR-10 as the balance moves. The row `CT` has $\rho = 0.5$. See
+# [](../image_experiments/natural_images.py).
+
+# %% tags=["remove-input"]
+scores("natural_images", "method == 'CT' or method.str.contains('rho')")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce natural_images --preset paper -p methods ct,ablation
+# ```
+#
+# ### Fig. 5
+#
+# Samples of CT on CIFAR-10, CelebA and bedrooms. Ours are the CNN's on CIFAR-10. **CelebA and bedrooms
+# have not been run with the paper's loss**, only [with ours](../image_experiments/debiased_images.py).
+# See [](../image_experiments/natural_images.py).
+
+# %% tags=["remove-input"]
+picture("natural_images", "samples", "Real images, and each method's samples.")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce natural_images --preset paper -p methods ct,sngan_ct \
+#     -p dataset cifar10 -p dataset img_align_celeba.zip -p dataset bedroom_train_lmdb
+# ```
+#
+# ### Fig. 6
+#
+# Bedrooms and faces at 128 to 1024 pixels, from ResNets and StyleGAN2. **Not run.** We have trained only
+# a narrow StyleGAN2, at 32 pixels. See [](../image_experiments/high_resolution.py).
+#
+# ```bash
+# ctlib reproduce high_resolution --preset paper
+# ```
+#
+# ### Fig. 7
+#
+# Five methods train on eight Gaussians, and half-way all but the generators stop learning. See
+# [](../toy_experiments/stability.py).
+
+# %% tags=["remove-input"]
+frozen("8gaussians")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce stability --preset paper -p dataset 8gaussians
+# ```
+#
+# ### Fig. 8
+#
+# The same on the Swiss roll. See [](../toy_experiments/stability.py).
+
+# %% tags=["remove-input"]
+frozen("swiss_roll")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce stability --preset paper -p dataset swiss_roll
+# ```
+#
+# ### Fig. 9
+#
+# The same on half moons. See [](../toy_experiments/stability.py).
+
+# %% tags=["remove-input"]
+frozen("half_moons")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce stability --preset paper -p dataset half_moons
+# ```
+#
+# ### Fig. 10
+#
+# The same on 25 Gaussians. See [](../toy_experiments/stability.py).
+
+# %% tags=["remove-input"]
+frozen("25gaussians")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce stability --preset paper -p dataset 25gaussians
+# ```
+#
+# ### Fig. 11
+#
+# Fig. 4 on the other three sets. See [](../toy_experiments/feature_spaces.py).
+
+# %% tags=["remove-input"]
+picture("feature_spaces", "fig_11", "Each method's density on three data sets.")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce feature_spaces --preset paper
+# ```
+#
+# ### Fig. 12
+#
+# Samples of CT in the four spaces, on CIFAR-10. See [](../image_experiments/encoders.py).
+
+# %% tags=["remove-input"]
+picture("encoders", "samples", "Real images, and samples from each space.")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce encoders --preset paper -p methods gan_ct,swg_ct,mmd_ct,ct
+# ```
+#
+# ### Fig. 13
+#
+# CT and the Wasserstein distance train a generator on small and large batches. See
+# [](../toy_experiments/batch_size.py).
+
+# %% tags=["remove-input"]
+picture(
+    "batch_size", "fig_13", "The distance during training and the final densities, by batch size."
+)
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce batch_size --preset paper
+# ```
+#
+# ### Table 6
+#
+# How many of Stacked-MNIST's 1,000 modes each method finds. **PresGAN has not been run.** The published
+# figures are on the page. See [](../image_experiments/stacked_mnist.py).
+
+# %% tags=["remove-input"]
+scores("stacked_mnist", "steps > 0", {"modes": ".0f", "kl": ".3f", "digit_share": ".2f"})
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce stacked_mnist --preset paper
+# ```
+#
+# ### Fig. 14
+#
+# The samples behind Table 6, with a digit in each colour channel. The same command draws them. See
+# [](../image_experiments/stacked_mnist.py).
+
+# %% tags=["remove-input"]
+picture("stacked_mnist", "samples", "Real stacked digits, and each method's samples.")
+
+# %% [markdown]
+# ### Fig. 15 and Fig. 16
+#
+# More samples as in Fig. 5, from the CNN and from the ResNet. Its command draws them. We have the ResNet
+# only on CIFAR-10, in a run too short to draw objects. See [](../image_experiments/natural_images.py).
+
+# %% tags=["remove-input"]
+samples("natural_images", "method.str.contains('SNGAN')")
+
+# %% [markdown]
+# ### Fig. 17
+#
+# More samples as in Fig. 6, from StyleGAN2 at 256 and 1024 pixels. **Not run.** The command of Fig. 6
+# draws them. See [](../image_experiments/high_resolution.py).
+#
+# ### Tables 5 and 7 to 12
+#
+# These describe the networks, which [`ctlib.models`](api.md#images-and-their-networks) builds.
+# [](presets.py#where-the-sources-disagree) lists where the authors' code differs from them.
+#
+# ## The poster
+#
+# Its opening picture, of two failures with one Frechet distance, is [drawn in closed
+# form](precision_recall.py#one-distance-opposite-failures).
+#
+# ### CIFAR modes
+#
+# The curves, as the samples lack some of the data's five classes, or have more. See
+# [](../image_experiments/pr_modes.py).
+
+# %% tags=["remove-input"]
+picture("pr_modes", "modes", "Each estimator's curves, over the ideal rectangles.")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce pr_modes --preset paper
+# ```
+#
+# ### ImageNet modes
+#
+# The curves, as two sets of 80 classes share more of them. **Not run on ImageNet.** Ours has five
+# CIFAR-10 classes a side. See [](../image_experiments/pr_modes.py).
+
+# %% tags=["remove-input"]
+picture("pr_modes", "overlap", "Each estimator's curves, over the ideal squares.")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce pr_modes --preset paper -p dataset imagenet/train
+# ```
+#
+# ### Generated images
+#
+# The curves of three published GANs of different FID. **Not run on those.** Ours are CT's generators of
+# points and digits, at five values of $\rho$. See [](../image_experiments/pr_generators.py).
+
+# %% tags=["remove-input"]
+picture("pr_generators", "curves", "A curve for each rho, and their summaries.")
+
+# %% [markdown]
+# ```bash
+# ctlib reproduce pr_generators --preset paper
+# ```
