@@ -131,8 +131,6 @@ from functools import partial
 import numpy as np
 from pandas import DataFrame
 
-from ctlib.files import plain_name
-from ctlib.metrics.digits import nearest_ratio
 from ctlib.study import (
     ACCEPTS,
     ALIASES,
@@ -145,7 +143,9 @@ from ctlib.study import (
     Study,
     image_metrics,
     image_run,
+    nearest_ratio,
     photo_presets,
+    plain_name,
     side_by_side,
     span,
 )

@@ -94,7 +94,6 @@ from functools import partial
 
 from pandas import DataFrame
 
-from ctlib.files import plain_name
 from ctlib.study import (
     ACCEPTS,
     ALIASES,
@@ -107,6 +106,7 @@ from ctlib.study import (
     image_metrics,
     image_run,
     photo_presets,
+    plain_name,
     side_by_side,
     span,
     usual_micro_batch,

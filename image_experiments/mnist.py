@@ -104,7 +104,6 @@ from typing import Literal
 
 import numpy as np
 
-from ctlib.metrics.digits import digit_metrics, nearest_images
 from ctlib.study import (
     IMAGE_METHODS,
     PAPER_STEPS,
@@ -114,7 +113,9 @@ from ctlib.study import (
     RunSpec,
     Study,
     between,
+    digit_metrics,
     moments_of,
+    nearest_images,
 )
 
 SHORT, PUBLISHED = SETTINGS["digits"]["short"], SETTINGS["digits"]["published"]

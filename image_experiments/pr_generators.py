@@ -85,12 +85,12 @@ from functools import partial
 import numpy as np
 from pandas import DataFrame
 
-from ctlib.data.images import Images, natural_shape, open_source
 from ctlib.study import (
     PAPER_STEPS,
     SETTINGS,
     Claim,
     Dataset,
+    Images,
     NotRun,
     Outcome,
     Parameters,
@@ -99,6 +99,8 @@ from ctlib.study import (
     between,
     flat_scores,
     image_metrics,
+    natural_shape,
+    open_source,
     recipe,
     side_by_side,
     span,

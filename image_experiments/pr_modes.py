@@ -79,16 +79,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ctlib.data.images import Images, natural_shape, open_source
-from ctlib.metrics.curves import PRCurve, pr_curve_discrete
 from ctlib.study import (
     Claim,
+    Images,
     NotRun,
     Outcome,
     Parameters,
+    PRCurve,
     Study,
     UserError,
     between,
+    natural_shape,
+    open_source,
+    pr_curve_discrete,
     span,
 )
 

@@ -82,11 +82,10 @@ show_lead("stacked_mnist", "channels", CHANNELS)
 import numpy as np
 from pandas import DataFrame
 
-from ctlib.data.digits import load_digits
-from ctlib.metrics.digit_classifier import NOT_A_DIGIT, read_digits
 from ctlib.study import (
     ACCEPTS,
     ALIASES,
+    NOT_A_DIGIT,
     Claim,
     Dataset,
     NotRun,
@@ -95,6 +94,8 @@ from ctlib.study import (
     RunSpec,
     Study,
     image_run,
+    load_digits,
+    read_digits,
     shared_extractor,
     span,
 )

@@ -133,8 +133,8 @@ from dataclasses import replace
 
 from pandas import DataFrame
 
-from ctlib.metrics.toy import NEAR
 from ctlib.study import (
+    NEAR,
     TOY_METHODS,
     Claim,
     Outcome,

@@ -96,10 +96,11 @@ from typing import Literal
 import numpy as np
 from pandas import DataFrame
 
-from ctlib.data.toy import MIXTURES, TOYS_2D, toy_mixture
-from ctlib.metrics.toy import NEAR, mode_metrics, sliced_wasserstein
 from ctlib.study import (
+    MIXTURES,
+    NEAR,
     TOY_METHODS,
+    TOYS_2D,
     Claim,
     Dataset,
     Outcome,
@@ -107,10 +108,13 @@ from ctlib.study import (
     RunSpec,
     Study,
     UserError,
+    mode_metrics,
     moments_of,
     planar_sets,
+    sliced_wasserstein,
     span,
     start_log_variance,
+    toy_mixture,
 )
 
 SHORT = {

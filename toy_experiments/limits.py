@@ -65,8 +65,8 @@ from functools import partial
 import numpy as np
 from pandas import DataFrame
 
-from ctlib.metrics.toy import NEAR
 from ctlib.study import (
+    NEAR,
     Claim,
     Method,
     Outcome,

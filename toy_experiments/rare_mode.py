@@ -70,8 +70,9 @@ import numpy as np
 from pandas import DataFrame
 from pydantic import Field
 
-from ctlib.metrics.toy import FOUND_SHARE, NEAR
 from ctlib.study import (
+    FOUND_SHARE,
+    NEAR,
     Claim,
     Dataset,
     Outcome,

@@ -108,8 +108,8 @@ draw_lead("stability", paper_figure(7, "8gaussians"))
 # %% tags=["study"]
 from pandas import DataFrame
 
-from ctlib.data.toy import MIXTURES, toy_mixture
 from ctlib.study import (
+    MIXTURES,
     Claim,
     Outcome,
     Parameters,
@@ -121,6 +121,7 @@ from ctlib.study import (
     plane_metrics,
     side_by_side,
     span,
+    toy_mixture,
     toy_run,
 )
 

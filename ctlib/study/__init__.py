@@ -1,7 +1,15 @@
 """What a notebook's ``study`` cells call: methods, parameters, runs, measures and claims."""
 
 from ctlib.data.dataset import Dataset
+from ctlib.data.digits import load_digits
+from ctlib.data.images import Images, natural_shape, open_source
+from ctlib.data.toy import MIXTURES, TOYS_2D, toy_mixture
 from ctlib.errors import UserError
+from ctlib.files import plain_name
+from ctlib.metrics.curves import PRCurve, pr_curve_discrete
+from ctlib.metrics.digit_classifier import NOT_A_DIGIT, read_digits
+from ctlib.metrics.digits import digit_metrics, nearest_images, nearest_ratio
+from ctlib.metrics.toy import FOUND_SHARE, NEAR, mode_metrics, sliced_wasserstein
 from ctlib.objectives.base import Objective
 from ctlib.objectives.ct import DebiasedCT, NavigatorObjective
 from ctlib.objectives.feature_ct import EncoderObjective
@@ -33,10 +41,14 @@ from ctlib.study.toys import (
 )
 from ctlib.training.spec import RunSpec
 
-__all__ = ["ACCEPTS", "ALIASES", "FROM_PRESET", "IMAGE_METHODS", "PAPER_STEPS", "SETTINGS"]
-__all__ += ["TOY_METHODS", "Claim", "CriticObjective", "Dataset", "DebiasedCT", "EncoderObjective"]
-__all__ += ["Method", "NavigatorObjective", "NotRun", "Objective", "Outcome", "Parameters"]
-__all__ += ["RunSpec", "Study", "UserError", "between", "flat_scores", "frozen_at", "image_metrics"]
-__all__ += ["image_run", "line_metrics", "line_run", "lowest", "photo_metrics", "photo_presets"]
-__all__ += ["planar_sets", "plane_metrics", "recipe", "shared_extractor", "side_by_side"]
-__all__ += ["moments_of", "span", "start_log_variance", "toy_run", "usual_micro_batch"]
+__all__ = ["ACCEPTS", "ALIASES", "FOUND_SHARE", "FROM_PRESET", "IMAGE_METHODS", "MIXTURES", "NEAR"]
+__all__ += ["NOT_A_DIGIT", "PAPER_STEPS", "SETTINGS", "TOYS_2D", "TOY_METHODS", "Claim"]
+__all__ += ["CriticObjective", "Dataset", "DebiasedCT", "EncoderObjective", "Images", "Method"]
+__all__ += ["NavigatorObjective", "NotRun", "Objective", "Outcome", "PRCurve", "Parameters"]
+__all__ += ["RunSpec", "Study", "UserError", "between", "digit_metrics", "flat_scores", "frozen_at"]
+__all__ += ["image_metrics", "image_run", "line_metrics", "line_run", "load_digits", "lowest"]
+__all__ += ["mode_metrics", "moments_of", "natural_shape", "nearest_images", "nearest_ratio"]
+__all__ += ["open_source", "photo_metrics", "photo_presets", "plain_name", "planar_sets"]
+__all__ += ["plane_metrics", "pr_curve_discrete", "read_digits", "recipe", "shared_extractor"]
+__all__ += ["side_by_side", "sliced_wasserstein", "span", "start_log_variance", "toy_mixture"]
+__all__ += ["toy_run", "usual_micro_batch"]

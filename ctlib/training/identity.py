@@ -38,24 +38,26 @@ def settings_digest(spec: RunSpec, fingerprint: str) -> str:
 def code_digest(spec: RunSpec) -> str:
     """Of the method, the loop and the networks, with all that they refer to by name."""
     loop = Trainer, Backbone, Dataset.batch, LoopSettings.rate_factor, RunSpec.parts
-    words = _words([spec.kind, spec.loss, *loop], {})
+    words = _words([spec.kind, spec.loss, *loop])
     return hashlib.sha256("\n".join(words).encode()).hexdigest()[:10]
 
 
-def _words(value: Any, seen: dict[int, Any]) -> Iterator[str]:
-    if isinstance(value, Mapping | list | tuple):
-        for item in value.items() if isinstance(value, Mapping) else value:
-            yield from _words(item, seen)
-    elif isinstance(value, set | frozenset):
-        yield from sorted(map(repr, value))
-    elif isinstance(value, str | bytes | int | float | None):
-        yield repr(value)
-    elif isinstance(value, np.ndarray | Tensor):
-        array = value.detach().cpu().double().numpy() if isinstance(value, Tensor) else value
-        yield hashlib.sha256(array.tobytes()).hexdigest()
-    elif id(value) not in seen:
-        seen[id(value)] = value
-        yield from _words(_contents(value), seen)
+def _words(value: Any) -> Iterator[str]:
+    """Depth first, and each object once."""
+    pending, seen = [value], {}
+    while pending:
+        if isinstance(value := pending.pop(), str | bytes | int | float | None):
+            yield repr(value)
+        elif isinstance(value, list | tuple | Mapping):
+            pending += reversed([*(value.items() if isinstance(value, Mapping) else value)])
+        elif isinstance(value, set | frozenset):
+            yield from sorted(map(repr, value))
+        elif isinstance(value, np.ndarray | Tensor):
+            array = value.detach().cpu().double().numpy() if isinstance(value, Tensor) else value
+            yield hashlib.sha256(array.tobytes()).hexdigest()
+        elif id(value) not in seen:
+            seen[id(value)] = value
+            pending.append(_contents(value))
 
 
 def _contents(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -34,6 +35,12 @@ def test_the_pair_is_in_sync_and_has_no_outputs(path):
         return [(c.cell_type, c.source, c.metadata.get("tags"), c.get("outputs")) for c in found]
 
     assert cells(path.with_suffix(".ipynb")) == cells(path), "clear outputs and run: make sync"
+
+
+@each_notebook
+def test_study_cells_take_their_names_from_one_import(path):
+    cells = [c.source for c in jupytext.read(path).cells if "study" in c.metadata.get("tags", ())]
+    assert set(re.findall(r"(?m)^from (ctlib\S*) import", "\n".join(cells))) == {"ctlib.study"}
 
 
 @pytest.fixture(scope="module")
