@@ -384,11 +384,8 @@ alt = "Rows of samples for each method."
 experiment.show("samples", draw_samples(first), SAMPLES, alt)
 for run in first.query("method == 'perceptual CT'").itertuples():
     alt = "Samples, each beside five real images."
-    # Saved figures go into records, and most data may not be passed on.
-    if run.dataset.startswith(("photos", "cifar10")):
-        experiment.show("plan", draw_plan(run), PLAN, alt)
-    else:
-        page.show(draw_plan(run), f"{PLAN} {experiment.origin}", alt)
+    name = image_figures.with_real("plan", run.dataset)
+    experiment.show(name, draw_plan(run), PLAN, alt)
 note = measured_by(experiment.parameters, first.metrics.iloc[0])
 page.table(spans(experiment.runs, METRICS), f"{note} {experiment.origin}")
 experiment.finish(means(experiment.runs), CLAIMS)

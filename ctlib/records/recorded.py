@@ -16,7 +16,7 @@ from ctlib.provenance import SOURCE_ROOT
 from ctlib.records.results import PLAIN_NAME, PRESETS, ResultsFolder, Run
 
 PICTURES, ARRAYS = (".png", ".webp"), (".npy", ".npz")
-REAL_IMAGES = ("real_images.npz", "nearest.npz")  # no page reads them
+REAL = "real_"  # starts the name of a file that holds training images, which is never recorded
 MAX_BYTES = 25_000_000
 
 
@@ -60,7 +60,7 @@ def record(source: Path, root: Path, label: str | None = None, pictures: bool = 
     if target.exists():
         raise UserError(f"{target} exists, and records are never edited: give another --label")
     kept = (*PICTURES, *ARRAYS) if pictures else ARRAYS
-    names = [name for name in results.files if name.endswith(kept) and name not in REAL_IMAGES]
+    names = [name for name in results.files if name.endswith(kept) and not name.startswith(REAL)]
     files = dict(_stored(source / name) for name in names)
     with tempfile.TemporaryDirectory() as scratch:
         staged = ResultsFolder(Path(scratch) / label, results)

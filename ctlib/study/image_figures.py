@@ -7,9 +7,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
+from ctlib.data.named import DOWNLOADS
 from ctlib.display import page, plots
 from ctlib.display.curves import draw_curves
 from ctlib.metrics.digits import nearest_real
+from ctlib.records.recorded import REAL
 from ctlib.study.claims import Claim
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import COARSE_PIXELS, curves_by_method, measured_by
@@ -18,15 +20,24 @@ from ctlib.study.tables import first_seed, spans, with_samples
 
 METRICS = ("frechet_distance", "inception_score", "f8", "f1_8", "knn_precision", "knn_coverage")
 NEAR_AXES = 0.05  # a curve that stays within this of them cannot be seen
-KEPT_SAMPLES = "Each method's first samples. None was picked by eye."
 FIGURES = {
-    "samples": "Real images, and each method's first samples. None was picked by eye.",
+    "samples": "Each method's first samples. None was picked by eye.",
     "curves": "Each method's precision-recall curve, over the seeds. One at the origin means that "
     "the classifier tells every sample from the data.",
     "coarse_curves": f"Precision-recall curves at {COARSE_PIXELS} by {COARSE_PIXELS} pixels, "
     "where only colour and layout are left, over the seeds.",
     "nearest": "Samples, and under each the nearest training image in pixel space.",
 }
+
+
+def is_public(dataset: str) -> bool:
+    """Whether a record may show the set's images. CelebA's may not be passed on, nor a user's."""
+    return dataset.removeprefix("stacked ").startswith(tuple(DOWNLOADS))
+
+
+def with_real(name: str, dataset: str) -> str:
+    """The name of a figure that shows real images."""
+    return name if is_public(dataset) else REAL + name
 
 
 def sample_grids(
@@ -57,9 +68,13 @@ def show_samples(experiment: Experiment) -> dict[str, NDArray[np.uint8]]:
     runs = first_seed(experiment.runs)
     real = runs.data[0].sample(32)
     experiment.save_arrays("real_images", shown=real)
-    images = {"real": real} | dict(zip(runs.method, runs.samples, strict=True))
-    alt = "A grid of real images, and a grid of samples for each method."
-    experiment.show("samples", sample_grids(images), FIGURES["samples"], alt)
+    images = dict(zip(runs.method, runs.samples, strict=True))
+    if is_public(runs.dataset[0]):
+        images = {"real": real} | images
+    else:
+        figure = sample_grids({"real": real})
+        experiment.show("real_images", figure, "Training images.", "A grid of real images.")
+    experiment.show("samples", sample_grids(images), FIGURES["samples"], "Titled grids of images.")
     return images
 
 
@@ -70,13 +85,13 @@ def show_nearest(experiment: Experiment, *methods: str) -> None:
     samples = [batch[:12] for batch in runs.samples]
     nearest = list(map(nearest_real, samples, runs.data))
     arrays = {"samples": np.concatenate(samples), "nearest": np.concatenate(nearest)}
-    experiment.save_arrays("nearest", **arrays)
+    experiment.save_arrays("real_nearest", **arrays)
     columns = len(samples[0])
     figure, axes = plots.grid(len(runs), 1, len(runs) * (0.35 + 2 * plots.WIDTH / columns))
     for ax, method, *rows in zip(axes.flat, runs.method, samples, nearest, strict=True):
         plots.image_grid(ax, np.concatenate(rows), columns, method, ink=False)
     alt = "Rows of generated images, each above a row of the most similar real ones."
-    experiment.show("nearest", figure, FIGURES["nearest"], alt)
+    experiment.show(with_real("nearest", runs.dataset.iloc[0]), figure, FIGURES["nearest"], alt)
 
 
 def show_curves(experiment: Experiment) -> None:
@@ -104,7 +119,7 @@ def show_recorded(experiment: Experiment, claims: Sequence[Claim]) -> None:
         figures = {name: FIGURES[name] for name in ["samples", *names, "nearest"]}
         measured = measured_by(pool.parameters, pool.runs.metrics[0])
         pictured = any(record.picture("samples") for record in pool.records)
-        drawn = [] if pictured else [Drawing(_kept_samples, with_samples, KEPT_SAMPLES)]
+        drawn = [] if pictured else [Drawing(_kept_samples, with_samples, FIGURES["samples"])]
         show_pool(pool, claims, figures, _scores(pool.runs), measured, "samples", drawn)
 
 

@@ -13,6 +13,7 @@ import pytest
 from places import ROOT
 
 from ctlib.data import load_images
+from ctlib.records.recorded import record
 
 each_notebook = pytest.mark.parametrize(
     "path", sorted(ROOT.glob("*_experiments/*.py")), ids=lambda path: path.stem
@@ -84,6 +85,21 @@ def test_smoke(path, reproduced):
     }
     pictures = {name.removesuffix(".png") for name in files if name.endswith(".png")}
     assert pictures and all(f"{name}.pdf" in files for name in pictures)
+
+
+@pytest.mark.parametrize(
+    ("name", "pictures"),
+    [
+        ("natural_images", {"samples"}),
+        ("debiased_images", {"samples"}),
+        ("stacked_mnist", {"samples", "channels"}),
+    ],
+)
+def test_a_record_leaves_out_the_figures_of_real_photographs(reproduced, tmp_path, name, pictures):
+    made = record(reproduced / "runs" / name, tmp_path)
+    assert {path.stem for path in made.glob("*.webp") if "curves" not in path.stem} == pictures
+    assert [path.name for path in made.glob("*.npz")] == ["runs.npz"]
+    assert any((reproduced / "runs" / name).glob("real_*.png")) == (name != "stacked_mnist")
 
 
 def test_own_points_come_back_in_their_own_units(tmp_path):
