@@ -156,7 +156,7 @@ def fit_images(
 # %%
 digits = load_digits("mnist5k")
 torch.manual_seed(0)
-generator = fit_images(torch.tensor(digits.items) / 127.5 - 1, steps)
+generator = fit_images(torch.tensor(digits.items) / 127.5 - 1, steps // 2)
 
 # %% tags=["hide-input"]
 with torch.no_grad():
@@ -167,7 +167,7 @@ plots.image_grid(right, samples[:54], columns=9, title="generated")
 read = digit_metrics(samples, digits)
 page.show(
     figure,
-    caption=f"The first 54 samples. Of 1,000, a classifier accepts {read['digit_share']:.0%} as digits, in {read['classes_found']} of the 10 classes. {origin}",
+    caption=f"The first 54 samples. Of 1,000, a classifier accepts {read['digit_share']:.0%} as digits, in {read['classes_found']} of the 10 classes. ({steps // 2:,} steps, seed 0.)",
     alt="A grid of real handwritten digits beside a grid of generated ones.",
 )
 
