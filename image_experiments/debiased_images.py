@@ -44,7 +44,7 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 # %% tags=["hide-input"]
 import torch
 from matplotlib.figure import Figure
-from pandas import DataFrame
+from pandas import DataFrame, concat
 
 import ctlib
 from ctlib.display import page, plots
@@ -53,7 +53,6 @@ from ctlib.models.pretrained import ResNet18
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import measured_by
-from ctlib.study.pools import Pool
 from ctlib.study.showing import (
     Drawing,
     draw_lead,
@@ -209,7 +208,7 @@ PRESETS = photo_presets(
     all={"size": usual_size, "pretrained": True},
     smoke={"methods": "dcgan,perceptual_ct"},
     quick={"methods": "dcgan,perceptual_ct", "steps": 40},
-    cpu={"repeats": 3, "steps": None},
+    cpu={"repeats": 3, "steps": None, "methods": ",".join([*DCGANS, *COMPARED[1:]])},
     gpu={"repeats": 3, "size": usual_size},
 )
 study = Study(
@@ -221,7 +220,7 @@ study = Study(
     methods=[*COMPARED, "dcgan_64", "ct", "balance"],
     aliases=ALIASES,
     accepts=ACCEPTS,
-    minutes={"quick": 0.6, "cpu": 200},
+    minutes={"quick": 0.6, "cpu": 250},
     kept=lambda spec: 12 if spec.label.startswith("rho") else 16,
 )
 
@@ -393,42 +392,39 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# `celeba-20k` is the first 20,000 files of a public 64-pixel copy of CelebA, cropped tighter than in the paper. Get
-# CelebA from [its publishers](https://mmlab.ie.cuhk.edu.hk/projects/CelebA.html), whose terms forbid us to show it.
-# Neither fixed CT nor GAN + debiased CT is recorded. The steps are the same for every seed, but
-# the machine's speed drifted by up to a half, which the seconds show.
+# Perceptual CT has the lowest distance on all three sets, in every seed. **It halves the better DCGAN's distance on none.**
+# It is a tenth under the feature GAN on faces and on CIFAR-10, but on bedrooms in only one seed of three, and there
+# the two cover the data about equally. No method's samples are copies.
 #
-# The recipes were tuned on seed 100, in runs of about three minutes on 10,000 faces. Perceptual CT had nine tries,
-# the feature GAN ten, and the DCGAN four, after ten on CIFAR-10. The feature GAN also computes the fixed loss, for its log.
-# Recall is near 0 for every method: DINOv2 tells nearly every real face from all the samples, so read coverage.
+# Recall is near 0 for every method: DINOv2 tells nearly every real image from all the samples, so read coverage.
 
 # %% tags=["hide-input"]
+if pools:
+    every = concat(compared(pool.runs) for pool in pools)
+    note = measured_by(pools[0].parameters, pools[0].runs.metrics[0])
+    origin = runs_origin(pools[0].scale, every)
+    page.table(spans(every, METRICS, by=["dataset"]), f"{note} {origin}")
+
+# %% [markdown]
+# `celeba-20k` is the first 20,000 files of a public 64-pixel copy of CelebA, cropped tighter than in the paper.
+# `lsun-bedrooms-10k` is a public subset of 10,000 bedrooms, whose central squares we read at 64 pixels. We show neither: get them from
+# [their publishers](../book/images.md#where-to-get-the-papers-data). Our CIFAR-10 is a JPEG copy. The steps are the same
+# for every seed, but the machine's speed drifted by up to a half, which the seconds show. Fixed CT is not recorded.
+#
+# The recipes were tuned on seed 100, in runs of about three minutes on 10,000 faces. Perceptual CT had nine tries,
+# the feature GAN ten, and the DCGAN four, after ten on CIFAR-10. Its small batches suit faces, and on CIFAR-10 leave a grid,
+# so there it also ran with batches of 64. Nothing was tuned on bedrooms. GAN + debiased CT keeps its recipe for longer
+# runs, and at 64 pixels is far from done. The feature GAN also computes the fixed loss, for its log.
+#
+# The fold has each set's samples, verdicts and commands.
+
+# %% tags=["hide-input", "hide-output"]
 def not_shown(runs: DataFrame) -> DataFrame:
     return with_samples(compared(runs).drop(on_faces(runs).query(LEAD).index))
 
 
-def show_recorded(pool: Pool) -> None:
-    note = measured_by(pool.parameters, pool.runs.metrics[0])
-    show_pool(
-        pool,
-        CLAIMS,
-        summary=spans(compared(pool.runs), METRICS),
-        note=note,
-        drawings=[Drawing(draw_samples, not_shown, SAMPLES)],
-    )
-
-
-for pool in pools[:1]:
-    show_recorded(pool)
-
-# %% [markdown]
-# On CIFAR-10, perceptual CT is ahead of the feature GAN on both recorded seeds. **This page's DCGAN is no fair rival
-# there**: its small batches were chosen on faces, and here leave a grid. The DCGAN of
-# [Photographs](natural_images.ipynb#the-recorded-run) does far better, and perceptual CT does not halve its distance.
-
-# %% tags=["hide-input", "hide-output"]
-for pool in pools[1:]:
-    show_recorded(pool)
+for pool in pools:
+    show_pool(pool, CLAIMS, drawings=[Drawing(draw_samples, not_shown, SAMPLES)])
 
 # %% [markdown]
 # ## Its relatives

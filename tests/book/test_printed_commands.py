@@ -81,4 +81,5 @@ def test_a_records_command_plans_the_recorded_runs_on_data_that_a_reader_can_get
                 *DOWNLOADS,
                 "mnist5k",
                 "celeba-20k",
+                "lsun-bedrooms-10k",
             }

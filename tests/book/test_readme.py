@@ -59,12 +59,13 @@ def test_its_counts_are_the_scoreboards(html):
 
 def test_its_distances_are_the_records():
     runs = ctlib.load_results(ROOT / "results/debiased_images/cpu").sort_values("seed")
-    for title, *cells in table("Frechet"):
-        data = runs[runs.dataset.str.startswith(title.split(",")[0].lower().replace("-", ""))]
+    sets = {"CelebA": "celeba", "CIFAR-10": "cifar10", "LSUN bedrooms": "lsun"}
+    for (title, *cells), (name, start) in zip(table("Frechet"), sets.items(), strict=True):
+        data = runs[runs.dataset.str.startswith(start)]
         for method, cell in zip(("perceptual CT", "feature GAN", "DCGAN"), cells, strict=True):
-            found = data[data.method == method]
-            assert cell == ", ".join(f"{distance:.0f}" for distance in found.frechet_distance)
-            assert title.endswith(", ".join(map(str, found.seed)))
+            best = data[data.method.str.startswith(method)].groupby("seed").frechet_distance.min()
+            assert (title, list(best.index)) == (name, [0, 1, 2])
+            assert cell == ", ".join(f"{distance:.0f}" for distance in best)
 
 
 def test_every_link_to_a_file_is_whole():

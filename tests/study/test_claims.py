@@ -87,7 +87,8 @@ def distance(sign):
 
 def perceptual_at(factor):
     aims = {"perceptual_ct": factor, "gan": 2, "feature_gan": 1 / 0.9}
-    return lambda spec: {"frechet_distance": aims.get(spec.objective, 1)}
+    weak = {"DCGAN": 100}  # only the better of its two recipes counts
+    return lambda spec: {"frechet_distance": weak.get(spec.label) or aims.get(spec.objective, 1)}
 
 
 def curve(true):
