@@ -44,7 +44,7 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 # %% tags=["hide-input"]
 import torch
 from matplotlib.figure import Figure
-from pandas import DataFrame, concat
+from pandas import DataFrame
 
 import ctlib
 from ctlib.display import page, plots
@@ -399,11 +399,11 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # Recall is near 0 for every method: DINOv2 tells nearly every real image from all the samples, so read coverage.
 
 # %% tags=["hide-input"]
-if pools:
-    every = concat(compared(pool.runs) for pool in pools)
-    note = measured_by(pools[0].parameters, pools[0].runs.metrics[0])
-    origin = runs_origin(pools[0].scale, every)
-    page.table(spans(every, METRICS, by=["dataset"]), f"{note} {origin}")
+for pool in pools:
+    runs = compared(pool.runs)
+    note = measured_by(pool.parameters, pool.runs.metrics[0])
+    page.heading(pool.parameters.dataset)
+    page.table(spans(runs, METRICS), f"{note} {runs_origin(pool.scale, runs)}")
 
 # %% [markdown]
 # `celeba-20k` is the first 20,000 files of a public 64-pixel copy of CelebA, cropped tighter than in the paper.
