@@ -29,6 +29,7 @@ from ctlib.study.showing import NO_RECORD, captioned, runs_origin
 from ctlib.study.tables import first_seed, spans, with_samples
 
 DISTANCE = {"frechet_distance": ".0f", "knn_precision": ".2f", "knn_coverage": ".2f"}
+BANDS = "A band spans the seeds."
 FOUND = {
     name: leading(pools(catalogue.load(name).study, results_root()))
     for name in catalogue.book_notebooks()
@@ -39,18 +40,13 @@ def scale(pool: Pool) -> str:
     return "At the published settings." if pool.published else "With our short recipes."
 
 
-def picture(notebook: str, name: str, alt: str) -> None:
-    """From the first pool that has it, with each record that adds a method."""
+def picture(notebook: str, name: str, alt: str, note: str = "") -> None:
     for pool in FOUND[notebook]:
-        seen: set[str] = set()
-        for record in (record for record in pool.records if record.picture(name)):
-            methods = {run.spec.title for run in record.results.runs} or {""}
-            if methods - seen:
-                seen |= methods
-                caption = captioned(scale(pool), record.results)
-                page.show(record.picture(name).read_bytes(), caption, alt)
-        if seen:
-            return
+        for record in pool.records:
+            if file := record.picture(name):
+                caption = captioned(f"{note} {scale(pool)}".strip(), record.results)
+                page.show(file.read_bytes(), caption, alt)
+                return
     page.say(NO_RECORD)
 
 
@@ -99,8 +95,8 @@ def frozen(dataset: str) -> None:
 #
 # ### Fig. 1
 #
-# Gradient descent brings one normal distribution onto another, as the navigator sharpens. See
-# [](../toy_experiments/normal_normal.py).
+# Gradient descent brings one normal distribution onto another, as the navigator sharpens. Page:
+# [](../toy_experiments/normal_normal.py)
 
 # %% tags=["remove-input"]
 picture("normal_normal", "fig1", "Traces of descent, and the costs against theta.")
@@ -112,8 +108,8 @@ picture("normal_normal", "fig1", "Traces of descent, and the costs against theta
 #
 # ### Fig. 2
 #
-# The forward cost, the backward cost and both together fit a mixture on a line. See
-# [](../toy_experiments/mixture_1d.py).
+# The forward cost, the backward cost and both together fit a mixture on a line. Page:
+# [](../toy_experiments/mixture_1d.py)
 
 # %% tags=["remove-input"]
 picture("mixture_1d", "fig_2", "Densities, costs and divergences for three values of rho.")
@@ -125,7 +121,7 @@ picture("mixture_1d", "fig_2", "Densities, costs and divergences for three value
 #
 # ### Fig. 3
 #
-# Four methods fit eight Gaussians, as one of them grows rare. See [](../toy_experiments/rare_mode.py).
+# Four methods fit eight Gaussians, as one of them grows rare. Page: [](../toy_experiments/rare_mode.py)
 
 # %% tags=["remove-input"]
 picture("rare_mode", "fig_3", "Each method's samples at each weight of the rare mode.")
@@ -137,8 +133,8 @@ picture("rare_mode", "fig_3", "Each method's samples at each weight of the rare 
 #
 # ### Fig. 4
 #
-# CT is minimised in four spaces, each beside the method that it comes from. See
-# [](../toy_experiments/feature_spaces.py).
+# CT is minimised in four spaces, each beside the method that it comes from. Page:
+# [](../toy_experiments/feature_spaces.py)
 
 # %% tags=["remove-input"]
 picture("feature_spaces", "fig_4", "Each method's density on eight Gaussians.")
@@ -150,8 +146,8 @@ picture("feature_spaces", "fig_4", "Each method's density on eight Gaussians.")
 #
 # ### Table 1
 #
-# The same four spaces, scored on CIFAR-10. Our distance is not the paper's FID. See
-# [](../image_experiments/encoders.py).
+# The same four spaces, scored on CIFAR-10. Our distance is not the paper's FID. Page:
+# [](../image_experiments/encoders.py)
 
 # %% tags=["remove-input"]
 scores("encoders", "method.str.match('CT|SWG')")
@@ -163,8 +159,8 @@ scores("encoders", "method.str.match('CT|SWG')")
 #
 # ### Table 2
 #
-# The critic and the generator each get the MMD or CT, with one of two kernels. See
-# [](../image_experiments/encoders.py).
+# The critic and the generator each get the MMD or CT, with one of two kernels. Page:
+# [](../image_experiments/encoders.py)
 
 # %% tags=["remove-input"]
 scores("encoders", "method.str.startswith('critic')")
@@ -176,8 +172,8 @@ scores("encoders", "method.str.startswith('critic')")
 #
 # ### FID comparison
 #
-# Image models are trained with their own loss, and with CT. **CelebA and LSUN have not been run.** See
-# [](../image_experiments/natural_images.py).
+# Image models are trained with their own loss, and with CT. **CelebA and LSUN have not been run.** Page:
+# [](../image_experiments/natural_images.py)
 
 # %% tags=["remove-input"]
 scores("natural_images", "~method.str.contains('rho')")
@@ -189,8 +185,8 @@ scores("natural_images", "~method.str.contains('rho')")
 #
 # ### rho ablation
 #
-# CT is scored on CIFAR-10 as the balance moves. The row `CT` has $\rho = 0.5$. See
-# [](../image_experiments/natural_images.py).
+# CT is scored on CIFAR-10 as the balance moves. The row `CT` has $\rho = 0.5$. Page:
+# [](../image_experiments/natural_images.py)
 
 # %% tags=["remove-input"]
 scores("natural_images", "method == 'CT' or method.str.contains('rho')")
@@ -204,7 +200,7 @@ scores("natural_images", "method == 'CT' or method.str.contains('rho')")
 #
 # Samples of CT on CIFAR-10, CelebA and bedrooms. Ours are the CNN's on CIFAR-10. **CelebA and bedrooms
 # have not been run with the paper's loss**, only [with ours](../image_experiments/debiased_images.py).
-# See [](../image_experiments/natural_images.py).
+# Page: [](../image_experiments/natural_images.py)
 
 # %% tags=["remove-input"]
 picture("natural_images", "samples", "Real images, and each method's samples.")
@@ -218,7 +214,7 @@ picture("natural_images", "samples", "Real images, and each method's samples.")
 # ### Fig. 6
 #
 # Bedrooms and faces at 128 to 1024 pixels, from ResNets and StyleGAN2. **Not run.** We have trained only
-# a narrow StyleGAN2, at 32 pixels. See [](../image_experiments/high_resolution.py).
+# a narrow StyleGAN2, at 32 pixels. Page: [](../image_experiments/high_resolution.py)
 #
 # ```bash
 # ctlib reproduce high_resolution --preset paper
@@ -226,8 +222,8 @@ picture("natural_images", "samples", "Real images, and each method's samples.")
 #
 # ### Fig. 7
 #
-# Five methods train on eight Gaussians, and half-way all but the generators stop learning. See
-# [](../toy_experiments/stability.py).
+# Five methods train on eight Gaussians, and half-way all but the generators stop learning. Page:
+# [](../toy_experiments/stability.py)
 
 # %% tags=["remove-input"]
 frozen("8gaussians")
@@ -239,7 +235,7 @@ frozen("8gaussians")
 #
 # ### Fig. 8
 #
-# The same on the Swiss roll. See [](../toy_experiments/stability.py).
+# The same on the Swiss roll. Page: [](../toy_experiments/stability.py)
 
 # %% tags=["remove-input"]
 frozen("swiss_roll")
@@ -251,7 +247,7 @@ frozen("swiss_roll")
 #
 # ### Fig. 9
 #
-# The same on half moons. See [](../toy_experiments/stability.py).
+# The same on half moons. Page: [](../toy_experiments/stability.py)
 
 # %% tags=["remove-input"]
 frozen("half_moons")
@@ -263,7 +259,7 @@ frozen("half_moons")
 #
 # ### Fig. 10
 #
-# The same on 25 Gaussians. See [](../toy_experiments/stability.py).
+# The same on 25 Gaussians. Page: [](../toy_experiments/stability.py)
 
 # %% tags=["remove-input"]
 frozen("25gaussians")
@@ -275,7 +271,7 @@ frozen("25gaussians")
 #
 # ### Fig. 11
 #
-# Fig. 4 on the other three sets. See [](../toy_experiments/feature_spaces.py).
+# Fig. 4 on the other three sets. Page: [](../toy_experiments/feature_spaces.py)
 
 # %% tags=["remove-input"]
 picture("feature_spaces", "fig_11", "Each method's density on three data sets.")
@@ -287,7 +283,7 @@ picture("feature_spaces", "fig_11", "Each method's density on three data sets.")
 #
 # ### Fig. 12
 #
-# Samples of CT in the four spaces, on CIFAR-10. See [](../image_experiments/encoders.py).
+# Samples of CT in the four spaces, on CIFAR-10. Page: [](../image_experiments/encoders.py)
 
 # %% tags=["remove-input"]
 picture("encoders", "samples", "Real images, and samples from each space.")
@@ -299,12 +295,15 @@ picture("encoders", "samples", "Real images, and samples from each space.")
 #
 # ### Fig. 13
 #
-# CT and the Wasserstein distance train a generator on small and large batches. See
-# [](../toy_experiments/batch_size.py).
+# CT and the Wasserstein distance train a generator on small and large batches. Page:
+# [](../toy_experiments/batch_size.py)
 
 # %% tags=["remove-input"]
 picture(
-    "batch_size", "fig_13", "The distance during training and the final densities, by batch size."
+    "batch_size",
+    "fig_13",
+    "The distance during training and the final densities, by batch size.",
+    BANDS,
 )
 
 # %% [markdown]
@@ -315,7 +314,7 @@ picture(
 # ### Table 6
 #
 # How many of Stacked-MNIST's 1,000 modes each method finds. **PresGAN has not been run.** The published
-# figures are on the page. See [](../image_experiments/stacked_mnist.py).
+# figures are on the page. Page: [](../image_experiments/stacked_mnist.py)
 
 # %% tags=["remove-input"]
 scores("stacked_mnist", "steps > 0", {"modes": ".0f", "kl": ".3f", "digit_share": ".2f"})
@@ -327,17 +326,17 @@ scores("stacked_mnist", "steps > 0", {"modes": ".0f", "kl": ".3f", "digit_share"
 #
 # ### Fig. 14
 #
-# The samples behind Table 6, with a digit in each colour channel. The same command draws them. See
-# [](../image_experiments/stacked_mnist.py).
+# The samples behind Table 6, with a digit in each colour channel. The same command draws them. Page:
+# [](../image_experiments/stacked_mnist.py)
 
 # %% tags=["remove-input"]
-picture("stacked_mnist", "samples", "Real stacked digits, and each method's samples.")
+samples("stacked_mnist", "steps > 0")
 
 # %% [markdown]
 # ### Fig. 15 and Fig. 16
 #
 # More samples as in Fig. 5, from the CNN and from the ResNet. Its command draws them. We have the ResNet
-# only on CIFAR-10, in a run too short to draw objects. See [](../image_experiments/natural_images.py).
+# only on CIFAR-10, in a run too short to draw objects. Page: [](../image_experiments/natural_images.py)
 
 # %% tags=["remove-input"]
 samples("natural_images", "method.str.contains('SNGAN')")
@@ -346,7 +345,7 @@ samples("natural_images", "method.str.contains('SNGAN')")
 # ### Fig. 17
 #
 # More samples as in Fig. 6, from StyleGAN2 at 256 and 1024 pixels. **Not run.** The command of Fig. 6
-# draws them. See [](../image_experiments/high_resolution.py).
+# draws them. Page: [](../image_experiments/high_resolution.py)
 #
 # ### Tables 5 and 7 to 12
 #
@@ -360,11 +359,11 @@ samples("natural_images", "method.str.contains('SNGAN')")
 #
 # ### CIFAR modes
 #
-# The curves, as the samples lack some of the data's five classes, or have more. See
-# [](../image_experiments/pr_modes.py).
+# The curves, as the samples lack some of the data's five classes, or have more. Page:
+# [](../image_experiments/pr_modes.py)
 
 # %% tags=["remove-input"]
-picture("pr_modes", "modes", "Each estimator's curves, over the ideal rectangles.")
+picture("pr_modes", "modes", "Each estimator's curves, over the ideal rectangles.", BANDS)
 
 # %% [markdown]
 # ```bash
@@ -373,13 +372,9 @@ picture("pr_modes", "modes", "Each estimator's curves, over the ideal rectangles
 #
 # ### ImageNet modes
 #
-# The curves, as two sets of 80 classes share more of them. **Not run on ImageNet.** Ours has five
-# CIFAR-10 classes a side. See [](../image_experiments/pr_modes.py).
-
-# %% tags=["remove-input"]
-picture("pr_modes", "overlap", "Each estimator's curves, over the ideal squares.")
-
-# %% [markdown]
+# The curves, as two sets of 80 classes share more of them. **Not run.** We have only five CIFAR-10
+# classes a side. Page: [](../image_experiments/pr_modes.py)
+#
 # ```bash
 # ctlib reproduce pr_modes --preset paper -p dataset imagenet/train
 # ```
@@ -387,10 +382,10 @@ picture("pr_modes", "overlap", "Each estimator's curves, over the ideal squares.
 # ### Generated images
 #
 # The curves of three published GANs of different FID. **Not run on those.** Ours are CT's generators of
-# points and digits, at five values of $\rho$. See [](../image_experiments/pr_generators.py).
+# points and digits, at five values of $\rho$. Page: [](../image_experiments/pr_generators.py)
 
 # %% tags=["remove-input"]
-picture("pr_generators", "curves", "A curve for each rho, and their summaries.")
+picture("pr_generators", "curves", "A curve for each rho, and their summaries.", BANDS)
 
 # %% [markdown]
 # ```bash

@@ -87,7 +87,7 @@ draw_lead(
 
 # %% [markdown]
 # Yes. In the same time, perceptual CT's faces lie nearer the data than a DCGAN's, and than those of a GAN that reads
-# the same encoder. Part of its lead over the DCGAN is the encoder's and not CT's, since that GAN also beats the DCGAN.
+# the same encoder. That GAN also beats the DCGAN, so part of the gain is the encoder's and not CT's: on CIFAR-10 and bedrooms, most of it.
 # To the eye the gap is smaller than the [scores](#recorded-runs) suggest: the DCGAN's faces are as well built, but grainy.
 #
 # ## The method
@@ -409,7 +409,7 @@ for pool in pools:
 # `celeba-20k` is the first 20,000 files of a public 64-pixel copy of CelebA, cropped tighter than in the paper.
 # `lsun-bedrooms-10k` is a public subset of 10,000 bedrooms, whose central squares we read at 64 pixels. We show neither: get them from
 # [their publishers](../book/images.md#where-to-get-the-papers-data). Our CIFAR-10 is a JPEG copy. The steps are the same
-# for every seed, but the machine's speed drifted by up to a half, which the seconds show. Fixed CT is not recorded.
+# for every seed, and the seconds show where other work shared the cores. Fixed CT is not recorded.
 #
 # The recipes were tuned on seed 100, in runs of about three minutes on 10,000 faces. Perceptual CT had nine tries,
 # the feature GAN ten, and the DCGAN four, after ten on CIFAR-10. Its small batches suit faces, and on CIFAR-10 leave a grid,

@@ -42,14 +42,36 @@ jobs: int = 1  # training runs at one time, each in a process of its own
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
+import numpy as np
+from matplotlib.figure import Figure
+from pandas import DataFrame
+
 from ctlib.display import page
 from ctlib.study.experiment import Experiment
 from ctlib.study.image_figures import FIGURES, sample_grids, show_samples
-from ctlib.study.showing import show_lead, show_methods, show_pool
-from ctlib.study.tables import means, spans
+from ctlib.study.showing import Drawing, draw_lead, show_methods, show_pool
+from ctlib.study.tables import means, spans, with_samples
 
-CHANNELS = "Real images, and each method's first samples. Each column is one sample: its red, green and blue digit."
-show_lead("stacked_mnist", "channels", CHANNELS)
+CHANNELS = "Each method's first samples. Each column is one sample: its red, green and blue digit."
+
+
+def by_method(runs: DataFrame) -> dict[str, np.ndarray]:
+    return dict(zip(runs.method, runs.samples, strict=True))
+
+
+def draw_channels(images: dict[str, np.ndarray]) -> Figure:
+    shown = min(10, *map(len, images.values()))
+    apart = {
+        name: stacks[:shown].transpose(1, 0, 2, 3).reshape(-1, 1, 32, 32)
+        for name, stacks in images.items()
+    }
+    return sample_grids(apart, columns=shown)
+
+
+draw_lead(
+    "stacked_mnist",
+    Drawing(lambda runs: draw_channels(by_method(runs)), with_samples, CHANNELS),
+)
 
 # %% [markdown]
 # On each of three seeds CT finds every mode, but a fifth to over a third of its digits are malformed.
@@ -185,15 +207,9 @@ experiment.train()
 # Three digits on top of each other are hard to read, so a second figure gives each channel a row.
 
 # %% tags=["own-run"]
-images = show_samples(experiment)
-shown = min(experiment.parameters.samples, 10)
-apart = {
-    name: own[:shown].transpose(1, 0, 2, 3).reshape(-1, 1, 32, 32)
-    for name, own in images.items()
-}
 experiment.show(
     "channels",
-    sample_grids(apart, columns=shown),
+    draw_channels(show_samples(experiment)),
     CHANNELS,
     alt="Grids of single digits, three rows for each method.",
 )
@@ -333,14 +349,10 @@ for pool in experiment.recorded():
     note = (
         f"Of {pool.parameters.samples:,} samples, beside the means of Table 6."
     )
-    show_pool(
-        pool,
-        CLAIMS,
-        {"samples": FIGURES["samples"], "channels": CHANNELS},
-        scores,
-        note,
-        lead="channels",
+    stacks = Drawing(
+        lambda runs: sample_grids(by_method(runs)), with_samples, FIGURES["samples"]
     )
+    show_pool(pool, CLAIMS, summary=scores, note=note, drawings=[stacks])
 
 # %% [markdown]
 # `ctlib reproduce stacked_mnist --preset paper` runs five seeds of each method with its published
