@@ -349,10 +349,10 @@ for pool in experiment.recorded():
     note = (
         f"Of {pool.parameters.samples:,} samples, beside the means of Table 6."
     )
-    stacks = Drawing(
+    drawing = Drawing(
         lambda runs: sample_grids(by_method(runs)), with_samples, FIGURES["samples"]
     )
-    show_pool(pool, CLAIMS, summary=scores, note=note, drawings=[stacks])
+    show_pool(pool, CLAIMS, summary=scores, note=note, drawings=[drawing])
 
 # %% [markdown]
 # `ctlib reproduce stacked_mnist --preset paper` runs five seeds of each method with its published

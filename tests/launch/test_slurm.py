@@ -135,7 +135,7 @@ def test_the_pages_first_block_runs_as_printed_through_a_preemption(cache):
     assert wait_for(lambda: ended(figures), 600) == "COMPLETED" and "finished" in status()
     log = Path(f"study/slurm/{NOTEBOOK}/{training}_0_log.out").read_text()
     assert f"saved at step {step:,} " in log and f": at step {step:,}\n" in log
-    assert "Recorded in" in record() and list(Path("results").glob("*/smoke/*/samples.png"))
+    assert "Recorded in" in record() and list(Path("results").glob("*/smoke/*/samples.webp"))
 
 
 def test_a_replaced_data_file_is_trained_anew_and_a_cells_loss_reaches_the_node():
@@ -211,7 +211,7 @@ def test_the_plain_script_requeues_a_notebook_on_two_ranks_and_its_results_can_b
     resume(job)
     assert wait_for(lambda: ended(job), 400) == "COMPLETED"
     run("ctlib", "record", "run{1}", "--results", "kept", "--label", "out")
-    assert Path(f"kept/{NOTEBOOK}/smoke/out/samples.png").is_file()
+    assert Path(f"kept/{NOTEBOOK}/smoke/out/samples.webp").is_file()
 
 
 def test_the_plain_script_goes_back_into_the_queue_when_it_is_preempted(cache):

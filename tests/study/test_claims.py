@@ -87,8 +87,7 @@ def distance(sign):
 
 def perceptual_at(factor):
     aims = {"perceptual_ct": factor, "gan": 2, "feature_gan": 1 / 0.9}
-    weak = {"DCGAN": 100}  # only the better of its two recipes counts
-    return lambda spec: {"frechet_distance": weak.get(spec.label) or aims.get(spec.objective, 1)}
+    return lambda spec: {"frechet_distance": aims.get(spec.objective, 1)}
 
 
 def curve(true):
@@ -151,6 +150,16 @@ def test_every_claim_can_get_every_verdict(name, story, opposite):
     assert found(story, repeats=2) == {"inconclusive"}
     for other in ({"steps": 30}, {"rho": 0.3}, {"preset": "smoke"}, {"overrides": "beta1: 0.1"}):
         assert found(story, **other) == {"not run"}
+
+
+@pytest.mark.parametrize(
+    ("small", "large", "verdict"),
+    [(9, 1.9, "not reproduced"), (1.9, 9, "not reproduced"), (9, 2.1, "reproduced")],
+)
+def test_perceptual_ct_is_judged_against_the_better_dcgan(small, large, verdict):
+    distances = {"DCGAN": small, "DCGAN, batch 64": large}
+    found = findings("debiased_images", lambda s: {"frechet_distance": distances.get(s.label, 1)})
+    assert {f.id: f.verdict for f in found}["perceptual-beats-dcgan"] == verdict
 
 
 def test_a_narrow_stylegan2_is_judged_against_its_start():
