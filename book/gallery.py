@@ -26,7 +26,7 @@ from ctlib.study.image_figures import sample_grids
 from ctlib.study.measuring import measured_by
 from ctlib.study.pools import Pool, leading, pools
 from ctlib.study.showing import NO_RECORD, captioned, runs_origin
-from ctlib.study.tables import first_seed, spans, with_samples
+from ctlib.study.tables import first_seed, samples_by_method, spans, with_samples
 
 DISTANCE = {"frechet_distance": ".0f", "knn_precision": ".2f", "knn_coverage": ".2f"}
 BANDS = "A band spans the seeds."
@@ -67,7 +67,7 @@ def scores(notebook: str, query: str, metrics: Mapping[str, str] = DISTANCE) -> 
 def samples(notebook: str, query: str) -> None:
     for pool, runs in chosen(notebook, query)[:1]:
         runs = with_samples(runs)
-        figure = sample_grids(dict(zip(runs.method, runs.samples, strict=True)))
+        figure = sample_grids(samples_by_method(runs))
         caption = f"{scale(pool)} {runs_origin(pool.scale, runs)}"
         page.show(figure, caption, "Each method's first samples.")
 

@@ -61,9 +61,9 @@ from ctlib.study.showing import (
     show_methods,
     show_pool,
 )
-from ctlib.study.tables import first_seed, means, spans, with_samples
+from ctlib.study.tables import first_seed, means, samples_by_method, spans, with_samples
 
-SAMPLES = "Each method's first samples. None was picked by eye."
+SAMPLES = image_figures.FIGURES["samples"]
 
 
 def compared(runs: DataFrame) -> DataFrame:
@@ -71,8 +71,7 @@ def compared(runs: DataFrame) -> DataFrame:
 
 
 def draw_samples(runs: DataFrame) -> Figure:
-    images = dict(zip(runs.method, runs.samples, strict=True))
-    return image_figures.sample_rows(images)
+    return image_figures.sample_rows(samples_by_method(runs))
 
 
 def on_faces(runs: DataFrame) -> DataFrame:

@@ -44,19 +44,14 @@ jobs: int = 1  # training runs at one time, each in a process of its own
 # %% tags=["hide-input"]
 import numpy as np
 from matplotlib.figure import Figure
-from pandas import DataFrame
 
 from ctlib.display import page
 from ctlib.study.experiment import Experiment
 from ctlib.study.image_figures import FIGURES, sample_grids, show_samples
 from ctlib.study.showing import Drawing, draw_lead, show_methods, show_pool
-from ctlib.study.tables import means, spans, with_samples
+from ctlib.study.tables import means, samples_by_method, spans, with_samples
 
 CHANNELS = "Each method's first samples. Each column is one sample: its red, green and blue digit."
-
-
-def by_method(runs: DataFrame) -> dict[str, np.ndarray]:
-    return dict(zip(runs.method, runs.samples, strict=True))
 
 
 def draw_channels(images: dict[str, np.ndarray]) -> Figure:
@@ -70,7 +65,7 @@ def draw_channels(images: dict[str, np.ndarray]) -> Figure:
 
 draw_lead(
     "stacked_mnist",
-    Drawing(lambda runs: draw_channels(by_method(runs)), with_samples, CHANNELS),
+    Drawing(lambda runs: draw_channels(samples_by_method(runs)), with_samples, CHANNELS),
 )
 
 # %% [markdown]
@@ -350,7 +345,7 @@ for pool in experiment.recorded():
         f"Of {pool.parameters.samples:,} samples, beside the means of Table 6."
     )
     drawing = Drawing(
-        lambda runs: sample_grids(by_method(runs)), with_samples, FIGURES["samples"]
+        lambda runs: sample_grids(samples_by_method(runs)), with_samples, FIGURES["samples"]
     )
     show_pool(pool, CLAIMS, summary=scores, note=note, drawings=[drawing])
 

@@ -16,7 +16,7 @@ from ctlib.study.claims import Claim
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import COARSE_PIXELS, curves_by_method, measured_by
 from ctlib.study.showing import Drawing, show_pool
-from ctlib.study.tables import first_seed, spans, with_samples
+from ctlib.study.tables import first_seed, samples_by_method, spans, with_samples
 
 METRICS = ("frechet_distance", "inception_score", "f8", "f1_8", "knn_precision", "knn_coverage")
 NEAR_AXES = 0.05  # a curve that stays within this of them cannot be seen
@@ -68,7 +68,7 @@ def show_samples(experiment: Experiment) -> dict[str, NDArray[np.uint8]]:
     runs = first_seed(experiment.runs)
     real = runs.data[0].sample(32)
     experiment.save_arrays("real_images", shown=real)
-    images = dict(zip(runs.method, runs.samples, strict=True))
+    images = samples_by_method(runs)
     if is_public(runs.dataset[0]):
         images = {"real": real} | images
     else:
@@ -124,7 +124,7 @@ def show_recorded(experiment: Experiment, claims: Sequence[Claim]) -> None:
 
 
 def _kept_samples(runs: pd.DataFrame) -> Figure:
-    return sample_grids(dict(zip(runs.method, runs.samples, strict=True)), rows=2)
+    return sample_grids(samples_by_method(runs), rows=2)
 
 
 def _scores(runs: pd.DataFrame) -> pd.DataFrame:

@@ -52,3 +52,7 @@ def first_seed(runs: pd.DataFrame) -> pd.DataFrame:
 def with_samples(runs: pd.DataFrame) -> pd.DataFrame:
     """The first seed that has kept its samples. A record without pictures has none."""
     return first_seed(runs[runs.samples.map(len) > 0])
+
+
+def samples_by_method(runs: pd.DataFrame) -> dict[str, Any]:
+    return dict(zip(runs.method, runs.samples, strict=True))
