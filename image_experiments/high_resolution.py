@@ -28,7 +28,7 @@ from ctlib.study import FROM_PRESET
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # a path to images or the name of a set; at paper, each case has its own
 size: int = FROM_PRESET  # 32 to 1024 pixels, a power of two; 256 at most for the ResNet
-methods: str = FROM_PRESET  # which to train, separated by commas: stylegan2,stylegan2_ct,stylegan2_debiased_ct,sngan_ct,start, or the cases that the page lists
+methods: str = FROM_PRESET  # which to train, separated by commas: stylegan2,stylegan2_ct,stylegan2_debiased_ct,sngan_ct,perceptual_resnet,perceptual_stylegan2,start, or the cases that the page lists
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
@@ -90,14 +90,18 @@ show_lead("high_resolution", "samples", image_figures.FIGURES["samples"])
 # machinery and judges no claim.
 
 # %% tags=["study"]
+from dataclasses import replace
 from functools import partial
 
+import numpy as np
 from pandas import DataFrame
 
 from ctlib.study import (
     ACCEPTS,
     ALIASES,
+    IMAGE_METHODS,
     Claim,
+    Dataset,
     NotRun,
     Outcome,
     Parameters,
@@ -105,6 +109,7 @@ from ctlib.study import (
     Study,
     image_metrics,
     image_run,
+    nearest_ratio,
     photo_presets,
     plain_name,
     side_by_side,
@@ -122,7 +127,19 @@ CASES = {
     "own_loss_ffhq_256": ("stylegan2", "ffhq", 256),
 }
 LOSSES = ["stylegan2", "stylegan2_ct", "stylegan2_debiased_ct"]
-METHODS = [*LOSSES, "sngan_ct", "start", *CASES]
+OURS = IMAGE_METHODS["perceptual_ct"]
+PERCEPTUAL = {
+    f"perceptual_{name.lower()}": replace(
+        OURS,
+        label=f"perceptual CT on {name} (ours)",
+        short=OURS.short | {"backbone": name.lower(), "batch_size": 16} | own,
+    )
+    for name, own in (
+        ("ResNet", {}),
+        ("StyleGAN2", {"learning_rate": 0.03, "even_start": False}),
+    )
+}
+METHODS = [*LOSSES, "sngan_ct", *PERCEPTUAL, "start", *CASES]
 START = "after one step"
 
 
@@ -133,8 +150,13 @@ def plan(p: Parameters) -> list[RunSpec]:
             name, ("stylegan2" if name == "start" else name, "ffhq", 256)
         )
         spec = image_run(
-            p, method, dataset=p.dataset or dataset, size=p.size or size
+            p,
+            PERCEPTUAL.get(method, method),
+            dataset=p.dataset or dataset,
+            size=p.size or size,
         )
+        if name in PERCEPTUAL:  # its encoder sees 128 pixels at most
+            spec = spec.but(downsample=p.downsample or max(spec.size // 128, 1))
         if name in CASES:  # named by the data that it is really given
             spec = spec.but(
                 label=f"{spec.label}, {plain_name(spec.dataset)} at {spec.size}"
@@ -143,6 +165,15 @@ def plan(p: Parameters) -> list[RunSpec]:
             spec.but(steps=1, label=START) if name == "start" else spec
         )
     return specs
+
+
+def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict:
+    found = image_metrics(samples, data, p)
+    found["nearest_ratio"] = nearest_ratio(samples[:50], data)
+    others = data.sample(2 * len(samples))[len(samples) :]
+    if len(others) == len(samples):  # real images in the samples' place
+        found["floor"] = image_metrics(others, data, p)["frechet_distance"]
+    return found
 
 
 study = Study(
@@ -167,7 +198,7 @@ study = Study(
         },
     ),
     plan=plan,
-    measure=image_metrics,
+    measure=measure,
     methods=METHODS,
     aliases=ALIASES,
     accepts=ACCEPTS,
@@ -176,7 +207,7 @@ study = Study(
         "Fig. 17": "More high-resolution samples",
     },
     minutes={"quick": 0.3, "cpu": 40},
-    kept=lambda spec: min(32, 32 * 64**2 // spec.size**2),
+    kept=lambda spec: 32 if spec.size <= 64 else 0,
     keeps_every_seed=True,
     micro_batch=lambda spec: (
         2**20 // spec.size**2
@@ -250,6 +281,7 @@ CLAIMS += [
 
 # %% tags=["own-run"]
 images = image_figures.show_samples(experiment)
+image_figures.show_nearest(experiment, *images)
 image_figures.show_scores(experiment)
 experiment.finish(means(experiment.runs), CLAIMS)
 

@@ -3,7 +3,8 @@
 from typing import Any
 
 import torch
-from torch import Tensor
+from pydantic import Field
+from torch import Tensor, nn
 
 from ctlib.errors import UserError
 from ctlib.models.backbones import Backbone
@@ -20,6 +21,8 @@ class FixedCT(Objective):
     class Settings(Objective.Settings, TemperatureSettings):
         pretrained: bool = True
         """whether the frozen encoder has its ImageNet weights, which are a download"""
+        downsample: int = Field(1, ge=1, le=8)
+        """the frozen encoder sees images this many times smaller, which is faster"""
 
     learned, head_width = False, HEAD_WIDTH
 
@@ -36,7 +39,9 @@ class FixedCT(Objective):
             temperature=self.settings.temperature or TEMPERATURES,
             debias=self.settings.debias,
             head_width=self.head_width,
-            encoder=ResNet18(self.settings.pretrained),
+            encoder=nn.Sequential(
+                nn.AvgPool2d(self.settings.downsample), ResNet18(self.settings.pretrained)
+            ),
         )
         self.encode_data = self.perceptual.encode
 

@@ -43,9 +43,9 @@ def with_real(name: str, dataset: str) -> str:
 def sample_grids(
     images: Mapping[str, NDArray[np.uint8]], columns: int = 8, rows: int = 3
 ) -> Figure:
-    """Two titled grids to a row. Large images are fewer."""
-    side = max(batch.shape[-1] for batch in images.values())
-    columns, rows = (3, 2) if side > 64 else (columns, rows)
+    """Two titled grids to a row. Large images take the whole width, to keep their pixels."""
+    if (side := max(batch.shape[-1] for batch in images.values())) > 64:
+        return sample_rows(images, max(768 // side, 2))
     count = (len(images) + 1) // 2
     figure, axes = plots.grid(count, 2, count * (0.32 + plots.WIDTH / 2 * rows / columns))
     for ax in axes.flat:
