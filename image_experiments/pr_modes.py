@@ -42,11 +42,15 @@ precision: str = FROM_PRESET  # of the networks: float32, tf32, bfloat16, or aut
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.preprocessing import scale
 
 from ctlib.data.cifar import CLASSES
 from ctlib.display import page, plots
 from ctlib.display.curves import draw_curve, frame, ramp
 from ctlib.display.sliders import sliders
+from ctlib.metrics.curves import curve_of_scores, slopes
 from ctlib.metrics.known_pairs import curve_errors
 from ctlib.metrics.scores import ESTIMATORS
 from ctlib.study.experiment import Experiment
@@ -78,6 +82,7 @@ from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
+from pandas import DataFrame, Series
 
 from ctlib.study import (
     Claim,
@@ -101,6 +106,7 @@ LABELS = {
     "kmeans": "k-means",
     "linear": "linear ensemble",
     "classifier": "stacked classifier",
+    "labels": "given the labels",
 }
 
 
@@ -169,6 +175,12 @@ def pairs(images: Images, most: int) -> dict[str, dict[int, Pair]]:
     }
 
 
+def authors_files(source: object) -> DataFrame:
+    """The set, side and class of each file that is named as in the authors' repository."""
+    name = r"^Cifar(?P<q>\d)/(?P<side>source|target)/(?P<file>\d+_(?P<label>[a-z]+))\.png$"
+    return Series(getattr(source, "names", []), dtype=str).str.extract(name).dropna()
+
+
 def labelled_images(p: Parameters) -> Images:
     name, source = open_source(p.dataset)
     if source.labels is None or len(np.unique(source.labels)) < MIN_CLASSES:
@@ -178,7 +190,8 @@ def labelled_images(p: Parameters) -> Images:
         )
     side, channels = natural_shape(source)
     images = Images(name, source, p.size or min(side, 299), channels)
-    pairs(images, p.samples)  # too few are named before anything is written
+    if authors_files(source).empty:  # too few are named before anything is written
+        pairs(images, p.samples)
     return images
 
 
@@ -218,54 +231,101 @@ study = Study(
 )
 
 # %% [markdown]
-# Nothing is trained. Each seed deals the same images to the two sides anew, and reseeds the estimators.
+# No generator is trained. Each seed deals the same images to the two sides anew, and reseeds the estimators.
+# If `dataset` is the folder `cifar_modes` of the [authors' repository](https://github.com/DrLSimon/precision-recall-distributions-icml19),
+# the sides are their sets, and a seed changes only the estimators.
 
 # %% tags=["hide-input"]
+class Deck(NamedTuple):
+    """The images in use, their classes, the pairs, and the rows that a seed gives a pair."""
+
+    chosen: np.ndarray
+    classes: np.ndarray
+    plan: dict[str, dict[int, Pair]]
+    deal: Callable[[Pair, int, int], tuple[np.ndarray, ...]]
+
+
+def by_labels(images: Images, most: int) -> Deck:
+    plan = pairs(images, most)
+    sums = [sum(pair) for own in plan.values() for pair in own.values()]
+    needed = np.max(sums, axis=0)
+    shuffled = np.random.default_rng(0).permutation(len(images))
+    chosen = [
+        shuffled[images.labels[shuffled] == label][:count]
+        for label, count in zip(np.unique(images.labels), needed, strict=True)
+    ]
+    pools = np.split(np.arange(needed.sum()), needed.cumsum()[:-1])
+
+    def deal(pair: Pair, _key: int, seed: int) -> tuple[np.ndarray, ...]:
+        rng = np.random.default_rng(seed)
+        dealt = [
+            np.split(rng.permutation(pool), [real, real + fake])[:2]
+            for pool, real, fake in zip(pools, *pair, strict=True)
+        ]
+        return tuple(map(np.concatenate, zip(*dealt, strict=True)))
+
+    classes = np.repeat(np.arange(len(needed)), needed)
+    return Deck(np.concatenate(chosen), classes, plan, deal)
+
+
+def as_the_authors(files: DataFrame, most: int) -> Deck:
+    """X is their target, and Y a source. An image that several sets hold is encoded once."""
+    files = files.assign(q=files.q.astype(int) * (files.side == "source"))
+    files = files.drop_duplicates(["q", "file"]).sample(frac=1, random_state=0)
+    files = files.groupby("q").head(most)
+    rows = files.groupby(["side", "file"], sort=False).ngroup()
+    once = files[~rows.duplicated()]
+    classes = once.label.map(CLASSES.split().index).to_numpy()
+    sets = {q: own.to_numpy() for q, own in rows.groupby(files.q)}
+    real, *counts = (
+        np.bincount(classes[own], minlength=classes.max() + 1) for own in sets.values()
+    )
+    plan = {"modes": {q: Pair(real, fake) for q, fake in enumerate(counts, 1)}}
+    return Deck(once.index.to_numpy(), classes, plan, lambda _, q, __: (sets[0], sets[q]))
+
+
+def likelihoods(features: np.ndarray, classes: np.ndarray) -> np.ndarray:
+    """Each class's density at each image, up to the image's own factor, from unseen folds."""
+    model = LogisticRegression(C=0.01, max_iter=1000)
+    folds = KFold(5, shuffle=True, random_state=0)
+    chances = cross_val_predict(model, scale(features), classes, cv=folds, method="predict_proba")
+    counts = np.bincount(classes)
+    found = np.zeros((len(classes), len(counts)))
+    found[:, counts > 0] = chances / counts[counts > 0]
+    return found
+
+
 @cache
 def estimate(experiment: Experiment) -> tuple[dict, dict]:
     """The pairs, and the curves by experiment, estimator, pair and seed."""
     p, images = experiment.parameters, experiment.images
+    files = authors_files(images.source)
+    deck = as_the_authors(files, p.samples) if len(files) else by_labels(images, p.samples)
+    features = open_extractor(p)(images, deck.chosen)
+    density = likelihoods(features.astype(float), deck.classes)
     # The linear ensemble trains as long for few samples as for many.
     estimators = [
         name
         for name in LABELS
         if name != "linear" or p.preset not in ("smoke", "quick")
     ]
-    plan = pairs(images, p.samples)
-    flat = [
-        (name, key, pair)
-        for name, own in plan.items()
-        for key, pair in own.items()
-    ]
-    needed = np.max([pair.real + pair.fake for *_, pair in flat], axis=0)
-    shuffled = np.random.default_rng(0).permutation(len(images))
-    classes = zip(np.unique(images.labels), needed, strict=True)
-    chosen = [
-        shuffled[images.labels[shuffled] == label][:count]
-        for label, count in classes
-    ]
-    features = open_extractor(p)(images, np.concatenate(chosen))
-    pools = np.split(np.arange(needed.sum()), needed.cumsum()[:-1])
     curves = {
-        name: {e: {k: [] for k in plan[name]} for e in estimators}
-        for name in plan
+        name: {e: {k: [] for k in own} for e in estimators}
+        for name, own in deck.plan.items()
     }
-    for seed, (name, key, pair) in page.progress_bar()(
-        [(s, one) for s in p.seeds for one in flat], desc="curves"
-    ):
-        rng = np.random.default_rng(seed)
-        dealt = [
-            np.split(rng.permutation(pool), [real, real + fake])[:2]
-            for pool, real, fake in zip(pools, *pair, strict=True)
-        ]
-        real, fake = (
-            features[np.concatenate(rows)] for rows in zip(*dealt, strict=True)
-        )
+    jobs = [(s, name, k) for s in p.seeds for name, own in deck.plan.items() for k in own]
+    for seed, name, key in page.progress_bar()(jobs, desc="curves"):
+        pair = deck.plan[name][key]
+        real, fake = deck.deal(pair, key, seed)
+        under_x, under_y = (density @ side[: density.shape[1]] for side in pair)
+        score = np.arctan2(under_x, under_y)  # it rises with their ratio
         for estimator in estimators:
             curves[name][estimator][key].append(
-                ESTIMATORS[estimator](real, fake, seed=seed)
+                curve_of_scores(score[real], score[fake], slopes())
+                if estimator == "labels"
+                else ESTIMATORS[estimator](features[real], features[fake], seed=seed)
             )
-    return plan, curves
+    return deck.plan, curves
 
 
 experiment = Experiment(study, globals())
@@ -352,6 +412,7 @@ def recorded_modes(pool: Pool) -> tuple[dict, dict]:
             for q, seeds in zip(keys, arrays[f"modes/{estimator}"], strict=True)
         }
         for estimator in LABELS
+        if f"modes/{estimator}" in arrays
     }
     return {"modes": plan}, {"modes": curves}
 
@@ -384,15 +445,16 @@ OVERLAP = "X and Y have equally many classes, and share some. Dotted lines are t
 
 # %% tags=["own-run"]
 plan, curves = estimate(experiment)
-figure = draw("overlap", [list(plan["overlap"])], "shared", plan, curves)
-alt = "Precision-recall curves of each estimator, over nested dotted squares."
-count = next(iter(plan["overlap"].values())).real.sum()
-experiment.show(
-    "overlap",
-    figure,
-    f"{OVERLAP} {measured(experiment.parameters, count)}",
-    alt,
-)
+if "overlap" in plan:  # the authors' sets are those of the first experiment
+    figure = draw("overlap", [list(plan["overlap"])], "shared", plan, curves)
+    alt = "Precision-recall curves of each estimator, over nested dotted squares."
+    count = next(iter(plan["overlap"].values())).real.sum()
+    experiment.show(
+        "overlap",
+        figure,
+        f"{OVERLAP} {measured(experiment.parameters, count)}",
+        alt,
+    )
 
 # %% [markdown]
 # ## How it is judged
@@ -533,12 +595,11 @@ def rows(found: dict) -> list[dict[str, str]]:
 
 # %% tags=["own-run"]
 found = metrics(*estimate(experiment))
-found["modes"]["as_in_poster"] = experiment.images.classes == tuple(
-    CLASSES.split()
-)
-found["overlap"]["as_in_poster"] = (
-    max(found["overlap"]["keys"]) == IMAGENET_CLASSES
-)
+images = experiment.images
+cifar = images.classes == tuple(CLASSES.split())
+found["modes"]["as_in_poster"] = cifar or not authors_files(images.source).empty
+if "overlap" in found:
+    found["overlap"]["as_in_poster"] = max(found["overlap"]["keys"]) == IMAGENET_CLASSES
 page.table(rows(found), experiment.origin)
 experiment.finish(found, CLAIMS)
 
