@@ -235,7 +235,7 @@ experiment.train()
 #
 # A GAN's generator follows a slope that nobody can read. CT's follows a plan, which `PerceptualCT.plan`
 # returns: each sample is pulled toward a few real images, and the views need not agree on which. Every run of this
-# notebook draws it. It shows real images, so a record keeps it only on CIFAR-10.
+# notebook draws it. It shows real images, so a record keeps it only on the sets that `ctlib` downloads.
 
 # %% tags=["hide-input"]
 PLAN = (

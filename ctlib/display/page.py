@@ -58,7 +58,7 @@ def show(picture: Figure | bytes, caption: str, alt: str) -> None:
         f'<figure class="ct-figure {AS_TEXT}"><img src="{data_uri(file)}" alt="{escape(alt)}">'
         f"<figcaption>{escape(caption)}</figcaption></figure>"
     )
-    show_html(html, caption, encoded(file, "PNG"))
+    show_html(html, caption, None if audience() == "book" else encoded(file, "PNG"))
 
 
 def say(text: str) -> None:

@@ -52,6 +52,7 @@ def render(figure: Figure) -> bytes:
 def encoded(picture: bytes, kind: Literal["PNG", "WEBP"]) -> bytes:
     """A picture file in that format. WebP makes pages and records several times smaller."""
     image, buffer = Image.open(io.BytesIO(picture)), io.BytesIO()
+    image.load()  # a damaged file fails here
     if image.format == kind:
         return picture
     image.convert("RGB").save(buffer, format=kind, quality=90)

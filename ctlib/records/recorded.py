@@ -1,7 +1,6 @@
 """Recorded runs: ``results/<experiment>/<preset>/<label>/``, written once and never edited."""
 
 import re
-import shutil
 import tempfile
 import zipfile
 import zlib
@@ -62,7 +61,8 @@ def record(source: Path, root: Path, label: str | None = None, pictures: bool = 
     kept = (*PICTURES, *ARRAYS) if pictures else ARRAYS
     names = [name for name in results.files if name.endswith(kept) and not name.startswith(REAL)]
     files = dict(_stored(source / name) for name in names)
-    with tempfile.TemporaryDirectory() as scratch:
+    root.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=root, prefix=".") as scratch:
         staged = ResultsFolder(Path(scratch) / label, results)
         staged.path.mkdir()
         results.files = list(files)
@@ -71,15 +71,14 @@ def record(source: Path, root: Path, label: str | None = None, pictures: bool = 
         if not pictures and any(run.spec.on_images for run in results.runs):
             staged.save_runs("runs", list(map(_without_images, staged.load_runs())))
         staged.save()
-        held = [*staged.path.iterdir(), *root.rglob("*")]
-        if (size := sum(path.stat().st_size for path in held if path.is_file())) > MAX_BYTES:
+        size = sum(path.stat().st_size for path in root.rglob("*") if path.is_file())
+        if size > MAX_BYTES:
             raise UserError(
                 f"{root} would hold {size / 1e6:.1f} MB, over its {MAX_BYTES / 1e6:g} MB: "
                 "record further seeds with --no-pictures, or delete a record that no page shows"
             )
         target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=root, prefix=".") as beside:
-            shutil.copytree(staged.path, Path(beside) / label).rename(target)
+        staged.path.rename(target)
     return target
 
 

@@ -32,7 +32,7 @@ FIGURES = {
 
 def is_public(dataset: str) -> bool:
     """Whether a record may show the set's images. CelebA's may not be passed on, nor a user's."""
-    return dataset.removeprefix("stacked ").startswith(tuple(DOWNLOADS))
+    return dataset.removeprefix("stacked ") in (*DOWNLOADS, "mnist5k")
 
 
 def with_real(name: str, dataset: str) -> str:

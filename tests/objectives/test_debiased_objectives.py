@@ -11,6 +11,7 @@ from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Batch
 from ctlib.objectives.feature_ct import GanDebiasedCT
 from ctlib.objectives.gan import GAN
+from ctlib.objectives.perceptual import FixedCT
 from ctlib.study.images import image_recipe
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.study.toys import recipe
@@ -104,3 +105,15 @@ def test_three_clusters_keep_their_shares(tmp_path):
 )
 def test_ctlib_train_is_perceptual_unless_it_is_told_otherwise_or_at_paper(given, objective):
     assert _new_run({"dataset": "photos"} | given)[1].objective == objective
+
+
+def test_a_downsampling_encoder_sees_an_enlarged_image_as_the_plain_one_sees_the_original():
+    def maps(images, downsample):
+        backbone = Backbone("dcgan", images.shape[1:], width=1 / 32)
+        loss = FixedCT(backbone, pretrained=False, downsample=downsample).perceptual
+        return loss.encode(images)[:, : 16 * (64 + 128 + 256)]
+
+    small = torch.rand(2, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    large = small.repeat_interleave(2, dim=2).repeat_interleave(2, dim=3)
+    assert torch.allclose(maps(large, 2), maps(small, 1), atol=1e-5)
+    assert not torch.allclose(maps(large, 1), maps(small, 1), atol=1e-3)

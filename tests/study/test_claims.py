@@ -6,10 +6,12 @@ import pytest
 from studies import defined, findings
 
 from ctlib.data import load_images
+from ctlib.data.dataset import Dataset
 from ctlib.errors import UserError
 from ctlib.metrics.known_pairs import KnownPair
 from ctlib.study import Claim, catalogue
 from ctlib.study.claims import judge
+from ctlib.study.image_figures import with_real
 
 
 @pytest.mark.parametrize(
@@ -250,3 +252,28 @@ def test_the_modes_claims_can_get_either_verdict(tmp_path, ideal, verdict):
         ("Our estimator", verdict),
         ("Our estimator", "not run"),
     }
+
+
+def test_copies_of_the_data_show_in_the_ratio_and_leave_the_floor_alone():
+    study = catalogue.load("high_resolution").study
+    p, rng = study.resolve(preset="smoke", device="cpu"), np.random.default_rng(0)
+    images = rng.integers(256, size=(600, 3, 2, 2), dtype=np.uint8)
+    data = Dataset("noise", images[:400])
+    copies, new = (study.measure(own, data, p) for own in (data.sample(200), images[400:]))
+    assert copies["nearest_ratio"] == 0 and new["nearest_ratio"] == pytest.approx(1, abs=0.15)
+    assert copies["floor"] == new["floor"] == pytest.approx(new["frechet_distance"], rel=0.5)
+    assert copies["frechet_distance"] < copies["floor"] / 100
+    assert "floor" not in study.measure(images[:300], data, p)
+
+
+@pytest.mark.parametrize(
+    ("dataset", "name"),
+    [
+        ("cifar10", "a"),
+        ("stacked mnist", "a"),
+        ("cifar10_patients", "real_a"),
+        ("celeba", "real_a"),
+    ],
+)
+def test_only_the_named_public_sets_may_be_shown_in_a_record(dataset, name):
+    assert with_real("a", dataset) == name

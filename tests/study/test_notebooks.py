@@ -10,9 +10,11 @@ from pathlib import Path
 import jupytext
 import numpy as np
 import pytest
+from PIL import Image
 from places import ROOT
 
 from ctlib.data import load_images
+from ctlib.data.cifar import CLASSES
 from ctlib.records.recorded import record
 
 each_notebook = pytest.mark.parametrize(
@@ -111,6 +113,25 @@ def test_own_points_come_back_in_their_own_units(tmp_path):
     samples = (np.load(tmp_path / "run/samples.npy") - [5e6, -3]) / [1e4, 1e-3]
     assert samples.shape == (5000, 2)
     assert np.abs(samples.mean(axis=0)).max() < 0.3 and np.abs(samples.std(axis=0) - 1).max() < 0.3
+
+
+def test_the_authors_sets_get_their_true_curves_from_the_labels(tmp_path):
+    """Each class is a colour, but the first two share theirs: one of them then recalls both."""
+    rng = np.random.default_rng(0)
+    colours = rng.integers(30, 220, size=(9, 2, 2, 3))[[0, 0, *range(2, 9)]]
+    for q, side in [(5, "target"), *((q, "source") for q in range(1, 10))]:
+        (folder := tmp_path / f"sets/Cifar{q}/{side}").mkdir(parents=True)
+        for number in range(360):
+            pixels = colours[number % q] + rng.integers(-20, 20, size=(2, 2, 3))
+            name = f"{number}_{CLASSES.split()[number % q]}.png"
+            Image.fromarray(np.uint8(pixels)).save(folder / name)
+    done = run(ROOT / "image_experiments/pr_modes.py", tmp_path, dataset="sets", samples=360)
+    assert done.returncode == 0, done.stderr
+    found = json.loads((tmp_path / "run/results.json").read_text())["metrics"]
+    assert found["modes"] == {"keys": [*range(1, 10)], "samples": 360, "as_in_poster": True}
+    recall, precision = (np.ravel(found["modes/labels"][key]) for key in ("f8", "f1_8"))
+    assert recall[:5] == pytest.approx([0.4, 0.4, 0.6, 0.8, 1], abs=0.05)
+    assert precision[4:] == pytest.approx(5 / np.arange(5, 10), abs=0.05)
 
 
 def test_own_generators_get_curves_and_leave_no_path(tmp_path):
