@@ -313,7 +313,7 @@ picture(
 #
 # ### Table 6
 #
-# How many of Stacked-MNIST's 1,000 modes each method finds. **PresGAN has not been run.** The published
+# How many of Stacked-MNIST's 1,000 modes each method finds. PresGAN has one seed. The published
 # figures are on the page. Page: [](../image_experiments/stacked_mnist.py)
 
 # %% tags=["remove-input"]

@@ -107,6 +107,7 @@ from ctlib.study import (
     Parameters,
     RunSpec,
     Study,
+    image_distance,
     image_metrics,
     image_run,
     nearest_ratio,
@@ -172,7 +173,7 @@ def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict:
     found["nearest_ratio"] = nearest_ratio(samples[:50], data)
     others = data.sample(2 * len(samples))[len(samples) :]
     if len(others) == len(samples):  # real images in the samples' place
-        found["floor"] = image_metrics(others, data, p)["frechet_distance"]
+        found["floor"] = image_distance(others, data, p)
     return found
 
 

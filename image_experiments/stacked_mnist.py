@@ -71,7 +71,7 @@ draw_lead(
 # %% [markdown]
 # On each of three seeds CT finds every mode, but a fifth to over a third of its digits are malformed.
 # **The GANs do not collapse**, and DCGAN and PacGAN have the most even modes of all. A GAN with our debiased CT added
-# draws digits as legible as theirs. PresGAN has no recorded run.
+# draws digits as legible as theirs. PresGAN, on its one seed, also finds every mode.
 #
 # The backward cost alone collapses in the paper, and here it does not. That result is unsteady:
 # in bfloat16 on another processor, seed 0 fell to one mode.

@@ -24,7 +24,13 @@ from ctlib.study.images import (
     photo_presets,
     usual_micro_batch,
 )
-from ctlib.study.measuring import flat_scores, image_metrics, photo_metrics, shared_extractor
+from ctlib.study.measuring import (
+    flat_scores,
+    image_distance,
+    image_metrics,
+    photo_metrics,
+    shared_extractor,
+)
 from ctlib.study.methods import IMAGE_METHODS, SETTINGS, TOY_METHODS, Method
 from ctlib.study.parameters import FROM_PRESET, Parameters, between
 from ctlib.study.tables import span
@@ -51,4 +57,4 @@ __all__ += ["mode_metrics", "moments_of", "natural_shape", "nearest_images", "ne
 __all__ += ["open_source", "photo_metrics", "photo_presets", "plain_name", "planar_sets"]
 __all__ += ["plane_metrics", "pr_curve_discrete", "read_digits", "recipe", "shared_extractor"]
 __all__ += ["side_by_side", "sliced_wasserstein", "span", "start_log_variance", "toy_mixture"]
-__all__ += ["toy_run", "usual_micro_batch"]
+__all__ += ["image_distance", "toy_run", "usual_micro_batch"]

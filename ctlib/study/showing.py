@@ -137,10 +137,11 @@ def show_verdicts(findings: Sequence[Finding], source: str, mark_ours: bool = Tr
         page.say(rest.strip())
 
 
-def show_lead(notebook: str, figure: str, caption: str) -> None:
-    """A figure from the largest record that has it."""
-    found = _with_figure(recorded(notebook, results_root()), figure)
-    if found:
+def show_lead(notebook: str, figure: str, caption: str, **parameters: object) -> None:
+    """A figure from the largest record that has it, and has these parameters."""
+    records = recorded(notebook, results_root())
+    records = [one for one in records if parameters.items() <= one.results.parameters.items()]
+    if found := _with_figure(records, figure):
         _show_figure(found, figure, caption)
     else:
         page.say(NO_RECORD)

@@ -256,14 +256,14 @@ def test_the_modes_claims_can_get_either_verdict(tmp_path, ideal, verdict):
 
 def test_copies_of_the_data_show_in_the_ratio_and_leave_the_floor_alone():
     study = catalogue.load("high_resolution").study
-    p, rng = study.resolve(preset="smoke", device="cpu"), np.random.default_rng(0)
+    p, rng = study.resolve(preset="smoke", device="cpu", resolution=2), np.random.default_rng(0)
     images = rng.integers(256, size=(600, 3, 2, 2), dtype=np.uint8)
     data = Dataset("noise", images[:400])
     copies, new = (study.measure(own, data, p) for own in (data.sample(200), images[400:]))
     assert copies["nearest_ratio"] == 0 and new["nearest_ratio"] == pytest.approx(1, abs=0.15)
     assert copies["floor"] == new["floor"] == pytest.approx(new["frechet_distance"], rel=0.5)
     assert copies["frechet_distance"] < copies["floor"] / 100
-    assert "floor" not in study.measure(images[:300], data, p)
+    assert "floor" not in study.measure(images[:20], Dataset("few", images[:30]), p)
 
 
 @pytest.mark.parametrize(
