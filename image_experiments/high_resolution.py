@@ -137,7 +137,7 @@ PERCEPTUAL = {
     )
     for name, own in (
         ("ResNet", {}),
-        ("StyleGAN2", {"learning_rate": 0.03, "even_start": False}),
+        ("StyleGAN2", {"learning_rate": 0.01, "even_start": False}),
     )
 }
 METHODS = [*LOSSES, "sngan_ct", *PERCEPTUAL, "start", *CASES]

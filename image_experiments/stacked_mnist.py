@@ -186,7 +186,7 @@ study = Study(
         "Fig. 14": "Stacked-MNIST samples",
         "Table 6": "Modes captured on Stacked-MNIST",
     },
-    minutes={"quick": 0.8, "cpu": 35},
+    minutes={"quick": 0.8, "cpu": 50},
     kept=32,
     keeps_every_seed=True,
 )
