@@ -16,6 +16,7 @@
 
 # %% tags=["remove-input"]
 from collections.abc import Mapping
+from functools import cache, partial
 
 from pandas import DataFrame
 
@@ -30,20 +31,22 @@ from ctlib.study.tables import first_seed, samples_by_method, spans, with_sample
 
 DISTANCE = {"frechet_distance": ".0f", "knn_precision": ".2f", "knn_coverage": ".2f"}
 BANDS = "A band spans the seeds."
-FOUND = {
-    name: leading(pools(catalogue.load(name).study, results_root()))
-    for name in catalogue.book_notebooks()
-}
+
+
+@cache
+def recorded(notebook: str) -> list[Pool]:
+    return leading(pools(catalogue.load(notebook).study, results_root()))
 
 
 def scale(pool: Pool) -> str:
     return "At the published settings." if pool.published else "With our short recipes."
 
 
-def picture(notebook: str, name: str, alt: str, note: str = "") -> None:
-    for pool in FOUND[notebook]:
+def picture(notebook: str, name: str, alt: str, note: str = "", **parameters: object) -> None:
+    for pool in recorded(notebook):
         for record in pool.records:
-            if file := record.picture(name):
+            file = record.picture(name)
+            if file and parameters.items() <= record.results.parameters.items():
                 caption = captioned(f"{note} {scale(pool)}".strip(), record.results)
                 page.show(file.read_bytes(), caption, alt)
                 return
@@ -51,7 +54,7 @@ def picture(notebook: str, name: str, alt: str, note: str = "") -> None:
 
 
 def chosen(notebook: str, query: str) -> list[tuple[Pool, DataFrame]]:
-    found = ((pool, pool.runs.query(query)) for pool in FOUND[notebook] if len(pool.runs))
+    found = ((pool, pool.runs.query(query)) for pool in recorded(notebook) if len(pool.runs))
     return [(pool, runs) for pool, runs in found if len(runs)]
 
 
@@ -213,9 +216,16 @@ picture("natural_images", "samples", "Real images, and each method's samples.")
 #
 # ### Fig. 6
 #
-# Bedrooms and faces at 128 to 1024 pixels, from ResNets and StyleGAN2. **Not run.** We have trained only
-# a narrow StyleGAN2, at 32 pixels. Page: [](../image_experiments/high_resolution.py)
-#
+# The ResNets draw bedrooms at 128 pixels and faces at 256. Ours are an eighth as wide. **Only the first picture has
+# the paper's loss**, and the others have our perceptual CT. Page: [](../image_experiments/high_resolution.py)
+
+# %% tags=["remove-input"]
+large = partial(picture, "high_resolution", "samples", "A narrow network's first samples.")
+large(methods="sngan_ct", size=128)
+large(methods="perceptual_resnet", size=128)
+large(methods="perceptual_resnet", size=256)
+
+# %% [markdown]
 # ```bash
 # ctlib reproduce high_resolution --preset paper
 # ```
@@ -344,9 +354,13 @@ samples("natural_images", "method.str.contains('SNGAN')")
 # %% [markdown]
 # ### Fig. 17
 #
-# More samples as in Fig. 6, from StyleGAN2 at 256 and 1024 pixels. **Not run.** The command of Fig. 6
-# draws them. Page: [](../image_experiments/high_resolution.py)
-#
+# StyleGAN2 draws bedrooms and faces at 256 and 1024 pixels, with the command of Fig. 6. Ours is a sixteenth as wide, draws
+# only faces at 256, and **has our perceptual CT in place of the paper's loss**. Page: [](../image_experiments/high_resolution.py)
+
+# %% tags=["remove-input"]
+large(methods="perceptual_stylegan2", size=256)
+
+# %% [markdown]
 # ### Tables 5 and 7 to 12
 #
 # These describe the networks, which [`ctlib.models`](api.md#images-and-their-networks) builds.
@@ -359,11 +373,17 @@ samples("natural_images", "method.str.contains('SNGAN')")
 #
 # ### CIFAR modes
 #
-# The curves, as the samples lack some of the data's five classes, or have more. Page:
+# The curves, as the samples lack some of the data's five classes, or have more. The sets are the authors' own. Page:
 # [](../image_experiments/pr_modes.py)
 
 # %% tags=["remove-input"]
-picture("pr_modes", "modes", "Each estimator's curves, over the ideal rectangles.", BANDS)
+picture(
+    "pr_modes",
+    "modes",
+    "Each estimator's curves, over the ideal rectangles.",
+    BANDS,
+    dataset="cifar_modes",
+)
 
 # %% [markdown]
 # ```bash
@@ -372,9 +392,13 @@ picture("pr_modes", "modes", "Each estimator's curves, over the ideal rectangles
 #
 # ### ImageNet modes
 #
-# The curves, as two sets of 80 classes share more of them. **Not run.** We have only five CIFAR-10
-# classes a side. Page: [](../image_experiments/pr_modes.py)
-#
+# The curves, as two sets of 80 classes share more of them. Ours are of **Tiny ImageNet**, at 64 pixels.
+# Page: [](../image_experiments/pr_modes.py)
+
+# %% tags=["remove-input"]
+picture("pr_modes", "overlap", "Each estimator's curves, over the ideal squares.", BANDS)
+
+# %% [markdown]
 # ```bash
 # ctlib reproduce pr_modes --preset paper -p dataset imagenet/train
 # ```

@@ -228,7 +228,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # seed at this size shows that the cells train, and cannot rank them.
 
 # %% tags=["hide-input"]
-image_figures.show_recorded(experiment, CLAIMS)
+image_figures.show_recorded(experiment.recorded(), CLAIMS)
 
 # %% [markdown]
 # `ctlib reproduce encoders --preset paper` runs all thirteen models on CIFAR-10. It needs a card, and

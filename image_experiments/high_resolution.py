@@ -18,7 +18,7 @@
 #
 # CT compares feature vectors, so the loss does not grow with the image. Only the networks do. Figs 6
 # and 17 show it training ResNets at up to 256 pixels and StyleGAN2 {cite:p}`karras2020` at up to
-# 1024. This notebook holds those five runs for a cluster, and a narrow StyleGAN2 for a CPU.
+# 1024. This notebook holds those five runs for a cluster, and narrow versions for a CPU.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -42,23 +42,33 @@ width: float = FROM_PRESET  # factor on the networks' channels; 1 is the paper's
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
+
+from pandas import concat
+
+from ctlib.display import page
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_methods
-from ctlib.study.tables import means
+from ctlib.study.measuring import measured_by
+from ctlib.study.showing import runs_origin, show_commands, show_lead, show_methods
+from ctlib.study.tables import means, spans
 
-show_lead("high_resolution", "samples", image_figures.FIGURES["samples"])
+
+def show_large(method: str, size: int) -> None:
+    caption = f"The first samples, at {size} pixels. None was picked by eye."
+    show_lead("high_resolution", "samples", caption, methods=method, size=size)
+
+
+show_large("perceptual_resnet", 256)
 
 # %% [markdown]
-# **On CIFAR-10 at the `cpu` preset, both learn, and StyleGAN2's own loss learns far more.** It draws
-# rough boats and animals, in a few repeated poses. CT draws textured patches on plausible
-# backgrounds, and only just passes our threshold. Its recipe has no
-# [loss floor](../book/training_images.md#symptoms-and-remedies), which did not help in our short
-# trials with these networks.
+# **An hour on one core gives faces at 256 pixels**, if rough ones. The generator is the paper's ResNet at an eighth of its
+# width, and **the loss is ours**: [perceptual CT](debiased_images.ipynb). Bedrooms are [harder](#recorded-runs).
 #
-# `-p methods stylegan2_debiased_ct` adds our [debiased CT](debiased_images.ipynb) to StyleGAN2's own loss.
-# Over [three seeds](#recorded-runs) it scores level with the own loss alone: it is ahead on two, but the means
-# differ by less than the seeds do. CT as published has one seed. All this is at a sixteenth of the width.
+# ## Perceptual CT on large images
+#
+# The methods `perceptual_resnet` and `perceptual_stylegan2` train those generators on batches of 16, with no
+# discriminator and none of StyleGAN2's penalties. At 256 pixels they set `downsample` to 2, so that the frozen encoder sees
+# 128, for a quarter of the work. The view of the finest detail still has every pixel.
 
 # %% [markdown]
 # ## StyleGAN2, with its own loss and with CT
@@ -288,9 +298,52 @@ experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% [markdown]
 # ## Recorded runs
+#
+# RESULTS
 
 # %% tags=["hide-input"]
-image_figures.show_recorded(experiment, CLAIMS)
+show_large("perceptual_stylegan2", 256)
+show_large("perceptual_resnet", 128)
+show_large("sngan_ct", 128)
+
+# %% [markdown]
+# The *floor* is the distance that as many other real images get. The *nearest ratio* is the samples' distance to their nearest
+# training image, over the real images' distance to theirs: copies would have 0. `celeba-hq-2087` and `lsun-bedrooms-10k`
+# are public subsets of 2,087 and 10,000 images, whose central squares we read. We show neither: get them from
+# [their publishers](../book/images.md#where-to-get-the-papers-data).
+
+# %% tags=["hide-input"]
+pools = experiment.recorded()
+large = [pool for pool in pools if pool.runs["size"].min() > 64]
+SCORES = dict.fromkeys(["frechet_distance", "floor", "seconds"], ".0f")
+SCORES |= dict.fromkeys(["knn_precision", "knn_recall", "nearest_ratio"], ".2f")
+by_measure = {}
+for pool in large:
+    words = measured_by(pool.parameters, pool.runs.metrics.iloc[0])
+    by_measure.setdefault((words, pool.parameters.preset), []).append(pool.runs)
+for (words, scale), parts in by_measure.items():
+    runs = concat(parts).sort_values(["dataset", "frechet_distance"])
+    page.table(
+        spans(runs, SCORES, by=["dataset", "size"]),
+        f"{words} {runs_origin(scale, runs)}",
+    )
+if large:
+    show_commands(*large)
+
+# %% [markdown]
+# ### StyleGAN2 on CIFAR-10
+#
+# **With the paper's CT a narrow StyleGAN2 learns, and with its own loss it learns far more.** It then draws
+# rough boats and animals, in a few repeated poses. CT draws textured patches on plausible
+# backgrounds, and only just passes our threshold. Its recipe has no
+# [loss floor](../book/training_images.md#symptoms-and-remedies), which did not help with these networks.
+#
+# `-p methods stylegan2_debiased_ct` adds our [debiased CT](debiased_images.ipynb) to StyleGAN2's own loss.
+# Over three seeds it scores level with the own loss alone: it is ahead on two, but the means
+# differ by less than the seeds do. CT as published has one seed. All this is at a sixteenth of the width.
+
+# %% tags=["hide-input", "hide-output"]
+image_figures.show_recorded([pool for pool in pools if pool not in large], CLAIMS, lead="")
 
 # %% [markdown]
 # ## At the paper's scale

@@ -200,7 +200,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # cannot establish.
 
 # %% tags=["hide-input"]
-image_figures.show_recorded(experiment, CLAIMS)
+image_figures.show_recorded(experiment.recorded(), CLAIMS)
 
 # %% [markdown]
 # ## At the paper's scale

@@ -62,7 +62,8 @@ MODES = "Classes dropped (top) and added (bottom). Dotted lines are the ideal re
 show_lead("pr_modes", "modes", MODES)
 
 # %% [markdown]
-# On CIFAR-10 the curves move the right way with every class, but none reaches its rectangle.
+# On the authors' own sets of CIFAR-10, the curves move the right way with every class, and a classifier comes closer
+# than k-means. None reaches its rectangle, but nor does a classifier that is told each image's class.
 #
 # ## The set-up
 #
@@ -72,9 +73,11 @@ show_lead("pr_modes", "modes", MODES)
 # classes gives $X$ half of them.
 #
 # We compare the [estimators](../book/precision_recall.py): k-means, our stacked classifier and,
-# from the `cpu` preset up, their linear ensemble. The `quick` preset needs no download, so it
-# stands in with embedded digits and their raw pixels. The
-# [recorded run](#the-recorded-run) has CIFAR-10.
+# from the `cpu` preset up, their linear ensemble. The curve *given the labels* is a yardstick that no estimator has.
+# A logistic regression learns the classes from the features, and its held-out chances give each image's likelihood under $X$ and $Y$.
+#
+# The `quick` preset needs no download, so it stands in with embedded digits and their raw pixels. The
+# [recorded runs](#recorded-runs) have CIFAR-10 and Tiny ImageNet.
 
 # %% tags=["study"]
 from collections.abc import Callable
@@ -604,26 +607,30 @@ page.table(rows(found), experiment.origin)
 experiment.finish(found, CLAIMS)
 
 # %% [markdown]
-# ## The recorded run
+# ## Recorded runs
 #
-# Our copy of CIFAR-10 is a JPEG of each training image, which at 32 pixels loses detail that the
-# features need. The rectangles assume that no two classes overlap. In these features they do, so
-# part of each gap is the features' and no estimator could close it. The training split allows 4,000
-# images a side, where they have 5,000.
+# **How much of the miss is the estimator's?** The rectangles assume that no two classes overlap, and in these features they do.
+# On CIFAR-10 the largest error is still 0.12 given the labels, which is over our tolerance. That is about half of the
+# linear ensemble's error and three fifths of the stacked classifier's, and the rest is the estimator's. A better
+# model of the labels could lower the features' share. The poster has Inception's features, and we have DINOv2's.
 #
-# For the poster's own set-up, run `ctlib reproduce pr_modes --preset paper`, and again with
+# TINY
+#
+# For the poster's own features, run `ctlib reproduce pr_modes --preset paper`, and again with
 # `-p dataset` set to ImageNet's `train` folder. We have run neither.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
     found = pool.records[0].results.metrics
-    note = measured(pool.parameters, found["modes"]["samples"])
+    figures = {"modes": MODES, "overlap": OVERLAP}
+    ran = [name for name in figures if name in found]
+    shown = tuple([name for name in ran if found[name]["as_in_poster"]] or ran)
     show_pool(
         pool,
-        CLAIMS,
-        {"modes": MODES, "overlap": OVERLAP},
-        rows(found),
-        note,
+        [claim for claim in CLAIMS if claim.id.startswith(shown)],
+        {name: figures[name] for name in shown},
+        [row for row in rows(found) if row["experiment"] in shown],
+        measured(pool.parameters, found[shown[0]]["samples"]),
         lead="modes",
     )
 

@@ -15,6 +15,7 @@ from ctlib.records.recorded import REAL
 from ctlib.study.claims import Claim
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import COARSE_PIXELS, curves_by_method, measured_by
+from ctlib.study.pools import Pool
 from ctlib.study.showing import Drawing, show_pool
 from ctlib.study.tables import first_seed, samples_by_method, spans, with_samples
 
@@ -112,15 +113,15 @@ def show_scores(experiment: Experiment) -> None:
     page.table(_scores(experiment.runs), f"{measured} {experiment.origin}")
 
 
-def show_recorded(experiment: Experiment, claims: Sequence[Claim]) -> None:
-    for pool in experiment.recorded():
+def show_recorded(pools: Sequence[Pool], claims: Sequence[Claim], lead: str = "samples") -> None:
+    for pool in pools:
         curves = {"curves": "curve", "coarse_curves": "coarse"}
         names = [name for name, key in curves.items() if _visible(pool.runs, key)]
         figures = {name: FIGURES[name] for name in ["samples", *names, "nearest"]}
         measured = measured_by(pool.parameters, pool.runs.metrics[0])
         pictured = any(record.picture("samples") for record in pool.records)
         drawn = [] if pictured else [Drawing(_kept_samples, with_samples, FIGURES["samples"])]
-        show_pool(pool, claims, figures, _scores(pool.runs), measured, "samples", drawn)
+        show_pool(pool, claims, figures, _scores(pool.runs), measured, lead, drawn)
 
 
 def _kept_samples(runs: pd.DataFrame) -> Figure:

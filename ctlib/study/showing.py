@@ -187,11 +187,11 @@ def show_pool(
     show_commands(pool)
 
 
-def show_commands(pool: Pool) -> None:
+def show_commands(*found: Pool) -> None:
     """What repeats each record, and what its training cost."""
-    usual = pool.study.resolve(preset=pool.parameters.preset).dataset
     lines = []
-    for results in (record.results for record in pool.records):
+    for pool, results in ((one, record.results) for one in found for record in one.records):
+        usual = pool.study.resolve(preset=pool.parameters.preset).dataset
         trained = [*results.runs, *results.frames]
         made_by, seconds = results.provenance, sum(run.seconds for run in trained)
         commits = dict.fromkeys(run.commit or "unknown" for run in results.runs)

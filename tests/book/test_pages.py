@@ -43,7 +43,7 @@ def test_a_page_is_small(html, name):
     assert sum(file.stat().st_size for file in [path, *files]) <= MAX_BYTES
 
 
-def test_the_gallery_shows_each_figure_in_order_or_says_that_it_was_not_run(html):
+def test_the_gallery_shows_each_figure_in_order(html):
     soup = BeautifulSoup((html / "book/gallery.html").read_text(), "html.parser")
     entries = {
         name: section
@@ -55,7 +55,7 @@ def test_the_gallery_shows_each_figure_in_order_or_says_that_it_was_not_run(html
         for name in notebook.study.reproduces:
             if not name.startswith(("Appendix", "Lemma")):
                 entry = entries[name]
-                assert entry.select("figure img, figure table") or "Not run." in entry.text
+                assert entry.select("figure img, figure table")
                 assert entry.select(f'a[href="../{notebook.study.notebook}.html"]')
 
 

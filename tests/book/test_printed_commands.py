@@ -81,5 +81,6 @@ def test_a_records_command_plans_the_recorded_runs_on_data_that_a_reader_can_get
                 *DOWNLOADS,
                 "mnist5k",
                 "celeba-20k",
+                "celeba-hq-2087",
                 "lsun-bedrooms-10k",
             }
