@@ -299,7 +299,12 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# RESULTS
+# Each of these has one seed, and none is a verdict on the paper, whose ResNets are eight times as wide.
+#
+# - **StyleGAN2 learns more slowly than the ResNet.** In as many steps, and at a sixteenth of its width, it draws rougher faces. It has the best of three rates.
+# - **Bedrooms at 128 pixels are not yet rooms.** Perceptual CT draws sheets, windows and lamps, in few colours and seldom in their places.
+# - **The paper's CT draws patches of colour** in about the same time, as CT-SNGAN. It had one try, with our recipe for CIFAR-10 at a batch of 16.
+#   Its loss mostly stays under that recipe's [loss floor](../book/training_images.md#symptoms-and-remedies), so its generator often waits.
 
 # %% tags=["hide-input"]
 show_large("perceptual_stylegan2", 256)

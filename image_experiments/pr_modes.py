@@ -610,7 +610,7 @@ experiment.finish(found, CLAIMS)
 # ## Recorded runs
 #
 # **How much of the miss is the estimator's?** The rectangles assume that no two classes overlap, and in these features they do.
-# On CIFAR-10 the largest error is still 0.12 given the labels, which is over our tolerance. That is about half of the
+# On CIFAR-10 the largest error is still 0.115 given the labels, which is over our tolerance. That is about half of the
 # linear ensemble's error and three fifths of the stacked classifier's, and the rest is the estimator's. A better
 # model of the labels could lower the features' share. The poster has Inception's features, and we have DINOv2's.
 #
