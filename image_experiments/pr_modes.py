@@ -614,7 +614,8 @@ experiment.finish(found, CLAIMS)
 # linear ensemble's error and three fifths of the stacked classifier's, and the rest is the estimator's. A better
 # model of the labels could lower the features' share. The poster has Inception's features, and we have DINOv2's.
 #
-# TINY
+# **Tiny ImageNet** stands in for ImageNet. It has 200 of its classes at 64 pixels, and each side gets 50 images of a class.
+# The curves come in the right order, but far from their squares, and most of that miss remains given the labels.
 #
 # For the poster's own features, run `ctlib reproduce pr_modes --preset paper`, and again with
 # `-p dataset` set to ImageNet's `train` folder. We have run neither.
