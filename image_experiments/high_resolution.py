@@ -66,8 +66,8 @@ show_large("perceptual_resnet", 256)
 #
 # ## Perceptual CT on large images
 #
-# The methods `perceptual_resnet` and `perceptual_stylegan2` train those generators on batches of 16, with no
-# discriminator and none of StyleGAN2's penalties. At 256 pixels they set `downsample` to 2, so that the frozen encoder sees
+# The methods `perceptual_resnet` and `perceptual_stylegan2` train those generators on batches of 16, with
+# none of StyleGAN2's penalties. At 256 pixels they set `downsample` to 2, so that the frozen encoder sees
 # 128, for a quarter of the work. The view of the finest detail still has every pixel.
 
 # %% [markdown]
@@ -301,7 +301,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 #
 # Each of these has one seed, and none is a verdict on the paper, whose ResNets are eight times as wide.
 #
-# - **StyleGAN2 learns more slowly than the ResNet.** In as many steps, and at a sixteenth of its width, it draws rougher faces. It has the best of three rates.
+# - **StyleGAN2 learns more slowly than the ResNet.** In as many steps, and at a sixteenth of its width, it draws rougher faces. Its learning rate is the best of three.
 # - **Bedrooms at 128 pixels are not yet rooms.** Perceptual CT draws sheets, windows and lamps, in few colours and seldom in their places.
 # - **The paper's CT draws patches of colour** in about the same time, as CT-SNGAN. It had one try, with our recipe for CIFAR-10 at a batch of 16.
 #   Its loss mostly stays under that recipe's [loss floor](../book/training_images.md#symptoms-and-remedies), so its generator often waits.
@@ -321,7 +321,7 @@ show_large("sngan_ct", 128)
 pools = experiment.recorded()
 large = [pool for pool in pools if pool.runs["size"].min() > 64]
 SCORES = dict.fromkeys(["frechet_distance", "floor", "seconds"], ".0f")
-SCORES |= dict.fromkeys(["knn_precision", "knn_recall", "nearest_ratio"], ".2f")
+SCORES |= dict.fromkeys(["knn_recall", "nearest_ratio"], ".2f")
 by_measure = {}
 for pool in large:
     words = measured_by(pool.parameters, pool.runs.metrics.iloc[0])

@@ -63,7 +63,7 @@ show_lead("pr_modes", "modes", MODES)
 
 # %% [markdown]
 # On the authors' own sets of CIFAR-10, the curves move the right way with every class, and a classifier comes closer
-# than k-means. None reaches its rectangle, but nor does a classifier that is told each image's class.
+# than k-means. None reaches its rectangle, but nor does a classifier that learns from the images' labels.
 #
 # ## The set-up
 #

@@ -105,8 +105,9 @@ def run_pages(app: Sphinx, env: Any, pages: list[str]) -> None:
         single_nb_execution, timeout=timeout, allow_errors=False, extra_arguments=quiet
     )
     with ThreadPoolExecutor(kernels) as pool:
-        # Those that train go first, so that none is left to run alone at the end.
-        order = sorted(due, key=lambda path: not re.search(r"train\(|\.step\(", str(due[path])))
+        # Those that train or draw many frames go first, so that none is left alone at the end.
+        slow = re.compile(r"(train|\.step|\.explore)\(")
+        order = sorted(due, key=lambda path: not slow.search(str(due[path])))
         runs = {pool.submit(execute, due[path], str(path.parent)): path for path in order}
         for number, run in enumerate(as_completed(runs), start=1):
             path, result = runs[run], run.result()
