@@ -108,11 +108,12 @@ def _frames(
     draw: Callable[..., Figure], grid: Grid, start: Mapping[str, float], caption: str, alt: str
 ) -> str:
     """The markup that ``book/_static/sliders.js`` brings to life."""
+    # An input has no `name`, since the book's search takes any that is called q for its own.
     settings = positions(grid)
     frames = [data_uri(render(draw(**values))) for values in settings]
     controls = "".join(
         f"<label><span>{escape(_label(name))}</span>"
-        f'<input type="range" name="{escape(name)}" min="0" max="{len(values) - 1}" '
+        f'<input type="range" data-name="{escape(name)}" min="0" max="{len(values) - 1}" '
         f'value="{list(values).index(start[name])}" autocomplete="off" '
         f'data-values="{escape(" ".join(map(_text, values)))}">'
         f"<output>{escape(_text(start[name]))}</output></label>"

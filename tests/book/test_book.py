@@ -83,6 +83,7 @@ def test_a_page_works_offline(browser, html, name):
         for figure in page.locator(".ct-sliders").all():
             for slider in figure.locator("input").all():
                 start, pictures = slider.input_value(), set()
+                assert start == slider.get_attribute("value")
                 slider.press("Home")
                 stops = int(slider.get_attribute("max")) + 1
                 for _ in range(stops):
@@ -90,7 +91,7 @@ def test_a_page_works_offline(browser, html, name):
                     slider.press("ArrowRight")
                 assert len(pictures) == stops > 1
                 slider.fill(start)
-                moved.append(slider.get_attribute("name"))
+                moved.append(slider.get_attribute("data-name"))
     assert moved == SLIDERS.get(name, [])
     assert problems == []
 
