@@ -292,10 +292,7 @@ def likelihoods(features: np.ndarray, classes: np.ndarray) -> np.ndarray:
     model = LogisticRegression(C=0.01, max_iter=1000)
     folds = KFold(5, shuffle=True, random_state=0)
     chances = cross_val_predict(model, scale(features), classes, cv=folds, method="predict_proba")
-    counts = np.bincount(classes)
-    found = np.zeros((len(classes), len(counts)))
-    found[:, counts > 0] = chances / counts[counts > 0]
-    return found
+    return chances / np.unique(classes, return_counts=True)[1]
 
 
 @cache
@@ -305,7 +302,7 @@ def estimate(experiment: Experiment) -> tuple[dict, dict]:
     files = authors_files(images.source)
     deck = as_the_authors(files, p.samples) if len(files) else by_labels(images, p.samples)
     features = open_extractor(p)(images, deck.chosen)
-    density = likelihoods(features.astype(float), deck.classes)
+    density, present = likelihoods(features.astype(float), deck.classes), np.unique(deck.classes)
     # The linear ensemble trains as long for few samples as for many.
     estimators = [
         name
@@ -320,7 +317,7 @@ def estimate(experiment: Experiment) -> tuple[dict, dict]:
     for seed, name, key in page.progress_bar()(jobs, desc="curves"):
         pair = deck.plan[name][key]
         real, fake = deck.deal(pair, key, seed)
-        under_x, under_y = (density @ side[: density.shape[1]] for side in pair)
+        under_x, under_y = (density @ side[present] for side in pair)
         score = np.arctan2(under_x, under_y)  # it rises with their ratio
         for estimator in estimators:
             curves[name][estimator][key].append(
