@@ -117,7 +117,7 @@ from ctlib.study import (
     Parameters,
     RunSpec,
     Study,
-    image_distance,
+    distance_floor,
     image_metrics,
     image_run,
     nearest_ratio,
@@ -179,12 +179,10 @@ def plan(p: Parameters) -> list[RunSpec]:
 
 
 def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict:
-    found = image_metrics(samples, data, p)
-    found["nearest_ratio"] = nearest_ratio(samples[:50], data)
-    others = data.sample(2 * len(samples))[len(samples) :]
-    if len(others) == len(samples):  # real images in the samples' place
-        found["floor"] = image_distance(others, data, p)
-    return found
+    return image_metrics(samples, data, p) | {
+        "floor": distance_floor(data, len(samples), p),
+        "nearest_ratio": nearest_ratio(samples[:50], data),
+    }
 
 
 study = Study(
@@ -229,7 +227,7 @@ study = Study(
 
 # %% tags=["hide-input"]
 experiment = Experiment(study, globals())
-show_methods(study)
+show_methods(study, methods="stylegan2,stylegan2_ct,perceptual_resnet")
 
 # %% tags=["own-run"]
 experiment.train()
@@ -304,7 +302,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # - **StyleGAN2 learns more slowly than the ResNet.** In as many steps, and at a sixteenth of its width, it draws rougher faces. Its learning rate is the best of three.
 # - **Bedrooms at 128 pixels are not yet rooms.** Perceptual CT draws sheets, windows and lamps, in few colours and seldom in their places.
 # - **The paper's CT draws patches of colour** in about the same time, as CT-SNGAN. It had one try, with our recipe for CIFAR-10 at a batch of 16.
-#   Its loss mostly stays under that recipe's [loss floor](../book/training_images.md#symptoms-and-remedies), so its generator often waits.
+#   Its loss mostly stays under that recipe's [`loss_floor`](../book/training_images.md#symptoms-and-remedies), so its generator often waits.
 
 # %% tags=["hide-input"]
 show_large("perceptual_stylegan2", 256)
@@ -341,7 +339,7 @@ if large:
 # **With the paper's CT a narrow StyleGAN2 learns, and with its own loss it learns far more.** It then draws
 # rough boats and animals, in a few repeated poses. CT draws textured patches on plausible
 # backgrounds, and only just passes our threshold. Its recipe has no
-# [loss floor](../book/training_images.md#symptoms-and-remedies), which did not help with these networks.
+# [`loss_floor`](../book/training_images.md#symptoms-and-remedies), which did not help with these networks.
 #
 # `-p methods stylegan2_debiased_ct` adds our [debiased CT](debiased_images.ipynb) to StyleGAN2's own loss.
 # Over three seeds it scores level with the own loss alone: it is ahead on two, but the means

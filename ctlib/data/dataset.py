@@ -52,9 +52,9 @@ class Dataset:
     def units(self) -> dict[str, Any]:
         return {"centre": np.array(self.centre).tolist(), "scale": np.array(self.scale).tolist()}
 
-    def sample(self, count: int) -> NDArray[Any]:
-        """At most ``count`` items, always the same ones, in shuffled order."""
-        return self.items[np.random.default_rng(0).permutation(len(self.items))[:count]]
+    def sample(self, count: int, skip: int = 0) -> NDArray[Any]:
+        """At most ``count`` items of one fixed shuffle, after its first ``skip``."""
+        return self.items[np.random.default_rng(0).permutation(len(self.items))[skip:][:count]]
 
     def standardise(self, items: NDArray[Any]) -> NDArray[np.float64]:
         # A constant column has scale 0: it is 0 to the network, and `restore` gives it back.

@@ -25,8 +25,8 @@ from ctlib.study.images import (
     usual_micro_batch,
 )
 from ctlib.study.measuring import (
+    distance_floor,
     flat_scores,
-    image_distance,
     image_metrics,
     photo_metrics,
     shared_extractor,
@@ -57,4 +57,4 @@ __all__ += ["mode_metrics", "moments_of", "natural_shape", "nearest_images", "ne
 __all__ += ["open_source", "photo_metrics", "photo_presets", "plain_name", "planar_sets"]
 __all__ += ["plane_metrics", "pr_curve_discrete", "read_digits", "recipe", "shared_extractor"]
 __all__ += ["side_by_side", "sliced_wasserstein", "span", "start_log_variance", "toy_mixture"]
-__all__ += ["image_distance", "toy_run", "usual_micro_batch"]
+__all__ += ["distance_floor", "toy_run", "usual_micro_batch"]

@@ -19,7 +19,7 @@ from ctlib.study.pools import Pool
 from ctlib.study.showing import Drawing, show_pool
 from ctlib.study.tables import first_seed, samples_by_method, spans, with_samples
 
-METRICS = ("frechet_distance", "inception_score", "f8", "f1_8", "knn_precision", "knn_coverage")
+METRICS = ("inception_score", "f8", "f1_8", "knn_precision", "knn_coverage", "nearest_ratio")
 NEAR_AXES = 0.05  # a curve that stays within this of them cannot be seen
 FIGURES = {
     "samples": "Each method's first samples. None was picked by eye.",
@@ -129,8 +129,8 @@ def _kept_samples(runs: pd.DataFrame) -> Figure:
 
 
 def _scores(runs: pd.DataFrame) -> pd.DataFrame:
-    styles = dict.fromkeys(METRICS, ".2f") | {"frechet_distance": ".4g", "seconds": ".0f"}
-    return spans(runs, styles)
+    styles = {"frechet_distance": ".4g", "floor": ".0f"} | dict.fromkeys(METRICS, ".2f")
+    return spans(runs, styles | {"seconds": ".0f"})
 
 
 def _visible(runs: pd.DataFrame, key: str) -> bool:

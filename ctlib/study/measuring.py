@@ -52,6 +52,14 @@ def image_distance(samples: NDArray[Any], data: Dataset, p: Parameters) -> float
     return frechet_distance(real, open_extractor(p).of_pixels(samples))
 
 
+def distance_floor(data: Dataset, count: int, p: Parameters) -> float:
+    """The Frechet distance that ``count`` other real images get in the samples' place."""
+    if len(data.items) < 2 * count:
+        return np.nan
+    real, others = (_features(p, data.name, data.sample(count, skip)) for skip in (0, count))
+    return frechet_distance(real, others)
+
+
 def image_metrics(samples: NDArray[Any], data: Dataset, p: Parameters) -> dict[str, Any]:
     """Against as many of the data as there are samples."""
     shown = _as_many(data, len(samples))

@@ -99,9 +99,9 @@ def show_plan(specs: Sequence[RunSpec]) -> None:
         page.say(f"The run has {note}")
 
 
-def show_methods(study: Study) -> None:
+def show_methods(study: Study, **parameters: object) -> None:
     """The source of each of ctlib's methods that it compares, with its parents' and helpers'."""
-    specs = study.runs(study.resolve(preset="gpu", repeats=1))
+    specs = study.runs(study.resolve(preset="gpu", repeats=1, **parameters))
     for kind in dict.fromkeys(k for spec in specs for k in reversed(spec.kind.__mro__)):
         if issubclass(kind, Objective) and kind.__module__.startswith("ctlib."):
             source, module = inspect.getsource(kind), vars(inspect.getmodule(kind))

@@ -263,7 +263,7 @@ def test_copies_of_the_data_show_in_the_ratio_and_leave_the_floor_alone():
     assert copies["nearest_ratio"] == 0 and new["nearest_ratio"] == pytest.approx(1, abs=0.15)
     assert copies["floor"] == new["floor"] == pytest.approx(new["frechet_distance"], rel=0.5)
     assert copies["frechet_distance"] < copies["floor"] / 100
-    assert "floor" not in study.measure(images[:20], Dataset("few", images[:30]), p)
+    assert np.isnan(study.measure(images[:20], Dataset("few", images[:30]), p)["floor"])
 
 
 @pytest.mark.parametrize(
