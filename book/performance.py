@@ -188,7 +188,7 @@ page.command(
 #
 # With a navigator, the debiased loss takes the same routes; with none, it recomputes tiles of rows in
 # the backward pass. A GPU gets large tiles, and no step that makes the host wait for it. Each
-# route that is kept makes some published run at least one and a half times faster.
+# route makes some published run at least one and a half times faster.
 #
 # ## What still needs whole matrices
 #

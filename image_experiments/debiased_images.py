@@ -433,3 +433,5 @@ for pool in pools:
 # close to theirs, with CT's two plans in place of their one. W-Flow {cite:p}`han2026` takes its plans from
 # Sinkhorn iterations. Small discriminators on a frozen network are Projected GAN's idea {cite:p}`sauer2021`, and the
 # feature GAN is a much smaller relative of it, with no augmentation and no mixing of channels.
+#
+# Whichever space it uses, CT sees only feature vectors. So it carries over to [much larger images](high_resolution.ipynb).

@@ -234,5 +234,4 @@ image_figures.show_recorded(experiment.recorded(), CLAIMS)
 # `ctlib reproduce encoders --preset paper` runs all thirteen models on CIFAR-10. It needs a card, and
 # we have run only its first steps, with narrow networks on a CPU.
 #
-# Whichever space it uses, CT sees only feature vectors. So it carries over to
-# [much larger images](high_resolution.ipynb).
+# All four spaces start from nothing. [The next chapter](debiased_images.ipynb) borrows one that is already trained.

@@ -268,4 +268,4 @@ for pool in experiment.recorded():
     )
 
 # %% [markdown]
-# Uneven weights have now turned up in study after study. [The last one](limits.ipynb) finds their cause.
+# Uneven weights have now turned up in study after study. [The next](limits.ipynb) finds their cause.
