@@ -16,10 +16,9 @@
 # %% [markdown]
 # # Curves of generators
 #
-# CT's forward cost is meant to cover the data and its backward cost to stay on it. Recall and
-# precision measure just those two things. So does $\rho$ trade one for the other? We train CT at
-# several values, on a toy and on digits, and draw each generator's curve. The same notebook draws
-# the curves of your own generators.
+# What does a curve say about a generator that its Frechet distance does not? As in the last experiment of
+# {cite:t}`simon2019`, we draw the curves of several image generators. Then we ask them whether CT's
+# $\rho$ trades precision for recall.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -47,37 +46,46 @@ from matplotlib.figure import Figure
 
 from ctlib.display import page, plots
 from ctlib.display.curves import draw_curve, draw_curves, frame, ramp
-from ctlib.metrics.curves import mean_curve
+from ctlib.metrics.curves import PRCurve, mean_curve
 from ctlib.metrics.scores import FeatureSet, compare
 from ctlib.study.experiment import Experiment
+from ctlib.study.image_figures import sample_grids
 from ctlib.study.measuring import (
     curves_by_method,
     measured_by,
     open_extractor,
     stored_curve,
 )
-from ctlib.study.showing import show_lead, show_methods, show_pool
+from ctlib.study.showing import (
+    pool_origin,
+    show_commands,
+    show_lead,
+    show_methods,
+    show_pool,
+    show_verdicts,
+)
 from ctlib.study.tables import means, spans
 
-CURVES = "Left: curves of CT generators by rho, with a band over the seeds. Right: their two summaries, and the nearest-neighbour scores."
-show_lead("pr_generators", "curves", CURVES)
+GIVEN = "Each generator's curve, with its Frechet distance. A band spans the classifier's seeds."
+SAMPLES = "Samples of each generator. None was picked by eye."
+show_lead("pr_generators", "curves", GIVEN, dataset="cifar10-train-png")
+show_lead("pr_generators", "samples", SAMPLES)
 
 # %% [markdown]
-# We expected a trade, and found half of one. Recall needs the forward cost: without it, both
-# generators collapse. But a lower $\rho$ buys no precision on these curves. At $\rho = 0$ the toy's
-# samples do all lie on a mode, as the k-NN precision shows. They lie on nearly one *point* of it,
-# though, so the curve is a sliver along the axis, and $F_{1/8}$ counts that as poor. From
-# $\rho = 0.5$ up, the settings differ about as much as the seeds do. That also leaves the poster's
-# ranking of generators little to rank.
-
-# %% [markdown]
+# A published diffusion model {cite:p}`ho2020` draws CIFAR-10 better the more steps it may take, and its curve moves out
+# as its distance falls. Our best generator, after minutes on one core, comes last.
+# [Further down](#generators-of-cifar-10), two sets at about one distance have very different curves.
+#
 # ## A sweep of rho
+#
+# CT's forward cost is meant to cover the data and its backward cost to stay on it. Recall and
+# precision measure just those two things, so we train CT at several values of $\rho$.
 #
 # The toy is [eight Gaussians](../toy_experiments/fit_2d.ipynb), measured on the points themselves.
 # The digits come from CT with an encoder, which [the next page](mnist.ipynb) explains; here only their
 # samples matter. At `quick` they train for seconds.
 # Even on 4 x 4 pixels the classifier can then tell every sample from the data, which leaves
-# their curves at the origin. So take conclusions from the [recorded run](#the-recorded-run).
+# their curves at the origin. So take conclusions from the [recorded sweep](#the-recorded-sweep).
 
 # %% tags=["study"]
 from functools import partial
@@ -197,6 +205,7 @@ study = Study(
 # %% tags=["hide-input"]
 experiment = Experiment(study, globals())
 show_methods(study)
+CURVES = "Left: curves of CT generators by rho, with a band over the seeds. Right: their two summaries, and the nearest-neighbour scores."
 
 # %% tags=["own-run"]
 experiment.train()
@@ -275,8 +284,8 @@ if experiment.plan:
 # %% [markdown]
 # ## How it is judged
 #
-# The poster ranks three generators by their curves and by FID, and finds that the two agree. The other
-# claims are ours: that each end of $\rho$ wins on its own measure.
+# The poster ranks three generators by their curves and by FID, and finds that the two agree. We test that on
+# the sweep's digits, and on the `generators` that are given. The other claims are ours: that each end of $\rho$ wins on its own measure.
 
 # %% tags=["study"]
 MARGIN = 0.1
@@ -293,17 +302,22 @@ def ranks(generators: DataFrame) -> Outcome:
         raise NotRun
     three = [own.iloc[[0, len(own) // 2, -1]] for own in seeds]
     distance = np.array([own.frechet_distance for own in three])
-    precision = np.array(
-        [
-            [curve[len(curve) // 2] for curve in own.curve_precision]
-            for own in three
-        ]
-    )
+    precision = np.array([own.precision_at_1 for own in three])
     evidence = "; ".join(
         f"distance {span(d)}, precision {span(p, '.2f')}"
         for d, p in zip(distance.T, precision.T, strict=True)
     )
     return (np.diff(precision) < 0).all(axis=1), evidence
+
+
+def sweep_ranks(runs: DataFrame) -> Outcome:
+    middle = runs.curve_precision.map(lambda curve: curve[len(curve) // 2])
+    return ranks(runs.assign(precision_at_1=middle)[runs.dataset != TOY])
+
+
+def given_ranks(scores: dict) -> Outcome:
+    given = [one for one in scores.values() if "precision_at_1" in one]
+    return ranks(DataFrame(given, index=[0] * len(given)))
 
 
 def gains(runs: DataFrame, metric: str, better: int, on_toy: bool) -> Outcome:
@@ -320,15 +334,21 @@ def gains(runs: DataFrame, metric: str, better: int, on_toy: bool) -> Outcome:
     )
 
 
-ranking = partial(
-    Claim,
-    "curves-follow-distance",
-    "Of three generators, those of lower Frechet distance have the higher curves",
-    "the best, middle and worst by that distance have falling precision at lambda = 1",
-    "Generated images",
-    ours=True,
-)
-CLAIMS = [ranking(lambda runs: ranks(runs[runs.dataset != TOY]))]
+CLAIMS = [
+    Claim(
+        name,
+        f"Of three {kind}, those of lower Frechet distance have the higher curves",
+        "the best, middle and worst by that distance have falling precision at lambda = 1",
+        "Generated images",
+        test,
+        ours=True,
+        trained=test is sweep_ranks,
+    )
+    for name, kind, test in (
+        ("given-curves-follow-distance", "given generators", given_ranks),
+        ("curves-follow-distance", "generators of digits", sweep_ranks),
+    )
+]
 for name in ("eight Gaussians", "digits"):
     for gain, metric, symbol, better in (
         ("recall", "f8", "F_8", 1),
@@ -360,12 +380,17 @@ if len(runs := experiment.runs):
     experiment.finish(means(runs, by=["dataset"]), CLAIMS)
 
 # %% [markdown]
-# ## The recorded run
+# ## The recorded sweep
 #
-# The table sets the curves' summaries beside the nearest-neighbour precision and recall.
+# We expected a trade, and found half of one. Recall needs the forward cost: without it, both
+# generators collapse. But a lower $\rho$ buys no precision on these curves. At $\rho = 0$ the toy's
+# samples do all lie on a mode, as the k-NN precision shows. They lie on nearly one *point* of it,
+# though, so the curve is a sliver along the axis, and $F_{1/8}$ counts that as poor. From
+# $\rho = 0.5$ up, the settings differ about as much as the seeds do, which leaves a ranking little to rank.
 
 # %% tags=["hide-input"]
-for pool in (pool for pool in experiment.recorded() if len(pool.runs)):
+pools = experiment.recorded()
+for pool in (pool for pool in pools if len(pool.runs)):
     note = (
         f"Digits: {measured_by(pool.parameters, pool.runs.metrics.iloc[-1])}"
     )
@@ -375,8 +400,68 @@ for pool in (pool for pool in experiment.recorded() if len(pool.runs)):
         {"curves": CURVES},
         spans(pool.runs, METRICS, by=["dataset"]),
         note,
-        lead="curves",
     )
+
+# %% [markdown]
+# ## Generators of CIFAR-10
+#
+# The poster's three GANs give way here to generators that a CPU can run or that come as files. We compare:
+#
+# - **A diffusion model and ours**, as in the opening figure. The first is sampled by DDIM {cite:p}`song2020`, in far fewer steps than
+#   it needs for its best. Ours is [perceptual CT](debiased_images.ipynb).
+# - **Two failures at about one distance.** Real images of three classes stand in for a generator that has dropped the other seven; we chose three
+#   for its distance. Their curve keeps full precision until recall runs out. The diffusion model draws every class, and few
+#   samples that pass for real.
+# - **Stable Diffusion**, from CIFAKE {cite:p}`bird2024`. Its files are JPEGs, so the data are CIFAKE's JPEGs of CIFAR-10.
+#   Beside it stands CIFAR-10 without that compression. **The file format alone costs nearly as much distance as the generator does**, and
+#   more of the curve. So do not compare the distances here with those of the chapters that read a JPEG copy.
+
+# %% tags=["hide-input"]
+def given_curves(scores: dict, curves: dict) -> Figure:
+    figure, (ax,) = plots.panels(1, height=3.4)
+    names = [f"{name} ({one['frechet_distance']:.4g})" for name, one in scores.items()]
+    draw_curves(ax, dict(zip(names, curves.values(), strict=True)))
+    return figure
+
+
+def given_table(scores: dict, p: Parameters, origin: str) -> None:
+    rows = [
+        {"generator": name, "frechet_distance": format(one["frechet_distance"], ".4g")}
+        | {key: f"{one['curve'][key]:.2f}" for key in ("f8", "f1_8")}
+        | {f"knn_{key}": f"{one['knn'][key]:.2f}" for key in ("recall", "precision")}
+        | {"samples": one["n_fake"]}
+        for name, one in scores.items()
+    ]
+    page.table(rows, f"{measured_by(p, next(iter(scores.values())))} {origin}")
+
+
+ALT = "A precision-recall curve for each generator."
+compared = [pool for pool in pools if pool.runs.empty]
+for pool in compared:
+    record, origin = pool.records[0], pool_origin(pool)
+    scores = record.results.metrics
+    if not record.picture("samples"):  # the page opens on the one that has pictures
+        with np.load(record.path / "curves.npz") as arrays:
+            curves = {key: [PRCurve(*curve) for curve in arrays[key]] for key in arrays}
+        page.show(given_curves(scores, curves), f"{GIVEN} {origin}", ALT)
+    given_table(scores, pool.parameters, origin)
+    show_verdicts([found for found in pool.findings(CLAIMS) if found.evidence], origin, False)
+
+# %% [markdown]
+# `cifar10-train-png` is the training split as PNG files, and `cifar10-test-3-classes` the test split's aeroplanes, cars and birds. The two
+# `cifake` sets are the folders `REAL` and `FAKE` of its test split. These commands draw the other samples, the first in about
+# three quarters of an hour on one core:
+#
+# ```bash
+# pip install diffusers
+# python examples/ddpm_samples.py 5 10 20 --bfloat16
+# ctlib train cifar10-train-png --out run --steps 1250
+# ctlib sample run --out perceptual-ct --count 2000
+# ```
+
+# %% tags=["hide-input"]
+if compared:
+    show_commands(*compared)
 
 # %% [markdown]
 # ## Your own generators
@@ -386,68 +471,33 @@ for pool in (pool for pool in experiment.recorded() if len(pool.runs)):
 #     -p generators first/,second.npz,third.zip -p extractor dinov2 -p samples 10000 -p repeats 5
 # ```
 #
-# Each is [a source of images](../book/images.md). This is the last experiment of
-# {cite:t}`simon2019`, whose poster shows
-# three generators of different FID. [`ctlib evaluate`](../book/evaluating.md) draws the same curves
-# without a notebook.
+# Each is [a source of images](../book/images.md), and nothing is trained. If one holds images that you may not pass on,
+# record the run with `--no-pictures`. [`ctlib evaluate`](../book/evaluating.md) draws the same curves without a notebook.
 
 # %% tags=["hide-input"]
 if (p := experiment.parameters).generators:
     real, extract = experiment.images, open_extractor(p)
 
+    def shuffled(images: Images) -> np.ndarray:
+        return np.random.default_rng(0).permutation(len(images))[: p.samples]
+
     def embedded(images: Images) -> FeatureSet:
-        some = np.sort(
-            np.random.default_rng(0).permutation(len(images))[: p.samples]
-        )
-        return FeatureSet(images.name, extract(images, some))
+        return FeatureSet(images.name, extract(images, np.sort(shuffled(images))))
 
-    data, scores, curves = embedded(real), {}, {}
+    data, scores, curves, shown = embedded(real), {}, {}, {}
     for number, path in enumerate(p.sources, 1):
-        fake = embedded(Images(*open_source(path), real.size, real.channels))
-        scores[f"{number}: {fake.name}"], curves[f"{number}: {fake.name}"] = (
-            compare(data, fake, repeats=p.repeats, seed=p.seed)
-        )
+        images = Images(*open_source(path), real.size, real.channels)
+        name = f"{number}: {images.name}"
+        found, repeats = compare(data, embedded(images), repeats=p.repeats, seed=p.seed)
+        precision = mean_curve(repeats).precision
+        scores[name] = found | {"precision_at_1": float(precision[len(precision) // 2])}
+        curves[str(number)], shown[name] = repeats, images.read(shuffled(images)[:32])
 
-    figure, (ax,) = plots.panels(1, height=4.2)
-    draw_curves(ax, curves)
-    experiment.save_arrays(
-        "curves",
-        **{name.partition(":")[0]: own for name, own in curves.items()},
-    )
-    caption = f"A band spans the classifier's seeds. {measured_by(p, next(iter(scores.values())))}"
-    experiment.show(
-        "curves",
-        figure,
-        caption,
-        alt="A precision-recall curve for each generator.",
-    )
-    page.table(
-        [
-            {
-                "generator": name,
-                "samples": s["n_fake"],
-                "frechet_distance": s["frechet_distance"],
-                **s["curve"],
-            }
-            for name, s in scores.items()
-        ]
-    )
-    yours = [
-        {
-            "frechet_distance": scores[name]["frechet_distance"],
-            "curve_precision": mean_curve(curves[name]).precision,
-        }
-        for name in scores
-    ]
-    experiment.finish(
-        scores,
-        [
-            ranking(
-                lambda _: ranks(DataFrame(yours, index=[0] * len(yours))),
-                trained=False,
-            )
-        ],
-    )
+    experiment.save_arrays("curves", **curves)
+    experiment.show("curves", given_curves(scores, curves), GIVEN, ALT)
+    experiment.show("samples", sample_grids(shown, rows=2), SAMPLES, "Titled grids of images.")
+    given_table(scores, p, experiment.origin)
+    experiment.finish(scores, CLAIMS[:1])
 
 # %% [markdown]
 # With a way to measure them in hand, we turn to [training on images](mnist.ipynb).

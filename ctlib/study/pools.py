@@ -137,7 +137,7 @@ def holding(
     study: Study, positions: Sequence[Mapping[str, Any]], root: Path
 ) -> tuple[str, pd.DataFrame] | None:
     """The largest recorded preset with a seed at all of a slider's ``positions``, and its runs."""
-    for pool in pools(study, root):
+    for pool in (pool for pool in pools(study, root) if len(pool.runs)):
         preset = pool.parameters.preset
         for seed in sorted({parameters_of(study, record).seed for record in pool.records}):
             p = study.resolve(preset=preset, seed=seed, repeats=1)
