@@ -26,19 +26,29 @@ from typing import Optional
 from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
-dataset: str = FROM_PRESET  # real digits (mnist5k, mnist or an IDX folder); with generators, any images
-generators: Optional[str] = None  # your own samples: paths separated by commas; nothing is then trained
-rho: Optional[float] = None  # train only this weight of the forward cost; unset, a sweep from 0 to 1
+dataset: str = (
+    FROM_PRESET  # real digits (mnist5k, mnist or an IDX folder); with generators, any images
+)
+generators: Optional[str] = (
+    None  # your own samples: paths separated by commas; nothing is then trained
+)
+rho: Optional[float] = (
+    None  # train only this weight of the forward cost; unset, a sweep from 0 to 1
+)
 batch_size: int = FROM_PRESET  # samples on each side of a mini-batch, 2 to 1024
 steps: int = FROM_PRESET  # training steps in each run
 samples: int = FROM_PRESET  # how many samples to measure on
-extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
+extractor: str = (
+    FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
+)
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
-output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+output_dir: Optional[str] = (
+    None  # folder for figures and results.json; by default a new one in runs/
+)
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
@@ -132,14 +142,14 @@ def plan(p: Parameters) -> list[RunSpec]:
     fields = recipe("ct", TOY, toy_steps, p.preset == "paper") | p.settings
     toy = RunSpec(fields, dataset=TOY, steps=toy_steps, precision="float32")
     fields = SETTINGS["digits"]["published"]
-    if (
-        p.preset not in ("gpu", "paper")
+    if p.preset not in (
+        "gpu",
+        "paper",
     ):  # a longer run's navigator learns more slowly, so that it ends no sharper
         short = SETTINGS["digits"]["short"]
         fields = short | {
             "decay_steps": steps,
-            "navigator_rate": short["navigator_rate"]
-            * min(short["steps"] / steps, 1),
+            "navigator_rate": short["navigator_rate"] * min(short["steps"] / steps, 1),
         }
     watched = {"log_every": min(5 * max(steps // 250, 1), 500), "snapshot_size": 16}
     digits = RunSpec(fields | watched | p.settings, steps=steps)
@@ -151,9 +161,7 @@ def plan(p: Parameters) -> list[RunSpec]:
     ]
 
 
-def measure(
-    samples: np.ndarray, data: Dataset, p: Parameters
-) -> dict[str, float]:
+def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
     if data.mixture:  # fresh points, since the training set has too few
         return flat_scores(data.mixture.sample(len(samples), seed=1), samples)
     return image_metrics(samples, data, p)
@@ -219,21 +227,15 @@ SUMMARIES = {
 }
 if len(runs := experiment.runs):
     figure, axes = plots.grid(2, 2, 6.6, width_ratios=[4, 5])
-    for (name, own), (left, right) in zip(
-        runs.groupby("dataset", sort=False), axes, strict=True
-    ):
+    for (name, own), (left, right) in zip(runs.groupby("dataset", sort=False), axes, strict=True):
         for index, (title, curves) in enumerate(curves_by_method(own).items()):
-            draw_curve(
-                left, curves, color=ramp(index, own.rho.nunique()), label=title
-            )
+            draw_curve(left, curves, color=ramp(index, own.rho.nunique()), label=title)
         frame(left, "eight Gaussians" if name == TOY else "digits")
         scores = own.rename(columns=SUMMARIES).melt(
             "rho", list(SUMMARIES.values()), "summary", "score"
         )
         plots.over_seeds(right, scores, "rho", "score", by="summary")
-        right.set(
-            xlabel=r"$\rho$", xticks=own.rho.unique(), ylim=(-0.03, 1.03)
-        )
+        right.set(xlabel=r"$\rho$", xticks=own.rho.unique(), ylim=(-0.03, 1.03))
     plots.legend_above(figure, *axes[0])
     alt = "Precision-recall curves for each rho, beside the recall and precision summaries against rho."
     experiment.show(
@@ -249,15 +251,14 @@ if len(runs := experiment.runs):
 # Compare the samples with their curves. Missing modes and repeated digits pull a curve to the left.
 # Samples between the modes, and shapes that are no digit, pull it down.
 
+
 # %% tags=["hide-input"]
 def draw(runs: DataFrame, rho: float) -> Figure:
     figure, (points, images, curves) = plots.panels(3, height=2.9)
     toy, digits = runs[runs.rho == rho].itertuples()
     plots.scatter(points, toy.data, toy.samples)
     plots.image_grid(images, digits.samples[:16], 4)
-    for index, (run, title) in enumerate(
-        ((toy, "eight Gaussians"), (digits, "digits"))
-    ):
+    for index, (run, title) in enumerate(((toy, "eight Gaussians"), (digits, "digits"))):
         colour = plots.method_style(index)["color"]
         draw_curve(
             curves,
@@ -355,9 +356,7 @@ for name in ("eight Gaussians", "digits"):
         ("precision", "f1_8", "F_1/8", 0),
     ):
         statement = f"On {name}, rho = {better} gives more {gain} than rho = {1 - better}"
-        test = partial(
-            gains, metric=metric, better=better, on_toy=name != "digits"
-        )
+        test = partial(gains, metric=metric, better=better, on_toy=name != "digits")
         CLAIMS += [
             Claim(
                 f"rho-{gain}-{name.split()[-1].lower()}",
@@ -370,9 +369,9 @@ for name in ("eight Gaussians", "digits"):
         ]
 
 # %% tags=["hide-input"]
-METRICS = dict.fromkeys(
-    ["f8", "f1_8", "knn_recall", "knn_precision"], ".2f"
-) | {"frechet_distance": ".3g"}
+METRICS = dict.fromkeys(["f8", "f1_8", "knn_recall", "knn_precision"], ".2f") | {
+    "frechet_distance": ".3g"
+}
 
 # %% tags=["own-run"]
 if len(runs := experiment.runs):
@@ -391,9 +390,7 @@ if len(runs := experiment.runs):
 # %% tags=["hide-input"]
 pools = experiment.recorded()
 for pool in (pool for pool in pools if len(pool.runs)):
-    note = (
-        f"Digits: {measured_by(pool.parameters, pool.runs.metrics.iloc[-1])}"
-    )
+    note = f"Digits: {measured_by(pool.parameters, pool.runs.metrics.iloc[-1])}"
     show_pool(
         pool,
         CLAIMS,
@@ -415,6 +412,7 @@ for pool in (pool for pool in pools if len(pool.runs)):
 # - **Stable Diffusion**, from CIFAKE {cite:p}`bird2024`. Its files are JPEGs, so the data are CIFAKE's JPEGs of CIFAR-10.
 #   Beside it stands CIFAR-10 without that compression. **The file format alone costs nearly as much distance as the generator does**, and
 #   more of the curve. So do not compare the distances here with those of the chapters that read a JPEG copy.
+
 
 # %% tags=["hide-input"]
 def given_curves(scores: dict, curves: dict) -> Figure:
@@ -474,9 +472,11 @@ if compared:
 # Each is [a source of images](../book/images.md), and nothing is trained. If one holds images that you may not pass on,
 # record the run with `--no-pictures`. [`ctlib evaluate`](../book/evaluating.md) draws the same curves without a notebook.
 
+
 # %% tags=["hide-input"]
-if (p := experiment.parameters).generators:
-    real, extract = experiment.images, open_extractor(p)
+def compare_generators(real: Images, p: Parameters) -> tuple[dict, dict, dict]:
+    """Each generator's scores, its curves, and some of its images."""
+    extract = open_extractor(p)
 
     def shuffled(images: Images) -> np.ndarray:
         return np.random.default_rng(0).permutation(len(images))[: p.samples]
@@ -488,11 +488,15 @@ if (p := experiment.parameters).generators:
     for number, path in enumerate(p.sources, 1):
         images = Images(*open_source(path), real.size, real.channels)
         name = f"{number}: {images.name}"
-        found, repeats = compare(data, embedded(images), repeats=p.repeats, seed=p.seed)
-        precision = mean_curve(repeats).precision
+        found, drawn = compare(data, embedded(images), repeats=p.repeats, seed=p.seed)
+        precision = mean_curve(drawn).precision
         scores[name] = found | {"precision_at_1": float(precision[len(precision) // 2])}
-        curves[str(number)], shown[name] = repeats, images.read(shuffled(images)[:32])
+        curves[str(number)], shown[name] = drawn, images.read(shuffled(images)[:32])
+    return scores, curves, shown
 
+
+if (p := experiment.parameters).generators:
+    scores, curves, shown = compare_generators(experiment.images, p)
     experiment.save_arrays("curves", **curves)
     experiment.show("curves", given_curves(scores, curves), GIVEN, ALT)
     experiment.show("samples", sample_grids(shown, rows=2), SAMPLES, "Titled grids of images.")
