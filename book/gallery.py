@@ -405,13 +405,19 @@ picture("pr_modes", "overlap", "Each estimator's curves, over the ideal squares.
 #
 # ### Generated images
 #
-# The curves of three published GANs of different FID. **Not run on those.** Ours are CT's generators of
-# points and digits, at five values of $\rho$. Page: [](../image_experiments/pr_generators.py)
+# The curves of three published GANs of different FID. We do not have those generators. Ours are a published diffusion model of
+# CIFAR-10 at a few sampling steps, and perceptual CT. Page: [](../image_experiments/pr_generators.py)
 
 # %% tags=["remove-input"]
-picture("pr_generators", "curves", "A curve for each rho, and their summaries.", BANDS)
+picture(
+    "pr_generators",
+    "curves",
+    "A curve for each generator.",
+    "The legend gives each one's Frechet distance. A band spans the classifier's seeds.",
+    dataset="cifar10-train-png",
+)
 
 # %% [markdown]
 # ```bash
-# ctlib reproduce pr_generators --preset paper
+# ctlib reproduce pr_generators --preset paper -p dataset cifar10 -p extractor inception -p generators first/,second/,third/
 # ```
