@@ -53,11 +53,14 @@ output_dir: Optional[str] = (
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
+from numpy import load
 
 from ctlib.display import page, plots
 from ctlib.display.curves import draw_curve, draw_curves, frame, ramp
-from ctlib.metrics.curves import PRCurve, mean_curve
+from ctlib.metrics.curves import PRCurve
 from ctlib.metrics.scores import FeatureSet, compare
+from ctlib.records.recorded import recorded, results_root
+from ctlib.records.results import ResultsFolder
 from ctlib.study.experiment import Experiment
 from ctlib.study.image_figures import sample_grids
 from ctlib.study.measuring import (
@@ -67,9 +70,10 @@ from ctlib.study.measuring import (
     stored_curve,
 )
 from ctlib.study.showing import (
+    NO_RECORD,
+    captioned,
     pool_origin,
     show_commands,
-    show_lead,
     show_methods,
     show_pool,
     show_verdicts,
@@ -78,13 +82,33 @@ from ctlib.study.tables import means, spans
 
 GIVEN = "Each generator's curve, with its Frechet distance. A band spans the classifier's seeds."
 SAMPLES = "Samples of each generator. None was picked by eye."
-show_lead("pr_generators", "curves", GIVEN, dataset="cifar10-train-png")
-show_lead("pr_generators", "samples", SAMPLES)
+ALT = "A precision-recall curve for each generator."
+
+
+def given_curves(scores: dict, curves: dict) -> Figure:
+    figure, (ax,) = plots.panels(1, height=3.4)
+    names = [f"{name} ({one['frechet_distance']:.4g})" for name, one in scores.items()]
+    draw_curves(ax, dict(zip(names, curves.values(), strict=True)))
+    return figure
+
+
+def show_curves(record: ResultsFolder) -> None:
+    with load(record.path / "curves.npz") as arrays:
+        curves = {key: [PRCurve(*curve) for curve in arrays[key]] for key in arrays}
+    page.show(given_curves(record.results.metrics, curves), captioned(GIVEN, record.results), ALT)
+
+
+opening = [r for r in recorded("pr_generators", results_root()) if r.path.name == "one-distance"]
+if opening:
+    show_curves(opening[0])
+else:
+    page.say(NO_RECORD)
 
 # %% [markdown]
-# A published diffusion model {cite:p}`ho2020` draws CIFAR-10 better the more steps it may take, and its curve moves out
-# as its distance falls. Our best generator, after minutes on one core, comes last.
-# [Further down](#generators-of-cifar-10), two sets at about one distance have very different curves.
+# **Two sets at about one distance from CIFAR-10 fail in different ways.** Real images of three classes stand in for a
+# generator that has dropped the other seven, and their curve keeps its precision until recall runs out. A published
+# diffusion model {cite:p}`ho2020`, hurried to ten steps, draws few samples that pass for real, and its curve hugs both axes.
+# [Further down](#generators-of-cifar-10) are its samples, Stable Diffusion's curve, and ours.
 #
 # ## A sweep of rho
 #
@@ -101,7 +125,7 @@ show_lead("pr_generators", "samples", SAMPLES)
 from functools import partial
 
 import numpy as np
-from pandas import DataFrame
+from pandas import DataFrame, concat
 
 from ctlib.study import (
     PAPER_STEPS,
@@ -305,7 +329,7 @@ def ranks(generators: DataFrame) -> Outcome:
     distance = np.array([own.frechet_distance for own in three])
     precision = np.array([own.precision_at_1 for own in three])
     evidence = "; ".join(
-        f"distance {span(d)}, precision {span(p, '.2f')}"
+        f"distance {span(d)}, precision {span(p, '.3f')}"
         for d, p in zip(distance.T, precision.T, strict=True)
     )
     return (np.diff(precision) < 0).all(axis=1), evidence
@@ -317,8 +341,12 @@ def sweep_ranks(runs: DataFrame) -> Outcome:
 
 
 def given_ranks(scores: dict) -> Outcome:
+    """A seed here is the classifier's."""
     given = [one for one in scores.values() if "precision_at_1" in one]
-    return ranks(DataFrame(given, index=[0] * len(given)))
+    if not given:
+        raise NotRun
+    columns = ("frechet_distance", "precision_at_1")
+    return ranks(concat(DataFrame({key: one[key] for key in columns}) for one in given))
 
 
 def gains(runs: DataFrame, metric: str, better: int, on_toy: bool) -> Outcome:
@@ -404,24 +432,15 @@ for pool in (pool for pool in pools if len(pool.runs)):
 #
 # The poster's three GANs give way here to generators that a CPU can run or that come as files. We compare:
 #
-# - **A diffusion model and ours**, as in the opening figure. The first is sampled by DDIM {cite:p}`song2020`, in far fewer steps than
-#   it needs for its best. Ours is [perceptual CT](debiased_images.ipynb).
-# - **Two failures at about one distance.** Real images of three classes stand in for a generator that has dropped the other seven; we chose three
-#   for its distance. Their curve keeps full precision until recall runs out. The diffusion model draws every class, and few
-#   samples that pass for real.
+# - **A diffusion model and ours.** The first is sampled by DDIM {cite:p}`song2020`, in far fewer steps than it needs for its best, and its
+#   curve moves out as its distance falls. Ours is [perceptual CT](debiased_images.ipynb) after five minutes on one core, and comes last.
+# - **Two failures at about one distance**, as in the opening figure. We chose three classes for the distance that they give.
 # - **Stable Diffusion**, from CIFAKE {cite:p}`bird2024`. Its files are JPEGs, so the data are CIFAKE's JPEGs of CIFAR-10.
 #   Beside it stands CIFAR-10 without that compression. **The file format alone costs nearly as much distance as the generator does**, and
 #   more of the curve. So do not compare the distances here with those of the chapters that read a JPEG copy.
 
 
 # %% tags=["hide-input"]
-def given_curves(scores: dict, curves: dict) -> Figure:
-    figure, (ax,) = plots.panels(1, height=3.4)
-    names = [f"{name} ({one['frechet_distance']:.4g})" for name, one in scores.items()]
-    draw_curves(ax, dict(zip(names, curves.values(), strict=True)))
-    return figure
-
-
 def given_table(scores: dict, p: Parameters, origin: str) -> None:
     rows = [
         {"generator": name, "frechet_distance": format(one["frechet_distance"], ".4g")}
@@ -433,26 +452,24 @@ def given_table(scores: dict, p: Parameters, origin: str) -> None:
     page.table(rows, f"{measured_by(p, next(iter(scores.values())))} {origin}")
 
 
-ALT = "A precision-recall curve for each generator."
 compared = [pool for pool in pools if pool.runs.empty]
 for pool in compared:
     record, origin = pool.records[0], pool_origin(pool)
-    scores = record.results.metrics
-    if not record.picture("samples"):  # the page opens on the one that has pictures
-        with np.load(record.path / "curves.npz") as arrays:
-            curves = {key: [PRCurve(*curve) for curve in arrays[key]] for key in arrays}
-        page.show(given_curves(scores, curves), f"{GIVEN} {origin}", ALT)
-    given_table(scores, pool.parameters, origin)
+    if record.path not in [one.path for one in opening]:
+        show_curves(record)
+    if file := record.picture("samples"):
+        page.show(file.read_bytes(), f"{SAMPLES} {origin}", SAMPLES)
+    given_table(record.results.metrics, pool.parameters, origin)
     show_verdicts([found for found in pool.findings(CLAIMS) if found.evidence], origin, False)
 
 # %% [markdown]
 # `cifar10-train-png` is the training split as PNG files, and `cifar10-test-3-classes` the test split's aeroplanes, cars and birds. The two
 # `cifake` sets are the folders `REAL` and `FAKE` of its test split. These commands draw the other samples, the first in about
-# three quarters of an hour on one core:
+# twenty minutes on one core:
 #
 # ```bash
 # pip install diffusers
-# python examples/ddpm_samples.py 5 10 20 --bfloat16
+# python examples/ddpm_samples.py 5 10 --bfloat16
 # ctlib train cifar10-train-png --out run --steps 1250
 # ctlib sample run --out perceptual-ct --count 2000
 # ```
@@ -489,9 +506,9 @@ def compare_generators(real: Images, p: Parameters) -> tuple[dict, dict, dict]:
         images = Images(*open_source(path), real.size, real.channels)
         name = f"{number}: {images.name}"
         found, drawn = compare(data, embedded(images), repeats=p.repeats, seed=p.seed)
-        precision = mean_curve(drawn).precision
-        scores[name] = found | {"precision_at_1": float(precision[len(precision) // 2])}
-        curves[str(number)], shown[name] = drawn, images.read(shuffled(images)[:32])
+        middles = [float(one.precision[len(one.precision) // 2]) for one in drawn]
+        scores[name] = found | {"precision_at_1": middles}
+        curves[str(number)], shown[name] = drawn, images.read(shuffled(images)[:16])
     return scores, curves, shown
 
 
