@@ -419,13 +419,7 @@ if len(runs := experiment.runs):
 pools = experiment.recorded()
 for pool in (pool for pool in pools if len(pool.runs)):
     note = f"Digits: {measured_by(pool.parameters, pool.runs.metrics.iloc[-1])}"
-    show_pool(
-        pool,
-        CLAIMS,
-        {"curves": CURVES},
-        spans(pool.runs, METRICS, by=["dataset"]),
-        note,
-    )
+    show_pool(pool, CLAIMS, {"curves": f"{CURVES} {note}"})
 
 # %% [markdown]
 # ## Generators of CIFAR-10
@@ -435,6 +429,7 @@ for pool in (pool for pool in pools if len(pool.runs)):
 # - **A diffusion model and ours.** The first is sampled by DDIM {cite:p}`song2020`, in far fewer steps than it needs for its best, and its
 #   curve moves out as its distance falls. Ours is [perceptual CT](debiased_images.ipynb) after five minutes on one core, and comes last.
 # - **Two failures at about one distance**, as in the opening figure. We chose three classes for the distance that they give.
+#   The k-NN precision is blind to the difference, and rates our generator highest of all.
 # - **Stable Diffusion**, from CIFAKE {cite:p}`bird2024`. Its files are JPEGs, so the data are CIFAKE's JPEGs of CIFAR-10.
 #   Beside it stands CIFAR-10 without that compression. **The file format alone costs nearly as much distance as the generator does**, and
 #   more of the curve. So do not compare the distances here with those of the chapters that read a JPEG copy.
@@ -473,8 +468,10 @@ for pool in compared:
 # ctlib train cifar10-train-png --out run --steps 1250
 # ctlib sample run --out perceptual-ct --count 2000
 # ```
+#
+# The records' own commands are in the fold. Their times leave out the features, which were cached, and take about half a minute for each set.
 
-# %% tags=["hide-input"]
+# %% tags=["hide-input", "hide-output"]
 if compared:
     show_commands(*compared)
 
