@@ -30,7 +30,7 @@ dependencies:
   - hypothesis
   - pyarrow>=15
   - pytest
-  - pytest-xdist
+  - pytest-xdist>=3.8
   - python-lmdb>=1.4
   - transformers>=4.46
   - jupyter-book>=1.0.4,<2

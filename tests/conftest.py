@@ -20,14 +20,22 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+# These start first, so that no worker is left alone with one at the end.
+SLOWEST = ("book", "test_notebooks", "test_slurm")
+
+
+def group(item):
+    """A worker takes a whole file. One takes all that read the book, so none waits for it."""
+    return "book" if "html" in getattr(item, "fixturenames", ()) else item.path.stem
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A worker takes a whole file. One takes all that read the book, so none waits for it."""
+    items.sort(key=lambda item: group(item) not in SLOWEST)
     for item in items:
-        reads_book = "html" in getattr(item, "fixturenames", ())
         if any("CUDA" in mark.kwargs["reason"] for mark in item.iter_markers("skipif")):
             item.add_marker("cuda")
-        item.add_marker(pytest.mark.xdist_group("book" if reads_book else item.path.stem))
+        item.add_marker(pytest.mark.xdist_group(group(item)))
 
 
 @pytest.fixture(scope="session")
