@@ -94,7 +94,7 @@ class Book:
     def inputs(self, code: str) -> list[NotebookNode]:
         """Cells for the files that ``code`` reads. Benchmarks are small enough to travel along."""
         cells = []
-        named = set(re.findall(r'"(benchmarks/\w+\.json)"', code))
+        named = set(re.findall(r'"(benchmarks/[\w.]+\.json)"', code))
         if names := sorted(name for name in named if (self.root / name).exists()):
             files = {name: json.dumps(json.loads((self.root / name).read_text())) for name in names}
             writes = WRITES_BENCHMARKS.format(files=files)

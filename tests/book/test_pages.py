@@ -130,6 +130,7 @@ def run_download(html, tmp_path):
     ("name", "flags", "words"),
     [
         ("book/precision_recall", "", "<th>stacked classifier</th>"),  # from benchmarks/
+        ("book/performance", "", "<th>debiased ct loss</th>"),
         ("toy_experiments/mixture_1d", "-p preset smoke", "No such run is recorded here.</p>"),
     ],
 )
