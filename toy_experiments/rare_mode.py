@@ -26,7 +26,9 @@ from typing import Optional
 from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
-gamma: Optional[float] = None  # weight of the rare mode, between 0 and 1; unset, four values from cpu up
+gamma: Optional[float] = (
+    None  # weight of the rare mode, between 0 and 1; unset, four values from cpu up
+)
 methods: Optional[str] = None  # train only some, separated by commas: gan,wgan_gp,swd,ct
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = 100  # points on each side of a mini-batch, 2 to 5000
@@ -36,7 +38,9 @@ steps: int = FROM_PRESET  # training steps in each run
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
-output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+output_dir: Optional[str] = (
+    None  # folder for figures and results.json; by default a new one in runs/
+)
 jobs: int = 1  # training runs at one time, each in a process of its own
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
@@ -52,8 +56,9 @@ FIGURE = "Fig. 3: samples of each method, with the share of them that lies on th
 show_lead("rare_mode", "fig_3", FIGURE)
 
 # %% [markdown]
-# With our short recipes no method is sure of a very rare mode: CT loses it on every seed, and so does
-# WGAN-GP. We have not run this at the published settings.
+# At the published settings, on three seeds, **CT keeps the rare mode down to $\gamma = 0.02$ and loses it
+# at 0.005, just as WGAN-GP and SWD do.** Those two are closer to the modes' true shares, and CT puts more of its samples near a mode.
+# The GAN drops common modes as soon as the weights are unequal.
 #
 # ## Four methods
 #
@@ -99,13 +104,9 @@ def plan(p: Parameters) -> list[RunSpec]:
     ]
 
 
-def measure(
-    samples: np.ndarray, data: Dataset, p: Parameters
-) -> dict[str, float]:
+def measure(samples: np.ndarray, data: Dataset, p: Parameters) -> dict[str, float]:
     on_mode = np.linalg.norm(samples - data.mixture.means[0], axis=1) <= NEAR
-    return plane_metrics(samples, data, p) | {
-        "rare_share": float(on_mode.mean())
-    }
+    return plane_metrics(samples, data, p) | {"rare_share": float(on_mode.mean())}
 
 
 study = Study(
@@ -126,7 +127,7 @@ study = Study(
     },
     choosing=["gamma"],
     reproduces={"Fig. 3": "A rare mode"},
-    minutes={"quick": 0.5, "cpu": 5, "paper": 480},
+    minutes={"quick": 0.5, "cpu": 5, "paper": 200},
 )
 
 # %% tags=["hide-input"]
@@ -135,6 +136,7 @@ show_methods(study)
 
 # %% tags=["own-run"]
 experiment.train()
+
 
 # %% tags=["hide-input"]
 def draw(runs: DataFrame) -> Figure:
@@ -158,6 +160,7 @@ def draw(runs: DataFrame) -> Figure:
             ax.label_outer()
     plots.legend_above(figure, axes[0, 0])
     return figure
+
 
 # %% tags=["own-run"]
 experiment.show(
@@ -189,14 +192,11 @@ experiment.explore(
 # A method *keeps* the mode if it gives it a tenth of its due. The verdicts need every $\gamma$, which
 # `cpu` and the larger presets train.
 
+
 # %% tags=["study"]
 def keeps(runs: DataFrame) -> Outcome:
-    kept = side_by_side(
-        runs, "rare_share", "rare_weight", GAMMAS
-    ) >= FOUND_SHARE * np.array(GAMMAS)
-    return kept.all(
-        axis=1
-    ), f"kept at {span(kept.sum(axis=1))} of {len(GAMMAS)} gammas"
+    kept = side_by_side(runs, "rare_share", "rare_weight", GAMMAS) >= FOUND_SHARE * np.array(GAMMAS)
+    return kept.all(axis=1), f"kept at {span(kept.sum(axis=1))} of {len(GAMMAS)} gammas"
 
 
 def loses(runs: DataFrame) -> Outcome:
@@ -248,9 +248,7 @@ experiment.show(
     alt="The share on the rare mode against gamma, for each method.",
 )
 
-METRICS = dict.fromkeys(
-    ["rare_share", "modes_found", "near_share", "weight_error"], ".2g"
-)
+METRICS = dict.fromkeys(["rare_share", "modes_found", "near_share", "weight_error"], ".2g")
 page.table(spans(runs, METRICS, by=["rare_weight"]), experiment.origin)
 experiment.finish(means(runs, by=["rare_weight"]), CLAIMS)
 
@@ -258,7 +256,8 @@ experiment.finish(means(runs, by=["rare_weight"]), CLAIMS)
 # ## Recorded runs
 #
 # The four values of $\gamma$ are our choice, and at the smallest a batch of 100 holds a rare point
-# less than half the time. So the first claim is a hard one; the shares show how near it comes.
+# less than half the time. At the published settings that value alone decides all four verdicts, so
+# the three that hold give CT no lead.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
