@@ -140,7 +140,7 @@ page.command(
 # %% [markdown]
 # ## A published step
 #
-# A toy run at the `paper` preset takes 200,000 steps on batches of 100, and in Figs 7 to 10 only
+# A run of Figs 7 to 10 at `paper` takes 200,000 steps on batches of 100, and only
 # the generator learns in the second half. A step of CT gets cheaper as training goes on, because a
 # sharp navigator leaves most pairs without weight.
 

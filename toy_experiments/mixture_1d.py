@@ -28,7 +28,9 @@ from typing import Optional
 from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
-rho: Optional[float] = None  # weight of the forward cost, from 0 to 1; unset, the figure's row of values
+rho: Optional[float] = (
+    None  # weight of the forward cost, from 0 to 1; unset, the figure's row of values
+)
 batch_size: int = FROM_PRESET  # points on each side of a mini-batch, 2 to 5000
 steps: int = FROM_PRESET  # training steps in each run
 
@@ -36,7 +38,9 @@ steps: int = FROM_PRESET  # training steps in each run
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
-output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+output_dir: Optional[str] = (
+    None  # folder for figures and results.json; by default a new one in runs/
+)
 jobs: int = 1  # training runs at one time, each in a process of its own
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
@@ -85,10 +89,7 @@ RHOS = (1, 0.75, 0.5, 0.25, 0)
 
 def plan(p: Parameters) -> list[RunSpec]:
     rhos = RHOS if p.preset in ("cpu", "gpu") else RHOS[::2]
-    return [
-        line_run(p, "ct", rho=rho)
-        for rho in (rhos if p.rho is None else [p.rho])
-    ]
+    return [line_run(p, "ct", rho=rho) for rho in (rhos if p.rho is None else [p.rho])]
 
 
 study = Study(
@@ -118,16 +119,13 @@ show_methods(study)
 # %% tags=["own-run"]
 experiment.train()
 
+
 # %% tags=["own-run"]
 def draw(runs: DataFrame) -> Figure:
     figure, axes = plots.grid(4, len(runs), height=7.4, sharey="row")
-    for (fit, costs, w2, kl), run in zip(
-        axes.T, runs.itertuples(), strict=True
-    ):
+    for (fit, costs, w2, kl), run in zip(axes.T, runs.itertuples(), strict=True):
         h, at = run.history, run.history["trace/step"]
-        densities.density_curves(
-            fit, run.data, run.samples, rf"$\rho = {run.rho:g}$"
-        )
+        densities.density_curves(fit, run.data, run.samples, rf"$\rho = {run.rho:g}$")
         fit.set(ylim=(0, 0.8))
         plots.cost_traces(costs, h)
         w2.plot(at, h["trace/w2_squared"], color=plots.BOTH)
@@ -135,9 +133,7 @@ def draw(runs: DataFrame) -> Figure:
         forward, reverse = h["trace/forward_kl"], h["trace/reverse_kl"]
         kl.axhline(0, color="0.8", linewidth=1)
         kl.plot(at, forward, color=plots.FORWARD, label="forward")
-        kl.plot(
-            at, reverse, color=plots.BACKWARD, linestyle="--", label="reverse"
-        )
+        kl.plot(at, reverse, color=plots.BACKWARD, linestyle="--", label="reverse")
         kl.plot(
             at,
             forward - reverse,
@@ -146,9 +142,7 @@ def draw(runs: DataFrame) -> Figure:
             label="difference",
         )
         kl.set(xlabel="step", ylabel="KL divergence")
-    axes[3, len(runs) // 2].legend(
-        frameon=False, fontsize="small", loc="upper right"
-    )
+    axes[3, len(runs) // 2].legend(frameon=False, fontsize="small", loc="upper right")
     for ax in axes[:, 1:].flat:
         ax.set(ylabel="")
     for ax in axes[1, 1:]:
@@ -180,6 +174,7 @@ experiment.show(
 # cost is content with a few samples on each mode. So with our short recipe, which this slider shows,
 # the smaller mode drains as $\rho$ falls.
 
+
 # %% tags=["hide-input"]
 def draw_at(runs: DataFrame, rho: float) -> Figure:
     (run,) = runs[runs.rho == rho].itertuples()
@@ -208,8 +203,9 @@ experiment.explore(
 # %% [markdown]
 # ## How it is judged
 #
-# The sign of that difference decides the first two claims. *Left share* is the share of the samples on
+# Forward KL against reverse KL decides the first two claims. *Left share* is the share of the samples on
 # the smaller mode's side.
+
 
 # %% tags=["study"]
 def kl_gap(runs: DataFrame, sign: int) -> Outcome:
@@ -248,9 +244,7 @@ CLAIMS = [
 ]
 
 # %% tags=["hide-input"]
-METRICS = dict.fromkeys(
-    ["w2_squared", "forward_kl", "reverse_kl", "left_share"], ".2g"
-)
+METRICS = dict.fromkeys(["w2_squared", "forward_kl", "reverse_kl", "left_share"], ".2g")
 
 # %% tags=["own-run"]
 page.table(spans(experiment.runs, METRICS, by=["rho"]), experiment.origin)

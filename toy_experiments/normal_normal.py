@@ -42,7 +42,9 @@ navigator_rate: float = 0.004  # Adam's rate for phi; 0 freezes it
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
-output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
+output_dir: Optional[str] = (
+    None  # folder for figures and results.json; by default a new one in runs/
+)
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
@@ -155,22 +157,17 @@ def density(ax: Axes, mean: float, variance: float, **style: object) -> None:
     line = np.linspace(-4, 4, 400)
     ax.plot(
         line,
-        np.exp(-((line - mean) ** 2) / (2 * variance))
-        / np.sqrt(2 * np.pi * variance),
+        np.exp(-((line - mean) ** 2) / (2 * variance)) / np.sqrt(2 * np.pi * variance),
         **style,
     )
 
 
 def cost_curves(ax: Axes, phi: float) -> None:
-    forward, backward = (
-        cost.numpy() for cost in analytic.normal_costs(thetas, phi)
-    )
+    forward, backward = (cost.numpy() for cost in analytic.normal_costs(thetas, phi))
     ct = p.rho * forward + (1 - p.rho) * backward
     ax.plot(thetas, forward, color=plots.FORWARD, label="forward")
     ax.plot(thetas, backward, "--", color=plots.BACKWARD, label="backward")
-    ax.plot(
-        thetas, ct, "-o", markevery=[ct.argmin()], color=plots.BOTH, label="CT"
-    )
+    ax.plot(thetas, ct, "-o", markevery=[ct.argmin()], color=plots.BOTH, label="CT")
     ax.set(
         xlabel=r"$\theta$",
         ylim=(0.5 * min(forward.min(), backward.min()), 1.6 * ct[300]),
@@ -218,6 +215,7 @@ sliders(
 # $\theta = 0$. We descend the closed form with Adam. The start values and rates are ours; the
 # navigator's rate is a fifth of the generator's, as in the paper's toy experiments.
 
+
 # %% tags=["hide-input"]
 @cache
 def exact_descent(spec: RunSpec) -> dict[str, np.ndarray]:
@@ -238,10 +236,7 @@ def exact_descent(spec: RunSpec) -> dict[str, np.ndarray]:
         rows.append(
             [
                 step,
-                *(
-                    value.item()
-                    for value in (theta, phi, forward, backward, loss)
-                ),
+                *(value.item() for value in (theta, phi, forward, backward, loss)),
             ]
         )
         optimizer.zero_grad()
@@ -254,6 +249,7 @@ def exact_descent(spec: RunSpec) -> dict[str, np.ndarray]:
             strict=True,
         )
     )
+
 
 # %% tags=["own-run"]
 exact = exact_descent(experiment.plan[0])
@@ -288,6 +284,7 @@ experiment.show(
 # That gives Fig. 1, above. The valley also flattens as $\phi$ falls: its depth shrinks like $e^{2\phi}$. A navigator that
 # sharpens too fast therefore strands the generator before it arrives.
 
+
 # %% tags=["hide-input"]
 def last_thetas() -> tuple[float, float]:
     spec = experiment.plan[0]
@@ -315,11 +312,10 @@ experiment.train()
 # cost and too narrow for the backward one. Then go back to 0.5 and shrink the batch, and see the trace
 # leave the exact one. There the bias of small batches narrows the generator.
 
+
 # %% tags=["hide-input"]
 def draw_run(run: tuple) -> Figure:
-    ideal = exact_descent(
-        run.spec.but(batch_size=1)
-    )  # the same for every batch size
+    ideal = exact_descent(run.spec.but(batch_size=1))  # the same for every batch size
     figure, (left, right) = plots.panels(2)
     left.axhline(0, color=plots.REAL, linewidth=1, label="data")
     left.plot(
@@ -404,6 +400,7 @@ CLAIMS = [
     ),
 ]
 
+
 # %% tags=["hide-input"]
 @torch.no_grad()
 def minibatch_costs(seed: int) -> np.ndarray:
@@ -416,23 +413,16 @@ def minibatch_costs(seed: int) -> np.ndarray:
     def costs(size: int) -> list[float]:
         real, noise = torch.from_numpy(rng.standard_normal((2, size, 1)))
         return [
-            cost.item()
-            for cost in ctlib.ct_costs(
-                real, noise * math.exp(p.theta / 2), navigator
-            )
+            cost.item() for cost in ctlib.ct_costs(real, noise * math.exp(p.theta / 2), navigator)
         ]
 
-    return np.array(
-        [[costs(size) for _ in range(p.draws)] for size in BATCH_SIZES]
-    )
+    return np.array([[costs(size) for _ in range(p.draws)] for size in BATCH_SIZES])
 
 
 @torch.no_grad()
 def moment_error(seed: int) -> float:
     """The largest gap between a plan's moments and the closed form's, in units of its spread."""
-    noise = torch.from_numpy(
-        np.random.default_rng(seed).standard_normal((PARTNERS, 1))
-    )
+    noise = torch.from_numpy(np.random.default_rng(seed).standard_normal((PARTNERS, 1)))
     starts, navigator = (
         noise.new_tensor([[-1.0], [0.0], [0.5]]),
         ctlib.GaussianNavigator(p.phi),
@@ -466,12 +456,8 @@ found = {
     "theta": arrived,
     "phi": exact_descent(experiment.plan[0])["phi"][-1],
     "theta_at_equal_rates": stranded,
-    "theta_with_minibatches": [
-        history["theta"][-1] for history in runs.history
-    ],
-    "cost_errors": np.abs(
-        costs[:, -1].mean(axis=1) / analytic.normal_costs(p.theta, p.phi) - 1
-    )
+    "theta_with_minibatches": [history["theta"][-1] for history in runs.history],
+    "cost_errors": np.abs(costs[:, -1].mean(axis=1) / analytic.normal_costs(p.theta, p.phi) - 1)
     .max(axis=1)
     .tolist(),
     "moment_errors": [moment_error(seed) for seed in p.seeds],
@@ -482,7 +468,7 @@ experiment.finish(found, CLAIMS)
 # ## The recorded run
 #
 # A *recorded run* was made beforehand, and is stored with the book. Where it and a `quick`
-# run disagree, trust it. This is the largest, with the command that made it:
+# run disagree, trust it. Under each is the command that made it.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():

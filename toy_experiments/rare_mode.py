@@ -65,7 +65,8 @@ show_lead("rare_mode", "fig_3", FIGURE)
 # The rare mode is the rightmost. At $\gamma = 0.125$ all eight are equal; at $\gamma = 0.005$ about
 # ten of the 2,000 points lie on it. CT meets three of [its relatives](../book/relatives.py): a GAN,
 # WGAN-GP and the sliced Wasserstein distance (SWD). All get the same generator and the same number of
-# generator steps, and [Methods](../book/methods.py) has their settings. *Rare share* is the share of
+# steps, though at `paper` WGAN-GP's generator moves on only one in five. [Methods](../book/methods.py)
+# has their settings. *Rare share* is the share of
 # the samples within 0.15 of the rare mode, and should equal $\gamma$.
 
 # %% tags=["study"]

@@ -35,7 +35,7 @@ def load_results(*folders: str | os.PathLike[str]) -> pd.DataFrame:
     """Every run at or below the folders, from notebooks, records and ``ctlib train``.
 
     Returns:
-        A row for each run: the ``folder`` and ``run`` that :func:`ctlib.load` takes, its
+        A row for each run, with the ``folder`` and ``run`` that :func:`ctlib.load` takes, its
         ``experiment``, ``preset`` and ``method``, the settings that it read, and its scalar
         metrics, which ``attrs["metrics"]`` lists. A metric that has the name of a setting gets
         ``measured_`` before it.

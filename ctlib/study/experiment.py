@@ -74,7 +74,7 @@ class Experiment:
 
     @property
     def runs(self) -> pd.DataFrame:
-        """A row for each trained run: settings, metrics, ``samples``, ``history`` and ``data``."""
+        """A row for each run, with settings, metrics, ``samples``, ``history`` and ``data``."""
         self._require_current()
         if self._runs is None:
             raise UserError("this has not been trained: run the cell with experiment.train()")
