@@ -26,29 +26,19 @@ from typing import Optional
 from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
-dataset: str = (
-    FROM_PRESET  # real digits (mnist5k, mnist or an IDX folder); with generators, any images
-)
-generators: Optional[str] = (
-    None  # your own samples: paths separated by commas; nothing is then trained
-)
-rho: Optional[float] = (
-    None  # train only this weight of the forward cost; unset, a sweep from 0 to 1
-)
+dataset: str = FROM_PRESET  # real digits (mnist5k, mnist or an IDX folder); with generators, any images
+generators: Optional[str] = None  # your own samples: paths separated by commas; nothing is then trained
+rho: Optional[float] = None  # train only this weight of the forward cost; unset, a sweep from 0 to 1
 batch_size: int = FROM_PRESET  # samples on each side of a mini-batch, 2 to 1024
 steps: int = FROM_PRESET  # training steps in each run
 samples: int = FROM_PRESET  # how many samples to measure on
-extractor: str = (
-    FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
-)
+extractor: str = FROM_PRESET  # the features to measure on: inception, dinov2, resnet18, digits or pixels
 
 # Less often needed:
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
-output_dir: Optional[str] = (
-    None  # folder for figures and results.json; by default a new one in runs/
-)
+output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]

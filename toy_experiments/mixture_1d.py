@@ -28,9 +28,7 @@ from typing import Optional
 from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
-rho: Optional[float] = (
-    None  # weight of the forward cost, from 0 to 1; unset, the figure's row of values
-)
+rho: Optional[float] = None  # weight of the forward cost, from 0 to 1; unset, the figure's row of values
 batch_size: int = FROM_PRESET  # points on each side of a mini-batch, 2 to 5000
 steps: int = FROM_PRESET  # training steps in each run
 
@@ -38,9 +36,7 @@ steps: int = FROM_PRESET  # training steps in each run
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
-output_dir: Optional[str] = (
-    None  # folder for figures and results.json; by default a new one in runs/
-)
+output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 jobs: int = 1  # training runs at one time, each in a process of its own
 # Any other setting of a run, such as slope, may be added here or given with -p.
 

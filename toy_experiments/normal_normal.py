@@ -42,9 +42,7 @@ navigator_rate: float = 0.004  # Adam's rate for phi; 0 freezes it
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
-output_dir: Optional[str] = (
-    None  # folder for figures and results.json; by default a new one in runs/
-)
+output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]

@@ -27,12 +27,8 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # 8gaussians, 25gaussians, swiss_roll, half_moons, or a CSV or .npy file
-methods: Optional[str] = (
-    None  # train only some, separated by commas: gan,wgan_gp,swd,ct,adversarial_ct
-)
-freeze_epoch: Optional[float] = (
-    None  # epoch from which critics, navigators and encoders stop learning; unset, half-way
-)
+methods: Optional[str] = None  # train only some, separated by commas: gan,wgan_gp,swd,ct,adversarial_ct
+freeze_epoch: Optional[float] = None  # epoch from which critics, navigators and encoders stop learning; unset, half-way
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = 100  # points on each side of a mini-batch, 2 to 5000
 steps: int = FROM_PRESET  # training steps in each run
@@ -41,9 +37,7 @@ steps: int = FROM_PRESET  # training steps in each run
 seed: int = 0  # the first random seed
 repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
-output_dir: Optional[str] = (
-    None  # folder for figures and results.json; by default a new one in runs/
-)
+output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 jobs: int = 1  # training runs at one time, each in a process of its own
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
