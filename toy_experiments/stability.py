@@ -85,8 +85,8 @@ draw_lead("stability", paper_figure(7, "8gaussians"))
 #
 # Harder data bear the paper out better. On 25 Gaussians the GAN misses modes, WGAN-GP collapses once
 # frozen, and **only CT finds all 25 and resolves them**. On the Swiss roll CT keeps its fit, while both
-# GANs get worse without collapsing. On half moons, on one seed, all five fit closely. Once
-# frozen, both GANs shrink towards two spots, and both kinds of CT keep their fit.
+# GANs get worse without collapsing. On half moons all five fit closely. Once frozen, both GANs lose
+# that fit on every seed, and both kinds of CT keep it.
 #
 # ## What is trained
 #
@@ -421,7 +421,8 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # ## Recorded runs
 #
 # Read the measurements as well as the verdicts, since some are close: on the ring, CT's worst seed ends just
-# under the threshold, and AdvCT's best just over it. On the Swiss roll, WGAN-GP's worst seed is a hair from a collapse.
+# under the threshold, and AdvCT's best just over it. On the Swiss roll, WGAN-GP's worst seed is a hair from a collapse,
+# and on half moons one seed of each GAN just counts as one.
 
 # %% tags=["hide-input"]
 GRIDS = [paper_figure(n, name) for name, n in FIGURES.items() if n != 7]
