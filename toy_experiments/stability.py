@@ -318,9 +318,8 @@ def covers_only(runs: DataFrame) -> Outcome:
 
 
 def holds(runs: DataFrame) -> Outcome:
-    return runs.density_error < (runs.density_error_at_freeze + STEADY).clip(upper=GOOD), change(
-        runs
-    )
+    limit = (runs.density_error_at_freeze + STEADY).clip(upper=GOOD)
+    return runs.density_error < limit, change(runs)
 
 
 def claims_on(dataset: str) -> list[Claim]:
