@@ -13,7 +13,7 @@ from places import ROOT
 def test_the_locked_versions_allow_the_oldest_python_that_we_claim():
     locked = set((ROOT / "requirements.lock").read_text().lower().splitlines())
     needs = {
-        pin: SpecifierSet(package.metadata["Requires-Python"] or "")
+        pin: SpecifierSet(package.metadata.get("Requires-Python", ""))
         for package in distributions()
         if (pin := f"{package.name}=={package.version}".lower()) in locked
     }
