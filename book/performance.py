@@ -252,7 +252,7 @@ page.command(
 # ## Evaluating large sets
 #
 # [`ctlib evaluate`](evaluating.md) on two files of random float32 features. The peak memory includes both
-# files, which are mapped. The times leave out real against real, which scores two more pairs of 5,000.
+# files, which are mapped. The times include real against real, which scores two more pairs of 5,000.
 
 # %% tags=["remove-input"]
 scale = json.loads((results_root().parent / "benchmarks/curves.json").read_text())["scale"]
