@@ -134,7 +134,7 @@ study = Study(
     },
     paper_datasets=["celeba", "lsun"],
     minutes={"quick": 0.5, "cpu": 60},
-    kept=32,
+    kept=lambda spec: 32 if spec.size <= 32 else 12,
     keeps_every_seed=True,
 )
 
