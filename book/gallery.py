@@ -223,7 +223,7 @@ picture("natural_images", "samples", "Real images, and each method's samples.")
 large = partial(picture, "high_resolution", "samples", "A narrow network's first samples.")
 large(methods="sngan_ct", size=128)
 large(methods="perceptual_resnet", size=128)
-large(methods="perceptual_resnet", size=256)
+large(methods="perceptual_resnet", size=256, dataset="celeba-hq-2087")
 
 # %% [markdown]
 # ```bash
@@ -354,10 +354,12 @@ samples("natural_images", "method.str.contains('SNGAN')")
 # %% [markdown]
 # ### Fig. 17
 #
-# StyleGAN2 draws bedrooms and faces at 256 and 1024 pixels, with the command of Fig. 6. Ours is a sixteenth as wide, draws
-# only faces at 256, and **has our perceptual CT in place of the paper's loss**. Page: [](../image_experiments/high_resolution.py)
+# StyleGAN2 draws bedrooms and faces at 256 and 1024 pixels, with the command of Fig. 6. Ours stop at 256, and **have our
+# perceptual CT in place of the paper's loss**. The bedrooms are from Fig. 6's ResNet, and the faces from a StyleGAN2 a sixteenth as wide.
+# Page: [](../image_experiments/high_resolution.py)
 
 # %% tags=["remove-input"]
+large(methods="perceptual_resnet", size=256, dataset="lsun-bedrooms-10k")
 large(methods="perceptual_stylegan2", size=256)
 
 # %% [markdown]

@@ -53,12 +53,13 @@ from ctlib.study.showing import runs_origin, show_commands, show_lead, show_meth
 from ctlib.study.tables import means, spans
 
 
-def show_large(method: str, size: int) -> None:
+def show_large(method: str, size: int, dataset: str) -> None:
     caption = f"The first samples, at {size} pixels. None was picked by eye."
-    show_lead("high_resolution", "samples", caption, methods=method, size=size)
+    show_lead("high_resolution", "samples", caption, methods=method, size=size, dataset=dataset)
 
 
-show_large("perceptual_resnet", 256)
+FACES, ROOMS = "celeba-hq-2087", "lsun-bedrooms-10k"
+show_large("perceptual_resnet", 256, FACES)
 
 # %% [markdown]
 # **An hour on one core gives faces at 256 pixels**, if rough ones. The generator is the paper's ResNet at an eighth of its
@@ -300,14 +301,15 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # Each of these has one seed, and none is a verdict on the paper, whose ResNets are eight times as wide.
 #
 # - **StyleGAN2 learns more slowly than the ResNet.** In as many steps, and at a sixteenth of its width, it draws rougher faces. Its learning rate is the best of three.
-# - **Bedrooms at 128 pixels are not yet rooms.** Perceptual CT draws sheets, windows and lamps, in few colours and seldom in their places.
-# - **The paper's CT draws patches of colour** in about the same time, as CT-SNGAN. It had one try, with our recipe for CIFAR-10 at a batch of 16.
+# - **Bedrooms are not yet rooms**, at 256 pixels or at 128. Perceptual CT draws sheets, windows and lamps, in few colours and seldom in their places.
+# - **The paper's CT draws patches of colour** at 128 pixels in about the same time, as CT-SNGAN. It had one try, with our recipe for CIFAR-10 at a batch of 16.
 #   Its loss mostly stays under that recipe's [`loss_floor`](../book/training_images.md#symptoms-and-remedies), so its generator often waits.
 
 # %% tags=["hide-input"]
-show_large("perceptual_stylegan2", 256)
-show_large("perceptual_resnet", 128)
-show_large("sngan_ct", 128)
+show_large("perceptual_stylegan2", 256, FACES)
+show_large("perceptual_resnet", 256, ROOMS)
+show_large("perceptual_resnet", 128, ROOMS)
+show_large("sngan_ct", 128, ROOMS)
 
 # %% [markdown]
 # The *floor* is the distance that as many other real images get. The *nearest ratio* is the samples' distance to their nearest
