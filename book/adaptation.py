@@ -90,7 +90,12 @@ page.show(
 
 
 # %%
-def ct_term(features: Tensor, head: nn.Linear, shares: Tensor, rate: float) -> Tensor:
+def ct_term(
+    features: Tensor,
+    head: nn.Linear,
+    shares: Tensor,
+    rate: float,
+) -> Tensor:
     """Also moves ``shares``, in place, toward their new estimate."""
     prototypes = head.weight.detach()  # the labels alone train these
     given = {"distance": -prototypes @ features.T, "real_weights": shares.clone()}
@@ -106,10 +111,11 @@ def ct_term(features: Tensor, head: nn.Linear, shares: Tensor, rate: float) -> T
 
 
 # %%
-def train(target: Tensor, term: Callable[..., Tensor] | None) -> tuple[nn.Module, Tensor]:
+def train(target: Tensor, term: Callable | None) -> tuple[nn.Module, Tensor]:
     body = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 32))
     head, shares = nn.Linear(32, 10, bias=False), torch.full((10,), 0.1)
-    classifier = nn.Sequential(nn.LayerNorm(64, elementwise_affine=False), body, head)
+    norm = nn.LayerNorm(64, elementwise_affine=False)
+    classifier = nn.Sequential(norm, body, head)
     adam = torch.optim.Adam(classifier.parameters(), lr=3e-3)
     for step in range(STEPS):
         rows = torch.randint(len(source), (128,))
@@ -133,11 +139,12 @@ def train(target: Tensor, term: Callable[..., Tensor] | None) -> tuple[nn.Module
 
 # %%
 sinkhorn = SamplesLoss("sinkhorn", blur=0.2, backend="tensorized")
+# Of the features, the head, the shares and the labelled features:
 TERMS = {
     "no adaptation": None,
-    "Sinkhorn": lambda f, _h, _s, known: 10 * sinkhorn(normalize(f), normalize(known)),
-    "CT, even shares": lambda f, head, shares, _: ct_term(f, head, shares, rate=0),
-    "CT, estimated shares": lambda f, head, shares, _: 3 * ct_term(f, head, shares, rate=0.02),
+    "Sinkhorn": lambda f, h, s, known: 10 * sinkhorn(*map(normalize, (f, known))),
+    "CT, even shares": lambda f, h, s, known: ct_term(f, h, s, rate=0),
+    "CT, estimated shares": lambda f, h, s, known: 3 * ct_term(f, h, s, rate=0.02),
 }
 
 # %% tags=["hide-input"]

@@ -52,12 +52,16 @@ origin = f"({steps:,} steps, seed 0.)"
 
 # %%
 def fit_photographs(
-    images: Tensor, steps: int, loss: ctlib.PerceptualCT, mixed_precision: bool = False
+    images: Tensor,
+    steps: int,
+    loss: ctlib.PerceptualCT,
+    mixed_precision: bool = False,
 ) -> nn.Module:
-    """``images`` are in [-1, 1], and ``loss`` is ``ctlib.PerceptualCT(learned=True)``."""
+    """``images`` are in [-1, 1], and ``loss`` is ``PerceptualCT(learned=True)``."""
     device, (_, channels, size, _) = images.device, images.shape
     generator, _ = ctlib.models.build("dcgan", size, channels, width=0.25)
-    both = nn.ModuleList([generator, loss]).to(device, memory_format=torch.channels_last)
+    both = nn.ModuleList([generator, loss])
+    both.to(device, memory_format=torch.channels_last)
     adam = torch.optim.Adam(both.parameters(), lr=1e-3, betas=(0.0, 0.95))
     autocast = torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision)
     with torch.no_grad(), autocast:
@@ -87,17 +91,18 @@ def fit_photographs(
 # %%
 def dcgan() -> tuple[nn.Module, nn.Module]:
     def up(inputs: int, outputs: int, *geometry: int) -> list[nn.Module]:
-        return [nn.ConvTranspose2d(inputs, outputs, *geometry), nn.BatchNorm2d(outputs), nn.ReLU()]
+        layer = nn.ConvTranspose2d(inputs, outputs, *geometry)
+        return [layer, nn.BatchNorm2d(outputs), nn.ReLU()]
 
     def down(inputs: int, outputs: int) -> list[nn.Module]:
-        return [spectral_norm(nn.Conv2d(inputs, outputs, 4, 2, 1)), nn.LeakyReLU(0.2)]
+        layer = nn.Conv2d(inputs, outputs, 4, 2, 1)
+        return [spectral_norm(layer), nn.LeakyReLU(0.2)]
 
     last = nn.ConvTranspose2d(16, 1, 4, 2, 1)
     nn.init.normal_(last.weight, std=0.04)
     nn.init.constant_(last.bias, -1)  # start from a blank page
-    generator = nn.Sequential(
-        *up(8, 64, 4), *up(64, 32, 4, 2, 1), *up(32, 16, 4, 2, 1), last, nn.Hardtanh()
-    )
+    body = [*up(8, 64, 4), *up(64, 32, 4, 2, 1), *up(32, 16, 4, 2, 1)]
+    generator = nn.Sequential(*body, last, nn.Hardtanh())
     return generator, nn.Sequential(*down(1, 16), *down(16, 32), *down(32, 64))
 
 
@@ -108,7 +113,8 @@ def dcgan() -> tuple[nn.Module, nn.Module]:
 
 # %%
 def debiased_ct(real: Tensor, fake: Tensor, rho: float = 0.5) -> Tensor:
-    real, fake = normalize(real.detach().float(), dim=-1), normalize(fake.float(), dim=-1)
+    real = normalize(real.detach().float(), dim=-1)
+    fake = normalize(fake.float(), dim=-1)
     return ctlib.debiased_ct_loss(real, fake, rho=rho, temperature=0.1).mean()
 
 
@@ -119,15 +125,19 @@ def debiased_ct(real: Tensor, fake: Tensor, rho: float = 0.5) -> Tensor:
 
 # %%
 def fit_images(
-    images: Tensor, steps: int, mixed_precision: bool = False, gan_weight: float = 0.0
+    images: Tensor,
+    steps: int,
+    mixed_precision: bool = False,
+    gan_weight: float = 0.0,
 ) -> nn.Module:
     device = images.device
     generator, trunk = dcgan()
     verdict = nn.Sequential(nn.Flatten(), spectral_norm(nn.Linear(64 * 4 * 4, 1)))
     discriminator = nn.Sequential(trunk, verdict)
-    nn.ModuleList([generator, discriminator]).to(device, memory_format=torch.channels_last)
-    adam = torch.optim.Adam(generator.parameters(), lr=8e-3, betas=(0.5, 0.99))
-    its_adam = torch.optim.Adam(discriminator.parameters(), lr=1e-3, betas=(0.5, 0.99))
+    for network in (generator, discriminator):
+        network.to(device, memory_format=torch.channels_last)
+    adam = torch.optim.Adam(generator.parameters(), 8e-3, betas=(0.5, 0.99))
+    its_adam = torch.optim.Adam(discriminator.parameters(), 1e-3, betas=(0.5, 0.99))
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, steps)
 
     for _ in range(steps):
@@ -189,8 +199,9 @@ page.show(
 torch.manual_seed(0)
 real, perfect = torch.randn(2, 256, 64)
 sharp = ctlib.GaussianNavigator(log_variance=-3.0)
-costs = [ctlib.ct_loss(real, fake, sharp) for fake in (perfect, torch.zeros(256, 64))]
-page.say(f"A perfect sample costs {costs[0]:.0f}, and a single point at the mean {costs[1]:.0f}.")
+spread = ctlib.ct_loss(real, perfect, sharp)
+point = ctlib.ct_loss(real, torch.zeros(256, 64), sharp)
+page.say(f"A perfect sample costs {spread:.0f}, one point at the mean {point:.0f}.")
 
 # %% [markdown]
 # The paper's cure is an encoder that ascends CT. It makes a collapsed batch expensive, by sending it
@@ -211,15 +222,18 @@ def fit_rows(rows: Tensor, steps: int, use_encoder: bool = True) -> nn.Module:
     )
     for layer in generator[::2]:
         nn.init.orthogonal_(layer.weight)  # start by spreading over every direction
-    encoder = nn.Sequential(nn.Linear(width, 256), nn.LeakyReLU(0.2), ctlib.FeatureHead(256, 64))
+    encoder = nn.Sequential(nn.Linear(width, 256), nn.LeakyReLU(0.2))
+    encoder.append(ctlib.FeatureHead(256, 64))
     navigator = ctlib.GaussianNavigator(log_variance=-2.5).requires_grad_(False)
-    descend = torch.optim.Adam(generator.parameters(), lr=1e-3, betas=(0.5, 0.99))
-    ascend = torch.optim.Adam(encoder.parameters(), lr=1e-3, betas=(0.5, 0.99), maximize=True)
+    rates = {"lr": 1e-3, "betas": (0.5, 0.99)}
+    descend = torch.optim.Adam(generator.parameters(), **rates)
+    ascend = torch.optim.Adam(encoder.parameters(), **rates, maximize=True)
     schedule = torch.optim.lr_scheduler.CosineAnnealingLR(descend, steps)
     features = encoder if use_encoder else nn.Identity()
 
     for _ in range(steps):
-        real, fake = rows[torch.randint(len(rows), (128,))], generator(torch.randn(128, width))
+        real = rows[torch.randint(len(rows), (128,))]
+        fake = generator(torch.randn(128, width))
         ctlib.ct_loss(features(real), features(fake), navigator).backward()
         for optimizer in (descend, ascend):
             optimizer.step()
@@ -239,8 +253,8 @@ def fit_rows(rows: Tensor, steps: int, use_encoder: bool = True) -> nn.Module:
 def fit_table(table: np.ndarray, steps: int) -> Callable[[int], np.ndarray]:
     """Returns a function that draws rows, in the table's own units."""
     table = check_array(table)  # refuses text and missing values
-    quantiles = min(100, len(table))
-    to_normal = QuantileTransformer(n_quantiles=quantiles, output_distribution="normal")
+    count = min(100, len(table))
+    to_normal = QuantileTransformer(n_quantiles=count, output_distribution="normal")
     scaler = make_pipeline(to_normal, StandardScaler())
     generator = fit_rows(torch.tensor(scaler.fit_transform(table)).float(), steps)
 
@@ -351,7 +365,8 @@ page.show(
 real, fake = torch.tensor([[0.0], [1.0], [4.0]]), torch.tensor([[0.5], [3.0]])
 navigator, weights = ctlib.GaussianNavigator(), torch.tensor([2.0, 1.0, 1.0])
 
-print(ctlib.ct_loss(real, fake, navigator, real_weights=weights, cost=torch.cdist).item())
+loss = ctlib.ct_loss(real, fake, navigator, real_weights=weights, cost=torch.cdist)
+print(loss.item())
 print(ctlib.ct_loss(real[[0, 0, 1, 2]], fake, navigator, cost=torch.cdist).item())
 print(ctlib.ct_plans(real, fake, navigator, real_weights=weights).backward.detach())
 
@@ -375,7 +390,8 @@ class PerFeatureNavigator(nn.Module):
         return squared @ self.log_precision.exp()
 
 
-ctlib.ct_loss(torch.randn(2000, 4), torch.randn(2000, 4), PerFeatureNavigator(4)).item()
+real, fake = torch.randn(2000, 4), torch.randn(2000, 4)
+ctlib.ct_loss(real, fake, PerFeatureNavigator(4)).item()
 
 # %% [markdown]
 # If you would rather not write a loop, [`ctlib train`](training_images.md) has one for images.

@@ -191,7 +191,10 @@ sliders(
 # %%
 pair = KnownPair("shifted by 3", dim=64)
 real, fake = pair.sample(2000, seed=0)
-estimates = {"k-means": pr_curve_kmeans(real, fake), "classifier": pr_curve_classifier(real, fake)}
+estimates = {
+    "k-means": pr_curve_kmeans(real, fake),
+    "classifier": pr_curve_classifier(real, fake),
+}
 
 # %% tags=["hide-input"]
 figure, (ax,) = plots.panels(1, height=3.6)

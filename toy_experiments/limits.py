@@ -370,10 +370,11 @@ experiment.show(
 # $$
 #
 # That is a log-likelihood under the smoothed generator, and a likelihood does depend on how much mass
-# is near $x$. Its gradient is CT's with the plan held fixed, so in your own code it is one line:
+# is near $x$. Its gradient is CT's with the plan held fixed, so in your own code it is:
 #
 # ```python
-# ctlib.ct_loss(real.detach(), fake.detach(), navigator, cost=torch.cdist(real, fake) ** 2)
+# cost = torch.cdist(real, fake) ** 2
+# ctlib.ct_loss(real.detach(), fake.detach(), navigator, cost=cost)
 # ```
 
 # %% tags=["hide-input"]

@@ -47,6 +47,15 @@ CUT_OFF = """() => {
 CLIPPED = """() => [...document.querySelectorAll("article table")]
   .filter((table) => table.parentElement.scrollWidth > table.parentElement.clientWidth + 1)
   .map((table) => table.textContent.slice(0, 80))"""
+WRAPPED = """() => [...document.querySelectorAll(".highlight-python pre, .highlight-ipython3 pre")]
+  .filter((code) => {
+    const height = code.clientHeight;
+    code.style.whiteSpace = "pre";
+    const wide = code.scrollWidth > code.clientWidth || code.clientHeight < height;
+    code.style.whiteSpace = "";
+    return wide && code.checkVisibility();
+  })
+  .map((code) => code.textContent.slice(0, 80))"""
 TALLEST = 8000  # pixels of an experiment's page, with its folds closed
 
 
@@ -70,6 +79,7 @@ def test_a_page_works_offline(browser, html, name):
 
         if "experiments/" in name:
             assert page.locator("article.bd-article").bounding_box()["height"] < TALLEST
+        assert page.evaluate(WRAPPED) == []
         page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
         assert page.viewport_size["width"] == 1280 and page.evaluate(CLIPPED) == []
 
