@@ -18,9 +18,9 @@
 from collections.abc import Mapping
 from functools import cache, partial
 
-from pandas import DataFrame
+from pandas import DataFrame, concat
 
-from ctlib.display import densities, page
+from ctlib.display import densities, page, plots
 from ctlib.records.recorded import results_root
 from ctlib.study import catalogue
 from ctlib.study.image_figures import sample_grids
@@ -59,12 +59,33 @@ def chosen(notebook: str, query: str) -> list[tuple[Pool, DataFrame]]:
 
 
 def scores(notebook: str, query: str, metrics: Mapping[str, str] = DISTANCE) -> None:
-    """A table for each pool, since their sizes differ."""
+    """A table for each scale, and for each way of measuring."""
+    alike: dict[tuple[str, str], list[DataFrame]] = {}
     for pool, runs in chosen(notebook, query):
-        words = [scale(pool), runs_origin(pool.scale, runs)]
+        words = scale(pool)
         if metrics is DISTANCE:
-            words.insert(1, measured_by(pool.parameters, runs.metrics.iloc[0]))
-        page.table(spans(runs, metrics), " ".join(words))
+            words += " " + measured_by(pool.parameters, runs.metrics.iloc[0])
+        alike.setdefault((words, pool.scale), []).append(runs)
+    for (words, preset), parts in alike.items():
+        runs = concat(parts)
+        rows = spans(runs, metrics, by=["dataset"] * (runs.dataset.nunique() > 1))
+        page.table(rows, f"{words} {runs_origin(preset, runs)}")
+
+
+def photographs(*methods: str) -> None:
+    """As in the paper: a column for each data set, and a row for each method."""
+    found = chosen("natural_images", f"method in {methods}")
+    found = [(p, runs) for p, runs in found if p.parameters.preset == found[0][0].parameters.preset]
+    runs = concat(with_samples(runs) for _, runs in found)
+    names = sorted(set(runs.dataset), key=lambda name: ("cifar" not in name, name))
+    figure, axes = plots.grid(len(methods), len(names), 2.2 * len(methods))
+    for ax in axes.flat:
+        ax.set_axis_off()
+    for run in runs.itertuples():
+        ax = axes[methods.index(run.method), names.index(run.dataset)]
+        plots.image_grid(ax, run.samples[:12], 4, f"{run.method}, {run.dataset}", ink=False)
+    caption = f"{scale(found[0][0])} {runs_origin(found[0][0].parameters.preset, runs)}"
+    page.show(figure, caption, "The first samples on each data set.")
 
 
 def samples(notebook: str, query: str) -> None:
@@ -175,7 +196,7 @@ scores("encoders", "method.str.startswith('critic')")
 #
 # ### FID comparison
 #
-# Image models are trained with their own loss, and with CT. **CelebA and LSUN have not been run.** Page:
+# Image models are trained with their own loss, and with CT. Page:
 # [](../image_experiments/natural_images.py)
 
 # %% tags=["remove-input"]
@@ -192,7 +213,7 @@ scores("natural_images", "~method.str.contains('rho')")
 # [](../image_experiments/natural_images.py)
 
 # %% tags=["remove-input"]
-scores("natural_images", "method == 'CT' or method.str.contains('rho')")
+scores("natural_images", "size == 32 and (method == 'CT' or method.str.contains('rho'))")
 
 # %% [markdown]
 # ```bash
@@ -201,12 +222,11 @@ scores("natural_images", "method == 'CT' or method.str.contains('rho')")
 #
 # ### Fig. 5
 #
-# Samples of CT on CIFAR-10, CelebA and bedrooms. Ours are the CNN's on CIFAR-10. **CelebA and bedrooms
-# have not been run with the paper's loss**, only [with ours](../image_experiments/debiased_images.py).
+# Samples of CT on CIFAR-10, CelebA and bedrooms. Ours are from narrow CNNs, and under them is DCGAN with its own loss.
 # Page: [](../image_experiments/natural_images.py)
 
 # %% tags=["remove-input"]
-picture("natural_images", "samples", "Real images, and each method's samples.")
+photographs("CT", "DCGAN")
 
 # %% [markdown]
 # ```bash
@@ -345,11 +365,11 @@ samples("stacked_mnist", "steps > 0")
 # %% [markdown]
 # ### Fig. 15 and Fig. 16
 #
-# More samples as in Fig. 5, from the CNN and from the ResNet. Its command draws them. We have the ResNet
-# only on CIFAR-10, in a run too short to draw objects. Page: [](../image_experiments/natural_images.py)
+# The same from the ResNet, with the command of Fig. 5. Under it is SNGAN with its own loss. These runs are shorter and narrower
+# still. Page: [](../image_experiments/natural_images.py)
 
 # %% tags=["remove-input"]
-samples("natural_images", "method.str.contains('SNGAN')")
+photographs("CT-SNGAN", "SNGAN")
 
 # %% [markdown]
 # ### Fig. 17

@@ -42,10 +42,14 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
+from pandas import concat
+
+from ctlib.display import page
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_methods
-from ctlib.study.tables import means
+from ctlib.study.measuring import measured_by
+from ctlib.study.showing import runs_origin, show_commands, show_lead, show_methods
+from ctlib.study.tables import means, spans
 
 show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
 
@@ -54,7 +58,7 @@ show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
 # They have skies, ground and something in between, but few show an object that you could name, and
 # none is a copy of its nearest training image. DINOv2 tells nearly all of them from the data, so
 # only the coarse curves leave the origin. Either cost alone does worse than any mixture of the two,
-# though on one seed the gaps are small, and $\rho = 0.5$ is not the best mixture.
+# though on one seed the gaps are small, and $\rho = 0.5$ is not the best mixture. On [CelebA and bedrooms](#celeba-and-bedrooms), too, DCGAN is ahead.
 #
 # CT needed our [loss floor](../book/training_images.md#symptoms-and-remedies) for this. Without it,
 # the same networks drew only tinted blobs. The paper has no floor, but it has four times the width
@@ -71,7 +75,7 @@ show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
 #
 # The `quick` preset trains two narrow models for seconds, on embedded crops of two photographs, and
 # measures them on pixels. It shows the machinery and judges no claim, so the results
-# are in the [recorded run](#the-recorded-run).
+# are in the [recorded runs](#recorded-runs).
 
 # %% tags=["study"]
 from functools import partial
@@ -191,7 +195,35 @@ image_figures.show_scores(experiment)
 experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% [markdown]
-# ## The recorded run
+# ## Recorded runs
+#
+# ### CelebA and bedrooms
+#
+# **The paper's CT draws faces at 64 pixels, and in all four pairs the model's own loss scores better.** Each pair has one seed
+# and equal steps, so this is no verdict on the paper. Only DCGAN's bedrooms begin to look like rooms.
+#
+# The CNNs have the `cpu` recipe of CIFAR-10, unchanged. To fit a quarter of an hour, the ResNets have half that width, a batch
+# of 16 and fewer steps. CT-SNGAN's loss stays under its floor, so its generator often waits. On a shorter run with
+# another seed, it did no better without the floor, nor SNGAN with a faster discriminator.
+#
+# `celeba-20k` and `lsun-bedrooms-10k` are [public subsets](debiased_images.ipynb#recorded-runs), of 20,000 and 10,000 images.
+
+# %% tags=["hide-input"]
+pools = experiment.recorded()
+short = [pool for pool in pools if pool.parameters.preset == "cpu" and pool.parameters.size == 64]
+short.sort(key=lambda pool: (pool.parameters.dataset, pool.parameters.methods))
+for pool in short:
+    chosen = {key: getattr(pool.parameters, key) for key in ("dataset", "methods")}
+    show_lead("natural_images", "samples", image_figures.FIGURES["samples"], **chosen)
+if short:
+    runs = concat(pool.runs for pool in short)
+    styles = dict.fromkeys(["steps", "frechet_distance", "seconds"], ".0f") | {"knn_coverage": ".2f"}
+    measured = measured_by(short[0].parameters, runs.metrics.iloc[0])
+    page.table(spans(runs, styles, by=["dataset"]), f"{measured} {runs_origin('cpu', runs)}")
+    show_commands(*short)
+
+# %% [markdown]
+# ### CIFAR-10
 #
 # The SWG, MMD-GAN and SNGAN pairs are recorded with fewer steps, narrower networks and fewer samples than
 # `cpu` has, so compare their distances only with each other. All six learn something of photographs, but
@@ -199,8 +231,8 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # so its generator mostly waits. Each model's own loss is slightly ahead of CT, which one seed at this size
 # cannot establish.
 
-# %% tags=["hide-input"]
-image_figures.show_recorded(experiment.recorded(), CLAIMS)
+# %% tags=["hide-input", "hide-output"]
+image_figures.show_recorded([pool for pool in pools if pool not in short], CLAIMS)
 
 # %% [markdown]
 # ## At the paper's scale

@@ -45,7 +45,7 @@ from matplotlib.figure import Figure
 
 from ctlib.display import page, plots
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_methods, show_pool
+from ctlib.study.showing import Drawing, show_lead, show_methods, show_pool
 from ctlib.study.tables import first_seed, means, spans
 
 FIGURE = "Fig. 3: samples of each method, with the share of them that lies on the rare mode."
@@ -228,19 +228,24 @@ CLAIMS = [
 # %% tags=["hide-input"]
 SHARES = "The rare mode's share of the samples, over the seeds. The orange line is the true share."
 
+
+def draw_shares(runs: DataFrame) -> Figure:
+    figure, (ax,) = plots.panels(1, height=3.4)
+    plots.over_seeds(ax, runs, "rare_weight", "rare_share")
+    ends = np.geomspace(min(0.003, *runs.rare_weight), max(0.2, *runs.rare_weight))
+    ax.plot(ends, ends, color=plots.REAL, zorder=0, label="true share")
+    ax.set(xscale="log", xlabel=r"$\gamma$", ylabel="share on the rare mode")
+    ax.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
+    ax.set_ylim(-2e-4, None)
+    plots.legend_above(figure, ax)
+    return figure
+
+
 # %% tags=["own-run"]
 runs = experiment.runs
-figure, (ax,) = plots.panels(1, height=3.4)
-plots.over_seeds(ax, runs, "rare_weight", "rare_share")
-ends = np.geomspace(min(0.003, *runs.rare_weight), max(0.2, *runs.rare_weight))
-ax.plot(ends, ends, color=plots.REAL, zorder=0, label="true share")
-ax.set(xscale="log", xlabel=r"$\gamma$", ylabel="share on the rare mode")
-ax.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
-ax.set_ylim(-2e-4, None)
-plots.legend_above(figure, ax)
 experiment.show(
     "shares",
-    figure,
+    draw_shares(runs),
     SHARES,
     alt="The share on the rare mode against gamma, for each method.",
 )
@@ -258,7 +263,8 @@ experiment.finish(means(runs, by=["rare_weight"]), CLAIMS)
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
-    show_pool(pool, CLAIMS, {"fig_3": FIGURE, "shares": SHARES}, lead="fig_3")
+    shares = Drawing(draw_shares, lambda runs: runs, SHARES)
+    show_pool(pool, CLAIMS, {"fig_3": FIGURE}, lead="fig_3", drawings=[shares])
 
 # %% [markdown]
 # So far CT has measured its costs between the points themselves. [Next](feature_spaces.ipynb) it measures
