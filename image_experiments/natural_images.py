@@ -199,8 +199,8 @@ experiment.finish(means(experiment.runs), CLAIMS)
 #
 # ### CelebA and bedrooms
 #
-# **The paper's CT draws faces at 64 pixels, and in all four pairs the model's own loss scores better.** Each pair has one seed
-# and equal steps, so this is no verdict on the paper. Only DCGAN's bedrooms begin to look like rooms.
+# **The paper's CT draws faces at 64 pixels, and in all four pairs the model's own loss scores better.** Each pair has equal steps, one seed
+# and narrow networks, so this is no verdict on the paper. Only DCGAN's bedrooms begin to look like rooms.
 #
 # The CNNs have the `cpu` recipe of CIFAR-10, unchanged. To fit a quarter of an hour, the ResNets have half that width, a batch
 # of 16 and fewer steps. CT-SNGAN's loss stays under its floor, so its generator often waits. On a shorter run with

@@ -156,6 +156,7 @@ PRESETS = {
         "beta1": 0.5,
         "steps": 100_000,
         "decay_steps": 0,
+        "repeats": 3,
     },
 }
 
@@ -215,7 +216,7 @@ study = Study(
         "batch_size": (4, 16, 100, 256),
     },
     reproduces={"Appendix E.1": "CT fits a Gaussian mixture"},
-    minutes={"quick": 0.4, "cpu": 6, "paper": 15},
+    minutes={"quick": 0.4, "cpu": 6, "paper": 30},
     kept_snapshots=500,
     keeps_every_seed=True,
 )
