@@ -53,6 +53,7 @@ show_lead(
     "fit_2d",
     "training",
     "Samples settle on all eight clusters as training goes on.",
+    preset="cpu",
 )
 
 # %% [markdown]
@@ -347,8 +348,9 @@ experiment.finish(mean_metrics(experiment.runs), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# One seed can be lucky. These are a longer recipe, and then the `quick` one, on seeds that were not
-# used to tune them.
+# One seed can be lucky. These are the published settings, a longer recipe of ours, and then the `quick` one, on
+# seeds that were not used to tune them. **At the published settings the claim is inconclusive.** Their rate never
+# falls, so the samples still jitter at the end, and seed 0 stops just as they have slipped off the modes.
 
 # %% tags=["hide-input", "hide-output"]
 for pool in experiment.recorded(every=True):
