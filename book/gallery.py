@@ -365,8 +365,8 @@ samples("stacked_mnist", "steps > 0")
 # %% [markdown]
 # ### Fig. 15 and Fig. 16
 #
-# The same from the ResNet, with the command of Fig. 5. Under it is SNGAN with its own loss. These runs are shorter and narrower
-# still. Page: [](../image_experiments/natural_images.py)
+# Samples as in Fig. 5, whose command draws them, but from the ResNet. Under it is SNGAN with its own loss. These runs are
+# shorter and narrower than Fig. 5's. Page: [](../image_experiments/natural_images.py)
 
 # %% tags=["remove-input"]
 photographs("CT-SNGAN", "SNGAN")
