@@ -23,11 +23,10 @@ from pandas import DataFrame, concat
 from ctlib.display import densities, page, plots
 from ctlib.records.recorded import results_root
 from ctlib.study import catalogue
-from ctlib.study.image_figures import sample_grids
-from ctlib.study.measuring import measured_by
+from ctlib.study.image_figures import sample_grids, show_together
 from ctlib.study.pools import Pool, leading, pools
 from ctlib.study.showing import NO_RECORD, captioned, runs_origin
-from ctlib.study.tables import first_seed, samples_by_method, spans, with_samples
+from ctlib.study.tables import first_seed, samples_by_method, with_samples
 
 DISTANCE = {"frechet_distance": ".0f", "knn_precision": ".2f", "knn_coverage": ".2f"}
 BANDS = "A band spans the seeds."
@@ -38,16 +37,12 @@ def recorded(notebook: str) -> list[Pool]:
     return leading(pools(catalogue.load(notebook).study, results_root()))
 
 
-def scale(pool: Pool) -> str:
-    return "At the published settings." if pool.published else "With our short recipes."
-
-
 def picture(notebook: str, name: str, alt: str, note: str = "", **parameters: object) -> None:
     for pool in recorded(notebook):
         for record in pool.records:
             file = record.picture(name)
             if file and parameters.items() <= record.results.parameters.items():
-                caption = captioned(f"{note} {scale(pool)}".strip(), record.results)
+                caption = captioned(f"{note} {pool.recipes}.".strip(), record.results)
                 page.show(file.read_bytes(), caption, alt)
                 return
     page.say(NO_RECORD)
@@ -59,17 +54,7 @@ def chosen(notebook: str, query: str) -> list[tuple[Pool, DataFrame]]:
 
 
 def scores(notebook: str, query: str, metrics: Mapping[str, str] = DISTANCE) -> None:
-    """A table for each scale, and for each way of measuring."""
-    alike: dict[tuple[str, str], list[DataFrame]] = {}
-    for pool, runs in chosen(notebook, query):
-        words = scale(pool)
-        if metrics is DISTANCE:
-            words += " " + measured_by(pool.parameters, runs.metrics.iloc[0])
-        alike.setdefault((words, pool.scale), []).append(runs)
-    for (words, preset), parts in alike.items():
-        runs = concat(parts)
-        rows = spans(runs, metrics, by=["dataset"] * (runs.dataset.nunique() > 1))
-        page.table(rows, f"{words} {runs_origin(preset, runs)}")
+    show_together(recorded(notebook), metrics, query)
 
 
 def photographs(*methods: str) -> None:
@@ -77,6 +62,7 @@ def photographs(*methods: str) -> None:
     found = chosen("natural_images", f"method in {methods}")
     found = [(p, runs) for p, runs in found if p.parameters.preset == found[0][0].parameters.preset]
     runs = concat(with_samples(runs) for _, runs in found)
+    runs = runs.sort_values("steps").drop_duplicates(["method", "dataset"], keep="last")
     names = sorted(set(runs.dataset), key=lambda name: ("cifar" not in name, name))
     figure, axes = plots.grid(len(methods), len(names), 2.2 * len(methods))
     for ax in axes.flat:
@@ -84,7 +70,7 @@ def photographs(*methods: str) -> None:
     for run in runs.itertuples():
         ax = axes[methods.index(run.method), names.index(run.dataset)]
         plots.image_grid(ax, run.samples[:12], 4, f"{run.method}, {run.dataset}", ink=False)
-    caption = f"{scale(found[0][0])} {runs_origin(found[0][0].parameters.preset, runs)}"
+    caption = f"{found[0][0].recipes}. {runs_origin(found[0][0].parameters.preset, runs)}"
     page.show(figure, caption, "The first samples on each data set.")
 
 
@@ -92,7 +78,7 @@ def samples(notebook: str, query: str) -> None:
     for pool, runs in chosen(notebook, query)[:1]:
         runs = with_samples(runs)
         figure = sample_grids(samples_by_method(runs))
-        caption = f"{scale(pool)} {runs_origin(pool.scale, runs)}"
+        caption = f"{pool.recipes}. {runs_origin(pool.scale, runs)}"
         page.show(figure, caption, "Each method's first samples.")
 
 
@@ -106,7 +92,7 @@ def frozen(dataset: str) -> None:
         }
         page.show(
             densities.density_grid(rows, [*runs.method, "data"]),
-            f"{scale(pool)} {runs_origin(pool.scale, runs)}",
+            f"{pool.recipes}. {runs_origin(pool.scale, runs)}",
             "Each method's density at the freeze and at the end, beside that of the data.",
         )
 

@@ -42,15 +42,10 @@ width: float = FROM_PRESET  # factor on the networks' channels; 1 is the paper's
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
-
-from pandas import concat
-
-from ctlib.display import page
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
-from ctlib.study.measuring import measured_by
-from ctlib.study.showing import runs_origin, show_commands, show_lead, show_methods
-from ctlib.study.tables import means, spans
+from ctlib.study.showing import show_commands, show_lead, show_methods
+from ctlib.study.tables import means
 
 
 def show_large(method: str, size: int, dataset: str) -> None:
@@ -322,16 +317,8 @@ pools = experiment.recorded()
 large = [pool for pool in pools if pool.runs["size"].min() > 64]
 SCORES = dict.fromkeys(["frechet_distance", "floor", "seconds"], ".0f")
 SCORES |= dict.fromkeys(["knn_recall", "nearest_ratio"], ".2f")
-by_measure = {}
-for pool in large:
-    words = measured_by(pool.parameters, pool.runs.metrics.iloc[0])
-    by_measure.setdefault((words, pool.parameters.preset), []).append(pool.runs)
-for (words, scale), parts in by_measure.items():
-    runs = concat(parts).sort_values(["dataset", "frechet_distance"])
-    page.table(
-        spans(runs, SCORES, by=["dataset", "size"]),
-        f"{words} {runs_origin(scale, runs)}",
-    )
+large.sort(key=lambda pool: (pool.parameters.dataset, pool.parameters.size, pool.parameters.methods))
+image_figures.show_together(large, SCORES)
 if large:
     show_commands(*large)
 

@@ -42,14 +42,10 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
-from pandas import concat
-
-from ctlib.display import page
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
-from ctlib.study.measuring import measured_by
-from ctlib.study.showing import runs_origin, show_commands, show_lead, show_methods
-from ctlib.study.tables import means, spans
+from ctlib.study.showing import show_commands, show_lead, show_methods
+from ctlib.study.tables import means
 
 show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
 
@@ -212,15 +208,25 @@ experiment.finish(means(experiment.runs), CLAIMS)
 pools = experiment.recorded()
 short = [pool for pool in pools if pool.parameters.preset == "cpu" and pool.parameters.size == 64]
 short.sort(key=lambda pool: (pool.parameters.dataset, pool.parameters.methods))
-for pool in short:
-    chosen = {key: getattr(pool.parameters, key) for key in ("dataset", "methods")}
-    show_lead("natural_images", "samples", image_figures.FIGURES["samples"], **chosen)
+
+
+def show_each(figure: str) -> None:
+    for pool in short:
+        if any(record.picture(figure) for record in pool.records):
+            chosen = {key: getattr(pool.parameters, key) for key in ("dataset", "methods")}
+            show_lead("natural_images", figure, image_figures.FIGURES[figure], **chosen)
+
+
+show_each("samples")
+image_figures.show_together(short, {"frechet_distance": ".0f", "knn_coverage": ".2f", "seconds": ".0f"})
 if short:
-    runs = concat(pool.runs for pool in short)
-    styles = dict.fromkeys(["steps", "frechet_distance", "seconds"], ".0f") | {"knn_coverage": ".2f"}
-    measured = measured_by(short[0].parameters, runs.metrics.iloc[0])
-    page.table(spans(runs, styles, by=["dataset"]), f"{measured} {runs_origin('cpu', runs)}")
     show_commands(*short)
+
+# %% [markdown]
+# In colour and layout alone, DCGAN's curve lies outside CT's on both sets, and the ResNets' stay near the axes.
+
+# %% tags=["hide-input", "hide-output"]
+show_each("coarse_curves")
 
 # %% [markdown]
 # ### CIFAR-10

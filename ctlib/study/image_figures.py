@@ -16,7 +16,7 @@ from ctlib.study.claims import Claim
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import COARSE_PIXELS, curves_by_method, measured_by
 from ctlib.study.pools import Pool
-from ctlib.study.showing import Drawing, show_pool
+from ctlib.study.showing import Drawing, runs_origin, show_pool
 from ctlib.study.tables import first_seed, samples_by_method, spans, with_samples
 
 METRICS = ("inception_score", "f8", "f1_8", "knn_precision", "knn_coverage", "nearest_ratio")
@@ -122,6 +122,21 @@ def show_recorded(pools: Sequence[Pool], claims: Sequence[Claim], lead: str = "s
         pictured = any(record.picture("samples") for record in pool.records)
         drawn = [] if pictured else [Drawing(_kept_samples, with_samples, FIGURES["samples"])]
         show_pool(pool, claims, figures, _scores(pool.runs), measured, lead, drawn)
+
+
+def show_together(
+    pools: Sequence[Pool], styles: Mapping[str, str], query: str = "steps > 0"
+) -> None:
+    """One table for all that are measured alike."""
+    alike: dict[tuple[str, str], list[pd.DataFrame]] = {}
+    for pool in pools:
+        if len(runs := pool.runs.query(query)):
+            how = measured_by(pool.parameters, runs.metrics.iloc[0]) if "n_fake" in runs else ""
+            alike.setdefault((f"{pool.recipes}. {how}", pool.parameters.preset), []).append(runs)
+    for (note, preset), parts in alike.items():
+        runs = pd.concat(parts)
+        by = [key for key in ("dataset", "size") if runs[key].nunique() > 1] + ["width", "steps"]
+        page.table(spans(runs, styles, by), f"{note.strip()} {runs_origin(preset, runs)}")
 
 
 def _kept_samples(runs: pd.DataFrame) -> Figure:

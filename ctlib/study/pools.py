@@ -62,6 +62,10 @@ class Pool:
         return self.study.as_published(self.parameters)
 
     @property
+    def recipes(self) -> str:
+        return "With the published settings" if self.published else "With our short recipes"
+
+    @property
     def skip_reason(self) -> str:
         return self.study.skip_reason(self.parameters)
 

@@ -170,9 +170,8 @@ def show_pool(
     the one that the page has opened with.
     """
     opening = _with_figure(recorded(pool.study.name, results_root()), lead)
-    kind = "the published settings" if pool.published else "our short recipes"
     data = "" if "dataset" in pool.study.choosing else pool.parameters.dataset
-    page.heading(f"With {kind}: preset {pool.scale}" + f", on {data}" * bool(data))
+    page.heading(f"{pool.recipes}: preset {pool.scale}" + f", on {data}" * bool(data))
     for name, caption in (figures or {}).items():
         seen: set[str] = set()
         while found := _with_figure([r for r in pool.records if _methods(r) - seen], name):

@@ -11,6 +11,7 @@ from studies import made_up, plan
 from ctlib.errors import UserError
 from ctlib.records.results import ResultsFolder
 from ctlib.study import catalogue, showing
+from ctlib.study.image_figures import show_together
 from ctlib.study.pools import holding, leading, pools
 from ctlib.study.tables import first_seed
 
@@ -169,3 +170,21 @@ def test_a_caption_gives_each_data_set_the_seeds_that_it_has(tmp_path, notebook,
     (pool,) = pools(notebook.study, tmp_path)
     for caption in (showing.pool_origin(pool), showing.runs_origin("paper", pool.runs)):
         assert "data 8gaussians, seeds 0, 1, 2; data swiss_roll, seed 0," in caption
+
+
+def test_scores_share_a_table_only_if_they_are_measured_alike(tmp_path, monkeypatch):
+    study, shown = catalogue.load("natural_images").study, {}
+    monkeypatch.setattr(showing.page, "table", lambda rows, caption: shown.update({caption: rows}))
+    for steps, samples in ((30, 100), (20, 100), (10, 200)):
+        given = {"preset": "cpu", "methods": "ct", "steps": steps, "samples": samples}
+        path = tmp_path / "natural_images/cpu" / str(steps)
+        path.mkdir(parents=True)
+        folder = ResultsFolder(path, ResultsFolder.open(FIXTURE).results)
+        folder.results.parameters = study.form.public(study.resolve(**given))
+        metrics = {"kid": steps / 10, "n_real": samples, "n_fake": samples}
+        folder.save_runs("runs", made_up(plan("natural_images", **given), lambda _, m=metrics: m))
+    show_together(pools(study, tmp_path), {"kid": ".0f"})
+    (few, first), (many, second) = sorted(shown.items())
+    assert "100 samples" in few and "200 samples" in many
+    assert dict(zip(first.steps, first.kid, strict=True)) == {30: "3", 20: "2"}
+    assert second.kid.tolist() == ["1"]
