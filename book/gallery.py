@@ -227,9 +227,10 @@ photographs("CT", "DCGAN")
 
 # %% tags=["remove-input"]
 large = partial(picture, "high_resolution", "samples", "A narrow network's first samples.")
-large(methods="sngan_ct", size=128)
-large(methods="perceptual_resnet", size=128)
-large(methods="perceptual_resnet", size=256, dataset="celeba-hq-2087")
+FACES, ROOMS = "celeba-hq-2087", "lsun-bedrooms-10k"
+large(methods="sngan_ct", size=128, dataset=ROOMS)
+large(methods="perceptual_resnet", size=128, dataset=ROOMS)
+large(methods="perceptual_resnet", size=256, dataset=FACES)
 
 # %% [markdown]
 # ```bash

@@ -303,6 +303,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # %% tags=["hide-input"]
 show_large("perceptual_stylegan2", 256, FACES)
 show_large("perceptual_resnet", 256, ROOMS)
+show_large("perceptual_resnet", 128, FACES)
 show_large("perceptual_resnet", 128, ROOMS)
 show_large("sngan_ct", 128, ROOMS)
 
