@@ -362,12 +362,13 @@ photographs("CT-SNGAN", "SNGAN")
 # ### Fig. 17
 #
 # StyleGAN2 draws bedrooms and faces at 256 and 1024 pixels, with the command of Fig. 6. Ours stop at 256, and **have our
-# perceptual CT in place of the paper's loss**. The bedrooms are from Fig. 6's ResNet, and the faces from a StyleGAN2 a sixteenth as wide.
+# perceptual CT in place of the paper's loss**. They are a sixteenth as wide, and draw no rooms. The last picture is from the ResNet, which comes closer.
 # Page: [](../image_experiments/high_resolution.py)
 
 # %% tags=["remove-input"]
-large(methods="perceptual_resnet", size=256, dataset="lsun-bedrooms-10k")
-large(methods="perceptual_stylegan2", size=256)
+large(methods="perceptual_stylegan2", size=256, dataset=FACES)
+large(methods="perceptual_stylegan2", size=256, dataset=ROOMS)
+large(methods="perceptual_resnet", size=256, dataset=ROOMS)
 
 # %% [markdown]
 # ### Tables 5 and 7 to 12
