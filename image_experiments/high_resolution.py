@@ -296,7 +296,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # Each of these has one seed, and none is a verdict on the paper, whose ResNets are eight times as wide.
 #
 # - **StyleGAN2 learns more slowly than the ResNet.** In as many steps, and at a sixteenth of its width, it draws rougher faces, and for bedrooms only textures.
-#   Its learning rate is the best of three on faces.
+#   Its learning rate is the best of three, and was not tuned again for bedrooms.
 # - **Bedrooms are not yet rooms**, at 256 pixels or at 128. Perceptual CT draws sheets, windows and lamps, in few colours and seldom in their places.
 # - **The paper's CT draws patches of colour** at 128 pixels in about the same time, as CT-SNGAN. It had one try, with our recipe for CIFAR-10 at a batch of 16.
 #   Its loss mostly stays under that recipe's [`loss_floor`](../book/training_images.md#symptoms-and-remedies), so its generator often waits.
