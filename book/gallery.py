@@ -362,7 +362,7 @@ photographs("CT-SNGAN", "SNGAN")
 # ### Fig. 17
 #
 # StyleGAN2 draws bedrooms and faces at 256 and 1024 pixels, with the command of Fig. 6. Ours stop at 256, and **have our
-# perceptual CT in place of the paper's loss**. They are a sixteenth as wide, and draw no rooms. The last picture is from the ResNet, which comes closer.
+# perceptual CT in place of the paper's loss**. They are a sixteenth as wide, and draw no rooms. The last picture is from the ResNet, which does, in over three times the steps.
 # Page: [](../image_experiments/high_resolution.py)
 
 # %% tags=["remove-input"]

@@ -295,9 +295,11 @@ experiment.finish(means(experiment.runs), CLAIMS)
 #
 # Each of these has one seed, and none is a verdict on the paper, whose ResNets are eight times as wide.
 #
+# - **Bedrooms take longer than faces.** After 6,000 steps at 256 pixels the ResNet draws rough rooms: pale walls, windows and often a bed, in few colours.
+#   After 1,800 steps, as at 128 pixels, the parts are seldom in their places. The long run is in bfloat16, so it has a table of its own.
+# - **Recall is near 0 in all these runs**, so none has the variety of its data.
 # - **StyleGAN2 learns more slowly than the ResNet.** In as many steps, and at a sixteenth of its width, it draws rougher faces, and for bedrooms only textures.
 #   Its learning rate is the best of three, and was not tuned again for bedrooms.
-# - **Bedrooms are not yet rooms**, at 256 pixels or at 128. Perceptual CT draws sheets, windows and lamps, in few colours and seldom in their places.
 # - **The paper's CT draws patches of colour** at 128 pixels in about the same time, as CT-SNGAN. It had one try, with our recipe for CIFAR-10 at a batch of 16.
 #   Its loss mostly stays under that recipe's [`loss_floor`](../book/training_images.md#symptoms-and-remedies), so its generator often waits.
 
