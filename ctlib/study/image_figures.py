@@ -135,7 +135,8 @@ def show_together(
             alike.setdefault((f"{pool.recipes}. {how}", pool.parameters.preset), []).append(runs)
     for (note, preset), parts in alike.items():
         runs = pd.concat(parts)
-        by = [key for key in ("dataset", "size") if runs[key].nunique() > 1] + ["width", "steps"]
+        by = [key for key in ("dataset", "size") if key in runs and runs[key].nunique() > 1]
+        by += [key for key in ("width", "steps") if key in runs]
         page.table(spans(runs, styles, by), f"{note.strip()} {runs_origin(preset, runs)}")
 
 

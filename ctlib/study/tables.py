@@ -17,7 +17,7 @@ def span(values: Iterable[float | None], style: str = ".3g") -> str:
 
 def spans(runs: pd.DataFrame, styles: Mapping[str, str], by: Sequence[str] = ()) -> pd.DataFrame:
     """A row for each method and each value of ``by``, with each metric's range in its style."""
-    groups = runs.groupby([*by, "method"], sort=False)
+    groups = runs.groupby([*by, "method"], sort=False, dropna=False)
     ranges = {name: partial(span, style=style) for name, style in styles.items() if name in runs}
     return groups.agg(ranges).assign(seeds=groups.size()).reset_index()
 
