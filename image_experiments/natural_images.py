@@ -231,11 +231,12 @@ show_each("coarse_curves")
 # %% [markdown]
 # ### CIFAR-10
 #
-# The SWG, MMD-GAN and SNGAN pairs are recorded with fewer steps, narrower networks and fewer samples than
-# `cpu` has, so compare their distances only with each other. All six learn something of photographs, but
-# none draws objects. SNGAN keeps a purple tint and a frame, and CT-SNGAN's loss stays well under its floor,
-# so its generator mostly waits. Each model's own loss is slightly ahead of CT, which one seed at this size
-# cannot establish.
+# **On the ResNet, CT is ahead of SNGAN's own loss**, with the whole `cpu` recipe and one seed. CT draws rough objects on
+# backgrounds, though its loss stays under its floor. SNGAN repeats a few layouts. Neither reaches DCGAN.
+#
+# That pair and those of SWG and MMD-GAN are also recorded with fewer steps, narrower networks and fewer samples,
+# so compare those six distances only with each other. None draws objects, and each model's own loss is slightly ahead
+# of CT. So the order of a pair can turn with the recipe, and the shortened ResNets above may mislead too.
 
 # %% tags=["hide-input", "hide-output"]
 image_figures.show_recorded([pool for pool in pools if pool not in short], CLAIMS)
