@@ -297,7 +297,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 #
 # - **Bedrooms take longer than faces.** After 6,000 steps at 256 pixels the ResNet draws rough rooms: pale walls, windows and often a bed, in few colours.
 #   After 1,800 steps, as at 128 pixels, the parts are seldom in their places. The long run is in bfloat16, so it has a table of its own.
-# - **Recall is near 0 in all these runs**, so none has the variety of its data.
+# - **Nearest-neighbour recall is under 0.01 in all these runs**, so none has the variety of its data.
 # - **StyleGAN2 learns more slowly than the ResNet.** In as many steps, and at a sixteenth of its width, it draws rougher faces, and for bedrooms only textures.
 #   Its learning rate is the best of three, and was not tuned again for bedrooms.
 # - **The paper's CT draws patches of colour** at 128 pixels in about the same time, as CT-SNGAN. It had one try, with our recipe for CIFAR-10 at a batch of 16.
@@ -308,6 +308,11 @@ show_large("perceptual_resnet", 256, ROOMS)
 show_large("perceptual_resnet", 128, FACES)
 show_large("perceptual_resnet", 128, ROOMS)
 show_large("sngan_ct", 128, ROOMS)
+
+# %% [markdown]
+# StyleGAN2's faces and bedrooms are in the fold.
+
+# %% tags=["hide-input", "hide-output"]
 show_large("perceptual_stylegan2", 256, FACES)
 show_large("perceptual_stylegan2", 256, ROOMS)
 
@@ -321,7 +326,7 @@ show_large("perceptual_stylegan2", 256, ROOMS)
 pools = experiment.recorded()
 large = [pool for pool in pools if pool.runs["size"].min() > 64]
 SCORES = dict.fromkeys(["frechet_distance", "floor", "seconds"], ".0f")
-SCORES |= dict.fromkeys(["knn_recall", "nearest_ratio"], ".2f")
+SCORES["nearest_ratio"] = ".2f"
 large.sort(key=lambda pool: (pool.parameters.dataset, pool.parameters.size, pool.parameters.methods))
 image_figures.show_together(large, SCORES)
 if large:

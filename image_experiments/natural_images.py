@@ -231,7 +231,7 @@ show_each("coarse_curves")
 # %% [markdown]
 # ### CIFAR-10
 #
-# **On the ResNet, CT is ahead of SNGAN's own loss**, with the whole `cpu` recipe and one seed. CT draws rough objects on
+# **On the ResNet, CT is ahead of SNGAN's own loss**, with the whole `cpu` recipe and one seed. CT draws varied shapes on
 # backgrounds, though its loss stays under its floor. SNGAN repeats a few layouts. Neither reaches DCGAN.
 #
 # That pair and those of SWG and MMD-GAN are also recorded with fewer steps, narrower networks and fewer samples,
