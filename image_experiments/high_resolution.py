@@ -329,8 +329,7 @@ SCORES = dict.fromkeys(["frechet_distance", "floor", "seconds"], ".0f")
 SCORES["nearest_ratio"] = ".2f"
 large.sort(key=lambda pool: (pool.parameters.dataset, pool.parameters.size, pool.parameters.methods))
 image_figures.show_together(large, SCORES)
-if large:
-    show_commands(*large)
+show_commands(*large)
 
 # %% [markdown]
 # ### StyleGAN2 on CIFAR-10

@@ -44,7 +44,7 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 # %% tags=["hide-input"]
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_commands, show_lead, show_methods
+from ctlib.study.showing import draw_pool, show_commands, show_lead, show_methods
 from ctlib.study.tables import means
 
 show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
@@ -206,27 +206,19 @@ experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% tags=["hide-input"]
 pools = experiment.recorded()
-short = [pool for pool in pools if pool.parameters.preset == "cpu" and pool.parameters.size == 64]
-short.sort(key=lambda pool: (pool.parameters.dataset, pool.parameters.methods))
-
-
-def show_each(figure: str) -> None:
-    for pool in short:
-        if any(record.picture(figure) for record in pool.records):
-            chosen = {key: getattr(pool.parameters, key) for key in ("dataset", "methods")}
-            show_lead("natural_images", figure, image_figures.FIGURES[figure], **chosen)
-
-
-show_each("samples")
-image_figures.show_together(short, {"frechet_distance": ".0f", "knn_coverage": ".2f", "seconds": ".0f"})
-if short:
-    show_commands(*short)
+large = [pool for pool in pools if pool.parameters.preset == "cpu" and pool.parameters.size == 64]
+large.sort(key=lambda pool: (pool.parameters.dataset, pool.parameters.methods))
+for pool in large:
+    draw_pool(pool, image_figures.KEPT)
+image_figures.show_together(large, {"frechet_distance": ".0f", "knn_coverage": ".2f", "seconds": ".0f"})
+show_commands(*large)
 
 # %% [markdown]
 # In colour and layout alone, DCGAN's curve lies outside CT's on both sets, and the ResNets' stay near the axes.
 
 # %% tags=["hide-input", "hide-output"]
-show_each("coarse_curves")
+for pool in large:
+    draw_pool(pool, image_figures.COARSE)
 
 # %% [markdown]
 # ### CIFAR-10
@@ -236,10 +228,10 @@ show_each("coarse_curves")
 #
 # That pair and those of SWG and MMD-GAN are also recorded with fewer steps, narrower networks and fewer samples,
 # so compare those six distances only with each other. None draws objects, and each model's own loss is slightly ahead
-# of CT. So the order of a pair can turn with the recipe, and the shortened ResNets above may mislead too.
+# of CT. With one seed each, either the recipe or chance could have turned the order, so the shortened ResNets above may mislead too.
 
 # %% tags=["hide-input", "hide-output"]
-image_figures.show_recorded([pool for pool in pools if pool not in short], CLAIMS)
+image_figures.show_recorded([pool for pool in pools if pool not in large], CLAIMS)
 
 # %% [markdown]
 # ## At the paper's scale

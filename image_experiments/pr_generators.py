@@ -462,8 +462,7 @@ for pool in compared:
 # The records' own commands are in the fold. Their times leave out the features, which were cached, and take about half a minute for each set.
 
 # %% tags=["hide-input", "hide-output"]
-if compared:
-    show_commands(*compared)
+show_commands(*compared)
 
 # %% [markdown]
 # ## Your own generators

@@ -83,7 +83,8 @@ def commands(captioned: Sequence[tuple[str, str]]) -> None:
     if len(captioned) > OPEN_COMMANDS:
         summary = f"The {len(captioned)} commands that made these runs"
         html = f"<details><summary>{summary}</summary>{html}</details>"
-    show_html(html, "\n".join(f"{line}\n{caption}" for line, caption in captioned))
+    if captioned:
+        show_html(html, "\n".join(f"{line}\n{caption}" for line, caption in captioned))
 
 
 def code(source: str, summary: str) -> None:

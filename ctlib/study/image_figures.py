@@ -1,6 +1,7 @@
 """The figures and tables that the notebooks which compare image models share."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -23,10 +24,6 @@ METRICS = ("inception_score", "f8", "f1_8", "knn_precision", "knn_coverage", "ne
 NEAR_AXES = 0.05  # a curve that stays within this of them cannot be seen
 FIGURES = {
     "samples": "Each method's first samples. None was picked by eye.",
-    "curves": "Each method's precision-recall curve, over the seeds. One at the origin means that "
-    "the classifier tells every sample from the data.",
-    "coarse_curves": f"Precision-recall curves at {COARSE_PIXELS} by {COARSE_PIXELS} pixels, "
-    "where only colour and layout are left, over the seeds.",
     "nearest": "Samples, and under each the nearest training image in pixel space.",
 }
 
@@ -96,15 +93,12 @@ def show_nearest(experiment: Experiment, *methods: str) -> None:
 
 
 def show_curves(experiment: Experiment) -> None:
-    runs = experiment.runs
+    runs, alt = experiment.runs, "A precision-recall curve for each method."
     measured = measured_by(experiment.parameters, runs.metrics[0])
-    for name, key, more in (("curves", "curve", f" {measured}"), ("coarse_curves", "coarse", "")):
-        if _visible(runs, key):
-            figure, (ax,) = plots.panels(1, height=3.8)
-            draw_curves(ax, curves_by_method(runs, key))
-            alt = "A precision-recall curve for each method."
-            experiment.show(name, figure, FIGURES[name] + more, alt)
-        elif key == "curve":
+    for name, drawing, more in (("curves", CURVES, f" {measured}"), ("coarse_curves", COARSE, "")):
+        if len(drawing.choose(runs)):
+            experiment.show(name, drawing.draw(runs), drawing.caption + more, alt)
+        elif drawing is CURVES:
             page.say("A classifier tells nearly every sample from the data, so no curve is drawn.")
 
 
@@ -115,12 +109,10 @@ def show_scores(experiment: Experiment) -> None:
 
 def show_recorded(pools: Sequence[Pool], claims: Sequence[Claim], lead: str = "samples") -> None:
     for pool in pools:
-        curves = {"curves": "curve", "coarse_curves": "coarse"}
-        names = [name for name, key in curves.items() if _visible(pool.runs, key)]
-        figures = {name: FIGURES[name] for name in ["samples", *names, "nearest"]}
+        figures = {name: FIGURES[name] for name in ("samples", "nearest")}
         measured = measured_by(pool.parameters, pool.runs.metrics[0])
         pictured = any(record.picture("samples") for record in pool.records)
-        drawn = [] if pictured else [Drawing(_kept_samples, with_samples, FIGURES["samples"])]
+        drawn = [CURVES, COARSE] if pictured else [KEPT, CURVES, COARSE]
         show_pool(pool, claims, figures, _scores(pool.runs), measured, lead, drawn)
 
 
@@ -141,7 +133,13 @@ def show_together(
 
 
 def _kept_samples(runs: pd.DataFrame) -> Figure:
-    return sample_grids(samples_by_method(runs), rows=2)
+    return sample_grids(samples_by_method(runs), min(len(runs.samples.iloc[0]) // 2, 8), rows=2)
+
+
+def _curves(key: str, runs: pd.DataFrame) -> Figure:
+    figure, (ax,) = plots.panels(1, height=3.8)
+    draw_curves(ax, curves_by_method(runs, key))
+    return figure
 
 
 def _scores(runs: pd.DataFrame) -> pd.DataFrame:
@@ -149,7 +147,22 @@ def _scores(runs: pd.DataFrame) -> pd.DataFrame:
     return spans(runs, styles | {"seconds": ".0f"})
 
 
-def _visible(runs: pd.DataFrame, key: str) -> bool:
-    if f"{key}_recall" not in runs:
-        return False
-    return np.minimum([*runs[f"{key}_recall"]], [*runs[f"{key}_precision"]]).max() > NEAR_AXES
+def _visible(key: str, runs: pd.DataFrame) -> pd.DataFrame:
+    """All the runs, or none if no curve leaves the axes."""
+    recall, precision = ([*runs.get(f"{key}_{axis}", [0])] for axis in ("recall", "precision"))
+    return runs if np.minimum(recall, precision).max() > NEAR_AXES else runs.iloc[:0]
+
+
+KEPT = Drawing(_kept_samples, with_samples, FIGURES["samples"])
+CURVES = Drawing(
+    partial(_curves, "curve"),
+    partial(_visible, "curve"),
+    "Each method's precision-recall curve, over the seeds. One at the origin means that the "
+    "classifier tells every sample from the data.",
+)
+COARSE = Drawing(
+    partial(_curves, "coarse"),
+    partial(_visible, "coarse"),
+    f"Precision-recall curves at {COARSE_PIXELS} by {COARSE_PIXELS} pixels, where only colour and "
+    "layout are left, over the seeds.",
+)

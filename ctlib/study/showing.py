@@ -151,7 +151,7 @@ def draw_lead(notebook: str, drawing: Drawing) -> None:
     """A drawing of the leading pool that has the most methods for it."""
     found = leading(pools(catalogue.load(notebook).study, results_root()))
     pool = max(found, key=lambda one: drawing.choose(one.runs).method.nunique(), default=None)
-    if not (pool and _draw(pool, drawing)):
+    if not (pool and draw_pool(pool, drawing)):
         page.say(NO_RECORD)
 
 
@@ -179,7 +179,7 @@ def show_pool(
             if not (name == lead and opening and opening.path == found.path):
                 _show_figure(found, name, caption)
     for drawing in drawings:
-        _draw(pool, drawing)
+        draw_pool(pool, drawing)
     if summary is not None:
         page.table(summary, f"{note} {pool_origin(pool)}".strip())
     show_verdicts(pool.findings(claims), pool_origin(pool), mark_ours=pool.published)
@@ -205,7 +205,7 @@ def show_commands(*found: Pool) -> None:
     page.commands(lines)
 
 
-def _draw(pool: Pool, drawing: Drawing) -> bool:
+def draw_pool(pool: Pool, drawing: Drawing) -> bool:
     """Returns whether the pool has runs for it."""
     if len(runs := drawing.choose(pool.runs)):
         source = runs_origin(pool.scale, runs)

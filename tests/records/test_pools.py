@@ -11,7 +11,7 @@ from studies import made_up, plan
 from ctlib.errors import UserError
 from ctlib.records.results import ResultsFolder
 from ctlib.study import catalogue, showing
-from ctlib.study.image_figures import show_together
+from ctlib.study.image_figures import show_recorded, show_together
 from ctlib.study.pools import holding, leading, pools
 from ctlib.study.tables import first_seed
 
@@ -188,3 +188,35 @@ def test_scores_share_a_table_only_if_they_are_measured_alike(tmp_path, monkeypa
     assert "100 samples" in few and "200 samples" in many
     assert dict(zip(first.steps, first.kid, strict=True)) == {30: "3", 20: "2"}
     assert second.kid.tolist() == ["1"]
+
+
+def test_scores_of_runs_on_points_share_a_table_too(tmp_path, monkeypatch, notebook, store):
+    shown = []
+    monkeypatch.setattr(showing.page, "table", lambda rows, _caption: shown.append(rows))
+    store("ring", methods="ct")
+    store("roll", methods="ct", dataset="swiss_roll")
+    show_together(pools(notebook.study, tmp_path), {"covered": ".0f"})
+    (rows,) = shown
+    assert sorted(rows.dataset) == ["8gaussians", "swiss_roll"]
+    assert "size" not in rows and rows.covered.tolist() == ["1", "1"]
+
+
+def test_a_pair_that_was_recorded_apart_shares_its_pictures(tmp_path, monkeypatch):
+    study, shown = catalogue.load("natural_images").study, []
+    monkeypatch.setattr(showing, "results_root", lambda: tmp_path)
+    monkeypatch.setattr(showing.page, "show", lambda figure, *_: shown.append(figure))
+    metrics = {"n_real": 100, "n_fake": 100}
+    for key, corner in (("curve", 0.01), ("coarse", 0.5)):  # only the second leaves the axes
+        metrics |= {f"{key}_recall": [corner, corner, 0], f"{key}_precision": [0, corner, corner]}
+    for method in ("sngan", "sngan_ct"):
+        given = {"preset": "cpu", "methods": method}
+        path = tmp_path / "natural_images/cpu" / method
+        path.mkdir(parents=True)
+        folder = ResultsFolder(path, ResultsFolder.open(FIXTURE).results)
+        folder.results.parameters = study.form.public(study.resolve(**given))
+        (run,) = made_up(plan("natural_images", **given), lambda _: metrics)
+        folder.save_runs("runs", [replace(run, samples=np.zeros((12, 3, 32, 32), np.uint8))])
+    show_recorded(pools(study, tmp_path), [])
+    samples, coarse = shown
+    assert {ax.get_title() for ax in samples.axes} == {"SNGAN", "CT-SNGAN"}
+    assert {name.get_text() for name in coarse.axes[0].get_legend().texts} == {"SNGAN", "CT-SNGAN"}
