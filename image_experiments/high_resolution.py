@@ -300,19 +300,21 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # - **Nearest-neighbour recall is under 0.01 in all these runs**, so none has the variety of its data.
 # - **StyleGAN2 learns more slowly than the ResNet.** In as many steps, and at a sixteenth of its width, it draws rougher faces, and for bedrooms only textures.
 #   Its learning rate is the best of three, and was not tuned again for bedrooms.
-# - **The paper's CT draws patches of colour** at 128 pixels in about the same time, as CT-SNGAN. It had one try, with our recipe for CIFAR-10 at a batch of 16.
+# - **The paper's CT draws patches of colour** at 128 pixels, as CT-SNGAN, and neither faces nor rooms. Its 1,150 steps take about as long as
+#   perceptual CT's 1,800, but its run on faces had a faster processor. It had one try on each set, with our recipe for CIFAR-10 at a batch of 16.
 #   Its loss mostly stays under that recipe's [`loss_floor`](../book/training_images.md#symptoms-and-remedies), so its generator often waits.
 
 # %% tags=["hide-input"]
 show_large("perceptual_resnet", 256, ROOMS)
 show_large("perceptual_resnet", 128, FACES)
-show_large("perceptual_resnet", 128, ROOMS)
-show_large("sngan_ct", 128, ROOMS)
+show_large("sngan_ct", 128, FACES)
 
 # %% [markdown]
-# StyleGAN2's faces and bedrooms are in the fold.
+# The fold has the same pair on bedrooms, and StyleGAN2's faces and bedrooms.
 
 # %% tags=["hide-input", "hide-output"]
+show_large("perceptual_resnet", 128, ROOMS)
+show_large("sngan_ct", 128, ROOMS)
 show_large("perceptual_stylegan2", 256, FACES)
 show_large("perceptual_stylegan2", 256, ROOMS)
 
