@@ -352,8 +352,8 @@ samples("stacked_mnist", "steps > 0")
 # %% [markdown]
 # ### Fig. 15 and Fig. 16
 #
-# Samples as in Fig. 5, whose command draws them, but from the ResNet. Under it is SNGAN with its own loss. On CelebA and bedrooms,
-# these runs are shorter and narrower than Fig. 5's. Page: [](../image_experiments/natural_images.py)
+# Samples as in Fig. 5, whose command draws them, but from the ResNet. Under it is SNGAN with its own loss.
+# Page: [](../image_experiments/natural_images.py)
 
 # %% tags=["remove-input"]
 photographs("CT-SNGAN", "SNGAN")

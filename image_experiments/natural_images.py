@@ -195,12 +195,12 @@ experiment.finish(means(experiment.runs), CLAIMS)
 #
 # ### CelebA and bedrooms
 #
-# **The paper's CT draws faces at 64 pixels, and in all four pairs the model's own loss scores better.** Each pair has equal steps, one seed
-# and narrow networks, so this is no verdict on the paper. Only DCGAN's bedrooms begin to look like rooms.
+# **The paper's CT draws faces at 64 pixels, and in all four pairs the model's own loss has the lower distance.** Each pair has equal steps, one seed
+# and narrow networks, so this is no verdict on the paper. SNGAN's bedrooms, and some of DCGAN's, begin to look like rooms.
 #
-# The CNNs have the `cpu` recipe of CIFAR-10, unchanged. To fit a quarter of an hour, the ResNets have half that width, a batch
-# of 16 and fewer steps. CT-SNGAN's loss stays under its floor, so its generator often waits. On a shorter run with
-# another seed, it did no better without the floor, nor SNGAN with a faster discriminator.
+# All have the `cpu` recipe of CIFAR-10. The ResNets train and are scored in bfloat16, so they have a table of their own, in which
+# CT-SNGAN on CelebA had a slower processor. CT-SNGAN's loss stays under its floor, so its generator often waits. On a shorter, narrower
+# run with another seed, it did no better without the floor, nor SNGAN with a faster discriminator.
 #
 # `celeba-20k` and `lsun-bedrooms-10k` are [public subsets](debiased_images.ipynb#recorded-runs), of 20,000 and 10,000 images.
 
@@ -214,7 +214,8 @@ image_figures.show_together(large, {"frechet_distance": ".0f", "knn_coverage": "
 show_commands(*large)
 
 # %% [markdown]
-# In colour and layout alone, DCGAN's curve lies outside CT's on both sets, and the ResNets' stay near the axes.
+# In colour and layout alone, DCGAN's curve lies outside CT's on both sets, and the ResNets' lie far inside both.
+# There SNGAN is ahead of CT-SNGAN on faces, and behind it on bedrooms.
 
 # %% tags=["hide-input", "hide-output"]
 for pool in large:
@@ -228,7 +229,7 @@ for pool in large:
 #
 # That pair and those of SWG and MMD-GAN are also recorded with fewer steps, narrower networks and fewer samples,
 # so compare those six distances only with each other. None draws objects, and each model's own loss is slightly ahead
-# of CT. With one seed each, either the recipe or chance could have turned the order, so the shortened ResNets above may mislead too.
+# of CT. With one seed each, either the recipe or chance could have turned the order.
 
 # %% tags=["hide-input", "hide-output"]
 image_figures.show_recorded([pool for pool in pools if pool not in large], CLAIMS)
