@@ -196,7 +196,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # ### CelebA and bedrooms
 #
 # **The paper's CT draws faces at 64 pixels, and in all four pairs the model's own loss has the lower distance.** Each pair has equal steps, one seed
-# and narrow networks, so this is no verdict on the paper. SNGAN's bedrooms, and some of DCGAN's, begin to look like rooms.
+# and narrow networks, so this is no verdict on the paper. SNGAN's bedrooms, and a few of DCGAN's and CT-SNGAN's, begin to look like rooms.
 #
 # All have the `cpu` recipe of CIFAR-10. The ResNets train and are scored in bfloat16, so they have a table of their own, in which
 # CT-SNGAN on CelebA had a slower processor. CT-SNGAN's loss stays under its floor, so its generator often waits. On a shorter, narrower
