@@ -2,7 +2,7 @@
 
 import typer
 
-from ctlib.commands import images, notebooks, results
+from ctlib.commands import evaluate, images, notebooks, results
 
 __all__: list[str] = []
 
@@ -22,4 +22,4 @@ app.command()(results.report)
 app.command()(notebooks.record)
 with_settings(images.train)
 app.command()(images.sample)
-app.command()(images.evaluate)
+app.command()(evaluate.evaluate)
