@@ -5,6 +5,8 @@ import hashlib
 import json
 import os
 import pickle
+import socket
+import time
 import zipfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -13,6 +15,7 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import platformdirs
+import psutil
 from numpy.typing import NDArray
 from tqdm import tqdm
 
@@ -20,6 +23,7 @@ from ctlib.errors import UserError
 
 OFFLINE = "CTLIB_OFFLINE"  # if this variable is set, nothing is downloaded
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+ABANDONED_SECONDS = 86_400  # after which no process on another machine still writes a file
 
 
 class Unwritable(OSError):
@@ -94,7 +98,14 @@ def atomic_write(
 
     What it replaces is renamed to ``keep_as``, if that is given.
     """
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    host = digest(socket.gethostname())[:8]
+    partial = path.with_name(f".{path.name}.{host}.{os.getpid()}.ctlib-partial")
+    for other in path.parent.glob(".*.ctlib-partial") if durable else ():  # a kill leaves one
+        with suppress(OSError, ValueError):
+            _, machine, pid, _ = other.name.rsplit(".", 3)
+            ended = machine == host and not psutil.pid_exists(int(pid))
+            if ended or time.time() - other.stat().st_mtime > ABANDONED_SECONDS:
+                other.unlink()
     try:
         with partial.open("wb") as file:
             yield file

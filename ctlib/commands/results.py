@@ -25,6 +25,8 @@ def status(
     for entry in entries:
         left = "" if entry["seconds_left"] is None else timedelta(seconds=entry["seconds_left"])
         score = ", ".join(f"{name} {value:.4g}" for name, value in (entry["score"] or {}).items())
+        if entry["score_step"] not in (None, entry["step"]):
+            score += f" (scored at step {entry['score_step']:,})"
         step = f"{entry['step'] or 0:,} of {entry['steps'] or 0:,}"
         rows.append([entry["notebook"], entry["run"] or "", entry["state"], step, str(left), score])
     print_table(rows)

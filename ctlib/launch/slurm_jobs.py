@@ -8,7 +8,7 @@ import os
 import re
 import signal
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -35,11 +35,7 @@ def train(spec: RunSpec, folder: RunFolder, device: str) -> None:
 
     rank = TorchDistributedEnvironment().export(set_cuda_visible_devices=False, overwrite=True).rank
     signals, bar = (signal.SIGUSR2, signal.SIGTERM), partial(tqdm, mininterval=30)
-    with (
-        _one_line(),
-        nullcontext() if rank else status.running(folder.path),
-        joined(_device(device)) as (ranks, device),
-    ):
+    with _one_line(), status.running(folder.path, rank), joined(_device(device)) as (ranks, device):
         data = execution.planned_data(spec, folder, ranks)
         if ranks.writes:
             print(f"{spec.title}, seed {spec.seed}: at step {folder.steps_done():,}", flush=True)
@@ -64,7 +60,7 @@ def pilot(spec: RunSpec, device: str, out: Path) -> None:
 def _device(asked: str) -> str:
     device = available(asked)
     if asked == "auto" and device == "cpu" and os.environ.get("SLURM_JOB_GPUS"):
-        raise UserError(f"this job has a card, but torch finds none: {OTHER_BUILD}")
+        raise UserError(f"this job has a GPU, but torch finds none: {OTHER_BUILD}")
     return device
 
 

@@ -15,6 +15,7 @@ from ctlib.files import atomic_write
 from ctlib.records.table import ABOUT
 
 APART = ["status", "fingerprint", "code"]  # with the settings, these tell runs apart
+FEATURES = ["extractor", "resolution", "weights"]
 FORMULA = re.compile(r"^(?=\s*[=+\-@])")  # what a spreadsheet would run
 TEX = {"\\": r"\textbackslash{}", "^": r"\^{}", "~": r"\~{}", "\N{PLUS-MINUS SIGN}": r"$\pm$"}
 TEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"${c}$" for c in "<>|"} | {"[": "{[}", "*": "{*}"}
@@ -23,20 +24,33 @@ TEX |= {c: f"\\{c}" for c in "&%$#_{}"} | {c: f"${c}$" for c in "<>|"} | {"[": "
 def write(runs: pd.DataFrame, out: Path) -> list[str]:
     """Returns the names of the files."""
     metrics = runs.attrs["metrics"]
-    settings = [name for name in runs if name not in {*ABOUT, *metrics, "seed"}]
+    settings = [name for name in runs if name not in {*ABOUT, *metrics, *FEATURES, "seed"}]
+    features = runs[FEATURES].apply(_joined, axis=1).rename("measured_on")
     texts = runs[[*settings, *APART]].map(str)
     # A run that several folders hold is one seed, and the copy that has come furthest counts.
-    same = texts.drop(columns="status").assign(method=runs.method, seed=runs.seed)
+    same = texts.drop(columns="status").join([runs.method, runs.seed, features])
     repeated = same.loc[runs.steps_done.sort_values(kind="stable").index].duplicated(keep="last")
-    kept = runs[~repeated.sort_index()]
-    swept = _swept(kept.method, texts.loc[kept.index])
+    kept = runs.join(features)[~repeated.sort_index()]
+    if (
+        len(kinds := [kind for kind in kept.measured_on.unique() if kind]) > 1
+    ):  # they share no scale
+        columns = {
+            metric + f" ({kind})" * bool(kind): kept[metric].where(kept.measured_on == kind)
+            for metric in metrics
+            for kind in [*kinds, ""]
+        }
+        kept, metrics = kept.assign(**columns), [m for m in columns if columns[m].count()]
+    swept = _swept(kept.method + kept.measured_on, texts.loc[kept.index])
     swept += ["status"] * ("status" not in swept and any(kept.status != "finished"))
     kept = kept.assign(**{name: kept[name].astype(object).fillna("unset") for name in swept})
     if "fingerprint" in swept:  # two sets of one name
         kept = kept.assign(data="as in " + kept.groupby("fingerprint").folder.transform("first"))
         swept[swept.index("fingerprint")] = "data"
-    groups = kept.groupby(["method", *swept], sort=False)
-    summary = groups[metrics].agg(_mean_and_spread).assign(seeds=groups.size()).reset_index()
+    groups = kept.groupby(["method", *swept, *["measured_on"] * bool(kinds)], sort=False)
+    summary = pd.DataFrame(
+        {metric: groups[metric].agg(_mean_and_spread) for metric in metrics}
+        | {"seeds": groups.size()}
+    ).reset_index()
     files: dict[str, Any] = {
         "runs.csv": _escaped(runs, _inert).to_csv(index=False),
         "table.md": _escaped(summary, _markdown).to_markdown(index=False, disable_numparse=True),
@@ -49,11 +63,15 @@ def write(runs: pd.DataFrame, out: Path) -> list[str]:
     with rc_context({"text.parse_math": False}):
         for metric in metrics:
             for suffix, figure in _figures(kept.dropna(subset=metric), metric, swept):
-                name = re.sub(r"\W+", "_", f"{metric}{suffix}") + ".png"
+                name = re.sub(r"\W+", "_", f"{metric}{suffix}").strip("_") + ".png"
                 with atomic_write(out / name) as file:
                     figure.savefig(file, format="png", dpi=130)
                 files[name] = figure
     return list(files)
+
+
+def _joined(values: pd.Series) -> str:
+    return " ".join(str(value).removesuffix(".0") for value in values.dropna())
 
 
 def _swept(methods: pd.Series, settings: pd.DataFrame) -> list[str]:

@@ -11,12 +11,11 @@ import pandas as pd
 
 from ctlib.errors import UserError
 from ctlib.records.results import ResultsFolder, Run, RunSummary
-from ctlib.training.folder import RunFolder
+from ctlib.training.folder import MEASURED_ON, RunFolder
 from ctlib.training.spec import SETTINGS
-from ctlib.training.status import read_log
+from ctlib.training.status import last_scored, read_log, saved_step
 
 ABOUT = ["folder", "run", "experiment", "preset", "method", *RunSummary.model_fields]
-MEASURED_ON = ("extractor", "resolution", "samples")
 
 
 def row(run: RunSummary) -> dict[str, Any]:
@@ -66,14 +65,20 @@ def _runs(file: Path) -> Iterator[Any]:
     elif file.name == "settings.json" and _has(file, "spec") and (lines := read_log(file.parent)):
         if not (settings := RunFolder(file.parent).settings()):
             return
-        log = {key: value for line in lines for key, value in line.items()}
+        finished = lines[-1]["step"] == settings.spec.steps == saved_step(file.parent)
+        log = lines[-1] if finished else last_scored(lines)  # a row is of one step
+        scores = {key.partition("/")[::2]: value for key, value in log.items() if "/" in key}
         summary: dict[str, Any] = {
-            "metrics": {key.partition("/")[2]: value for key, value in log.items() if "/" in key},
-            "status": "finished" if log["step"] == settings.spec.steps else "running",
+            "metrics": {metric: value for (_, metric), value in scores.items()},
+            "status": "finished" if finished else "running",
         } | {"spec": settings.spec, "steps_done": log["step"], "seconds": log["seconds"]}
         summary |= settings.made_by
         runs = [RunSummary.model_construct(**summary)]
         name, given, whole = "train", settings.options, settings.data["fingerprint"]
+        # Earlier releases kept only the features' name with a score.
+        features = next((features for features, _ in scores if features != "points"), None)
+        how = given if features and given.get("extractor") == features else {"extractor": features}
+        given = log.get("scored_with", how) | {"preset": given.get("preset")}
     else:
         return
     for index, run in enumerate(runs):

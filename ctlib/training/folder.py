@@ -20,6 +20,8 @@ from ctlib.training.checkpoint import load_latest
 from ctlib.training.spec import RunSpec, StoredSpec
 from ctlib.training.status import read_log
 
+MEASURED_ON = ("extractor", "resolution", "weights", "samples")  # these options define a score
+
 
 class Settings(BaseModel):
     """``settings.json``. The run goes on from ``spec``, so a retuned preset cannot change it."""
@@ -79,18 +81,16 @@ class RunFolder:
             print(f"Waiting for the process that holds {lock.lock_file}.", flush=True)
             lock.acquire()
         try:
-            for partial in self.path.rglob(".*.partial"):  # of a process that was killed
-                partial.unlink()
             yield
         finally:
             lock.release()
 
-    def cut_log(self, step: int) -> int:
-        """Drop the lines that are past the checkpoint or half written. Returns the last step."""
+    def cut_log(self, step: int) -> dict[str, Any]:
+        """Drop the lines that are past the checkpoint or half written. Returns the last."""
         kept = [entry for entry in read_log(self.path) if entry["step"] <= step]
         with atomic_write(self.log, durable=False) as file:
             file.writelines(json.dumps(entry).encode() + b"\n" for entry in kept)
-        return kept[-1]["step"] if kept else 0
+        return kept[-1] if kept else {}
 
     def append_log(self, entry: dict[str, Any]) -> None:
         with self.log.open("a", encoding="utf-8") as file:

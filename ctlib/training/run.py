@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Callable, Iterable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,7 +18,7 @@ from ctlib.metrics.distances import frechet_distance
 from ctlib.metrics.features import Extractor
 from ctlib.metrics.toy import sliced_wasserstein
 from ctlib.training import status
-from ctlib.training.folder import RunFolder
+from ctlib.training.folder import MEASURED_ON, RunFolder
 from ctlib.training.identity import code_digest
 from ctlib.training.loop import Trainer
 from ctlib.training.stopping import on_signals
@@ -52,6 +51,7 @@ class Logger:
     evaluate_every: int
     score: Callable[[Trainer], dict[str, float]] = rough_score
     on_entry: Callable[[dict[str, Any]], None] = lambda _entry: None
+    _scored_with: dict[str, Any] | None = None
 
     def train(
         self, signals: Iterable[int], bar: Callable[..., tqdm], title: str, **options: Any
@@ -60,14 +60,17 @@ class Logger:
         trainer, folder, ranks = self.trainer, self.folder, self.trainer.ranks
         with on_signals(signals, trainer.stop) as caught:
             ranks.agree(True)  # from here on, every rank answers a signal by saving
-            with status.running(folder.path) if ranks.writes else nullcontext():
-                if ranks.writes:
-                    self._begin(options)
+            with status.running(folder.path, ranks.index):
+                with ranks.writer_first():
+                    if ranks.writes:
+                        self._begin(options)
                 trainer.train(bar, title, self.log)
         return caught
 
     def _begin(self, options: dict[str, Any]) -> None:
         trainer, spec, stored = self.trainer, self.trainer.spec, self.folder.settings()
+        status.note(self.folder.path, error=None)
+        self._scored_with = {key: options[key] for key in MEASURED_ON if key in options} or None
         if trainer.step < spec.steps:
             hardware = provenance.hardware(str(trainer.device), trainer.ranks.count)
             made = {"code": code_digest(spec), "commit": provenance.commit(), "hardware": hardware}
@@ -75,7 +78,10 @@ class Logger:
         else:
             earlier = {"made_by": stored.made_by} if stored else {}
             self.folder.describe(spec, trainer.data, options=options, **earlier)
-        if self.folder.cut_log(trainer.step) < trainer.step:  # it was stopped before its entry
+        last = self.folder.cut_log(trainer.step)
+        score_is_due = trainer.step == spec.steps and self.evaluate_every
+        stopped_before_entry = last.get("step", 0) < trainer.step
+        if stopped_before_entry or (score_is_due and last.get("scored_with") != self._scored_with):
             self.log()
 
     def log(self) -> None:
@@ -90,8 +96,8 @@ class Logger:
             save_grid(trainer, self.folder)
         if scored := due(self.evaluate_every) and (last or not trainer.stopping):
             entry |= self.score(trainer)
-        self.folder.append_log(entry)
-        status.note(self.folder.path, state="running")
+        how = {"scored_with": self._scored_with} if scored and self._scored_with else {}
+        self.folder.append_log(entry | how)
         self.on_entry(entry)
         if trainer.spec.on_images and (scored or last or trainer.stopping):
             draw(self.folder.path)
