@@ -21,7 +21,7 @@ def submit(
     fail_if(preflight.problems(slurm.jobs_of(wanted)))
     wanted = slurm.pilots(wanted) if pilot else wanted
     submission = Submission(cluster, out)
-    ids = submission.send(wanted, typer.echo, fresh)
+    ids = submission.send(wanted, typer.echo, fresh and not pilot)
     rows = [[id_ or "not sent", r.job.name, r.title] for r, id_ in zip(wanted, ids, strict=True)]
     print_table([["job", "notebook", "does"], *rows])
     if submission.refusal:

@@ -45,7 +45,7 @@ def reproduce(
     gpus: Annotated[
         int | None,
         typer.Option(
-            min=0, max=64, help="Cards on each node of an image run. Default: 1, if there are any."
+            min=0, max=64, help="GPUs on each node of an image run. Default: 1, if there are any."
         ),
     ] = None,
     nodes: Annotated[
@@ -56,9 +56,12 @@ def reproduce(
     ] = None,
     cpus: Annotated[
         int | None,
-        typer.Option(min=1, max=256, help="Cores for a rank. Default: 4 with a card, else 1."),
+        typer.Option(min=1, max=256, help="Cores for a rank. Default: 4 with a GPU, else 1."),
     ] = None,
     memory: Annotated[str | None, typer.Option(help="For each node, such as 64G.")] = None,
+    sbatch: Annotated[
+        list[str] | None, typer.Option(metavar="KEY=VALUE", help="A further option of sbatch.")
+    ] = None,
 ) -> None:
     """Run notebooks through papermill, and end with a table of verdicts.
 
@@ -67,7 +70,7 @@ def reproduce(
     """
     from ctlib.commands import cluster
     from ctlib.launch import slurm
-    from ctlib.launch.jobs import run_jobs
+    from ctlib.launch.jobs import run_jobs, start_afresh
 
     with one_line_errors():
         names, settings = split(words or [])
@@ -78,7 +81,7 @@ def reproduce(
             raise UserError("--json goes with --list: a run's own figures are in its results.json")
         planned = _jobs(names, settings, preset, out := out.expanduser())
         flags: dict[str, Any] = {"partition": partition, "account": account, "gpus": gpus}
-        flags |= {"nodes": nodes, "time": time, "cpus": cpus, "memory": memory}
+        flags |= {"nodes": nodes, "time": time, "cpus": cpus, "memory": memory, "sbatch": sbatch}
         if dry_run or on_slurm or pilot:
             wanted = slurm.requests(planned, asked := slurm.cluster_from(**flags))
             if dry_run:
@@ -90,8 +93,8 @@ def reproduce(
         for name in (name for name, value in flags.items() if value is not None):
             local = ", or set -p gpus N" * (name == "gpus")
             raise UserError(f"--{name} is for a cluster: add --slurm{local}")
-        for job in planned if fresh else ():
-            job.plan.folders(typer.echo, fresh)
+        if fresh:
+            start_afresh(planned, out, typer.echo)
         outcomes = run_jobs(planned, jobs)
     _report(outcomes)
     if any(outcome.results for outcome in outcomes):

@@ -4,10 +4,10 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property, lru_cache, partial
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -24,6 +24,7 @@ from ctlib.study.definition import Study
 from ctlib.study.plan import Plan
 from ctlib.training import status
 from ctlib.training.processes import Launcher
+from ctlib.training.ranks import visible_gpus
 from ctlib.training.spec import SETTINGS
 
 MAX_JOBS = 10_000
@@ -48,6 +49,13 @@ class Job:
     @cached_property
     def plan(self) -> Plan:
         return Plan(self.study, self.study.resolve(**self.values), self.sets)
+
+    @property
+    def executed(self) -> Path:
+        return self.folder / f"{self.study.name}.ipynb"
+
+    def drawn_since(self, file: Path) -> bool:
+        return self.executed.exists() and self.executed.stat().st_mtime > file.stat().st_mtime
 
     def but(self, **parameters: str) -> "Job":
         return replace(self, parameters=self.parameters | parameters)
@@ -132,9 +140,20 @@ def _plain(value: str) -> str:
     return value if safe == value else f"{safe}-{digest(value)[:6]}"
 
 
+def start_afresh(jobs: Sequence[Job], out: Path, say: Callable[[str], None]) -> None:
+    """Empty the runs' folders, unless the same command did so before and has not finished."""
+    mark = out / f".fresh-{digest([(job.name, job.plan.results().identity) for job in jobs])}"
+    if mark.exists() and not all(job.drawn_since(mark) for job in jobs):
+        return say(f"Going on with the unfinished --fresh. To start over, delete {mark}")
+    out.mkdir(parents=True, exist_ok=True)
+    for job in jobs:
+        job.plan.folders(say, fresh=True)
+    mark.touch()
+
+
 def run_jobs(jobs: Sequence[Job], at_once: int) -> list[Outcome]:
     """Every job's outcome, in order. On a signal, the notebooks save and stop before this does."""
-    launcher, running = Launcher(at_once), list[Job]()
+    launcher, running = Launcher(at_once, visible_gpus()), list[Job]()
 
     def run(job: Job) -> Outcome:
         if launcher.stopped:
@@ -150,10 +169,10 @@ def run_jobs(jobs: Sequence[Job], at_once: int) -> list[Outcome]:
         for job in running[:1]:
             entries = [status.entry(link) for link in job.folder.glob("progress/*")]
             done, due = (sum(entry[key] or 0 for entry in entries) for key in ("step", "steps"))
-            if (text := job.name + f" {done / max(due, 1):.0%}" * bool(due)) != bar.postfix:
-                bar.set_postfix_str(text)
+            label(job.name + f" {done / max(due, 1):.0%}" * bool(due))
 
     with tqdm(total=len(jobs), unit="notebook", mininterval=1) as bar:
+        label = lru_cache(maxsize=1)(bar.set_postfix_str)  # it redraws only when the text changes
         return launcher.map(run, jobs, show)
 
 
@@ -177,19 +196,19 @@ def _papermill(job: Job, values: dict[str, Any], launcher: Launcher) -> Outcome:
     draft, log = job.folder / "unfinished.ipynb", job.folder / "papermill.log"
     earlier, problem = set(job.folder.glob("earlier-*")), ""
     draft.unlink(missing_ok=True)
+    work, p = partial(runner.execute, job.notebook, draft, values), job.plan.parameters
+    gpus = p.jobs * (p.gpus or 1) * (p.device in ("auto", "cuda"))  # cuda:N keeps its meaning
     try:
-        launcher.call(
-            partial(runner.execute, job.notebook, draft, values), log, 1, runner.stop_kernel
-        )
+        launcher.call(work, log, gpus, stop=runner.stop_kernel)
     except UserError as error:
-        cause = "stopped: the same command goes on" if launcher.stopped else error
-        problem = f"{_error(draft) or cause} (see {log})"
+        cause = _error(draft) or "stopped: the same command goes on" * launcher.stopped
+        problem = f"{cause} (see {log})" if cause else str(error)
     moved = next(iter(set(job.folder.glob("earlier-*")) - earlier), None)
     if problem:
         return Outcome(job, problem=problem, moved=moved)
     if (folder := ResultsFolder.open(job.folder)).results.status != "finished":
         return Outcome(job, problem="it saved no results: end it with experiment.finish(...)")
-    with folder.write(f"{job.study.name}.ipynb") as notebook:
+    with folder.write(job.executed.name) as notebook:
         notebook.write(draft.read_bytes())
     draft.unlink()
     return Outcome(job, folder.results, moved=moved)

@@ -4,7 +4,7 @@ import re
 import shutil
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,6 +15,11 @@ from ctlib.launch.preflight import pilot_folder
 from ctlib.training.spec import RunSpec
 
 MAX_JOBS = 5000
+# Options of sbatch that have a flag of ctlib's, and those on which its jobs rely.
+FLAGS = {"cpus-per-task": "cpus", "mem": "memory", "ntasks-per-node": "gpus"}
+FLAGS |= {name: name for name in ("partition", "account", "nodes", "time")}
+RESERVED = {"array", "chdir", "comment", "dependency", "error", "no-requeue", "ntasks", "output"}
+RESERVED |= {"signal", "wrap"}
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Cluster:
     minutes: int
     cpus: int
     memory: str | None
+    sbatch: dict[str, str | bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         for name in ("partition", "account", "memory"):
@@ -65,7 +71,19 @@ def cluster_from(
     minutes = minutes_of("4:00:00" if time is None else time)
     gpus = usual_gpus(partition) if gpus is None else gpus
     more["cpus"] = more["cpus"] or (4 if gpus else 1)
+    more["sbatch"] = dict(map(_option, more["sbatch"] or ()))
     return Cluster(partition, gpus=gpus, nodes=nodes or 1, minutes=minutes, **more)
+
+
+def _option(text: str) -> tuple[str, str | bool]:
+    """A line break would end its line of the batch script, and sbatch drops a backslash."""
+    found = re.fullmatch(r"(?:--)?([a-z][a-z0-9_-]+)(?:=([^\\]+))?", text)
+    if not (found and text.isprintable()):
+        raise UserError(f"--sbatch is {text!r}: give an option's long name and value, as qos=high")
+    if (key := found[1].replace("_", "-")) in FLAGS or key in RESERVED:
+        fix = f"give --{FLAGS[key]}" if key in FLAGS else "leave it out"
+        raise UserError(f"ctlib sets sbatch's --{key} itself: {fix}")
+    return key, found[2] or True
 
 
 def minutes_of(limit: str) -> int:
@@ -74,7 +92,7 @@ def minutes_of(limit: str) -> int:
     if found := re.fullmatch(r"(\d{1,6}) ?([mhd])", text):
         seconds = int(found[1]) * {"m": 60, "h": 3600, "d": 86400}[found[2]]
     elif found := re.fullmatch(r"(?:(\d{1,4})-)?(\d{1,6}(?::\d{1,2}){0,2})", text):
-        fields = [int(field) for field in found[2].split(":")]
+        fields = [int(part) for part in found[2].split(":")]
         units = (3600, 60, 1) if found[1] or len(fields) == 3 else (60, 1)
         seconds = int(found[1] or 0) * 86400 + sum(map(int.__mul__, fields, units))
     else:

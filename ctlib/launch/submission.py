@@ -1,6 +1,8 @@
 """Sending jobs to Slurm in arrays. The same command sends whatever is neither queued nor done."""
 
 import json
+import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import groupby
@@ -12,7 +14,7 @@ from tqdm import tqdm
 from ctlib.errors import UserError
 from ctlib.files import OFFLINE, atomic_write, digest
 from ctlib.launch import slurm_jobs
-from ctlib.launch.jobs import Job
+from ctlib.launch.jobs import Job, start_afresh
 from ctlib.launch.slurm import Cluster, Request, ask, jobs_of
 from ctlib.records.results import ResultsFolder
 from ctlib.training import profiling, status
@@ -21,6 +23,7 @@ from ctlib.training.folder import RunFolder
 WARNING_SECONDS = 120  # before the time limit, for the step in hand and the checkpoint
 MAX_ARRAY = 1000  # Slurm's own default
 DONE = "done"
+SITE = ("SLURM_CONF", "SLURM_CLUSTERS", "SBATCH_")  # how its variables begin
 
 
 class Submission:
@@ -52,8 +55,10 @@ class Submission:
                     f"jobs of other settings for {job.folder} are still in the queue: "
                     "wait for them, scancel them, or change --out"
                 )
+        if fresh:
+            start_afresh(jobs_of(wanted), self.out, say)
         for job in jobs_of(wanted):
-            self._folders[job] = job.plan.folders(say, fresh)
+            self._folders[job] = job.plan.folders(say)
             job.plan.link(self._folders[job], job.folder)
         due = {self._name(r): r for r in wanted if not self._done(r)}
         studies = list(dict.fromkeys(request.job.notebook for request in wanted))
@@ -88,11 +93,11 @@ class Submission:
         job = request.job
         if request.spec:
             return not request.pilot and _finished(self._folder(request))
-        if not (job.folder / f"{job.study.name}.ipynb").exists():
+        drawn = (_finished(run) and job.drawn_since(run.checkpoint) for run in self._folders[job])
+        if not (job.executed.exists() and all(drawn)):
             return False
         stored = ResultsFolder.open(job.folder).results
-        same = (stored.identity, stored.status) == (self._identities[job], "finished")
-        return same and all(map(_finished, self._folders[job]))
+        return (stored.identity, stored.status) == (self._identities[job], "finished")
 
     def _send_what_fits(self, alike: list[Request], bar: tqdm) -> None:
         """Every task of an array counts toward a site's limit, so a refused one is halved."""
@@ -111,11 +116,18 @@ class Submission:
                 bar.update(len(part))
 
     def _send_array(self, part: list[Request]) -> None:
-        from submitit import SlurmExecutor
+        from submitit import SlurmExecutor, helpers
 
+        # An allocation that this runs in must not reach the jobs, but the site's settings must.
+        # sbatch would let those win over what the user typed.
+        typed = {"partition": self.cluster.partition, "account": self.cluster.account}
+        names = (name for name, value in (typed | self.cluster.sbatch).items() if value)
+        beaten = {f"SBATCH_{name.upper().replace('-', '_')}" for name in names}
+        kept = {k: v for k, v in os.environ.items() if k.startswith(SITE) and k not in beaten}
         executor = SlurmExecutor(self.logs / part[0].job.study.name)
         executor.update_parameters(**self._options(part[0]), array_parallelism=len(part))
-        with executor.batch():
+        with helpers.clean_env(["CUDA_VISIBLE_DEVICES"]), executor.batch():
+            os.environ.update(kept)
             jobs = [executor.submit(*self._call(request)) for request in part]
         self.queued |= {self._name(r): job.job_id for r, job in zip(part, jobs, strict=True)}
         with atomic_write(self.file) as file:
@@ -133,6 +145,10 @@ class Submission:
         cluster, name = self.cluster, request.job.study.name
         needs = () if request.spec else (folder.path.name for folder in self._folders[request.job])
         after = [self.queued[run] for run in dict.fromkeys(needs) if run in self.queued]
+        more = {"requeue": True, "kill-on-invalid-dep": "yes"} | cluster.sbatch
+        takes_gpus = cluster.gpus and not any(key.startswith("gpus") for key in more)
+        gres = str(more.pop("gres", "gpu" if takes_gpus else ""))
+        gres += f":{request.ranks}" if re.fullmatch(r"gpu(:(?!\d+$)[^:,]+)?", gres) else ""
         return {
             "job_name": f"ctlib-{name}" + "-figures" * (not request.spec),
             "comment": self.tag,
@@ -142,13 +158,13 @@ class Submission:
             "nodes": request.nodes,
             "ntasks_per_node": request.ranks,
             "cpus_per_task": cluster.cpus,
-            "gres": f"gpu:{request.ranks}" if cluster.gpus else None,
+            "gres": gres or None,
             "mem": cluster.memory,
             "signal_delay_s": min(WARNING_SECONDS, cluster.minutes * 15),
             "dependency": ":".join(["afterok", *after]) if after else None,
             "stderr_to_stdout": True,
             "wckey": None,
-            "additional_parameters": {"requeue": True, "kill-on-invalid-dep": "yes"},
+            "additional_parameters": {key.replace("-", "_"): v for key, v in more.items()},
             "setup": [f"export {OFFLINE}=1 OMP_NUM_THREADS={cluster.cpus}"],
             "srun_args": ["--kill-on-bad-exit=1", f"--cpus-per-task={cluster.cpus}"],
         }

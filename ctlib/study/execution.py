@@ -18,7 +18,7 @@ from ctlib.training.folder import RunFolder
 from ctlib.training.identity import identity
 from ctlib.training.loop import Diverged, Trainer
 from ctlib.training.processes import Launcher
-from ctlib.training.ranks import ALONE, Ranks, check_ranks, joined
+from ctlib.training.ranks import ALONE, Ranks, check_ranks, joined, visible_gpus
 from ctlib.training.run import Logger
 from ctlib.training.spec import RunSpec
 from ctlib.training.stopping import INTERRUPTS, Stopped
@@ -72,13 +72,13 @@ def train_apart(
 ) -> None:
     """In processes of their own: ``at_once`` runs at a time, each on its ranks."""
     due = list({f.path: (s, f) for s, f in runs if f.steps_done() < s.steps}.values())
-    launcher = Launcher(at_once)
+    launcher = Launcher(at_once, visible_gpus())
     for spec in (spec for spec, _ in due if spec.gpus > 1):
         check_ranks(device, spec.gpus)
 
     def task(run: tuple[RunSpec, RunFolder]) -> None:
-        work = partial(_train_rank, *run, device)
-        launcher.call(work, run[1].path / "process.log", run[0].gpus)
+        work, ranks = partial(_train_rank, *run, device), run[0].gpus
+        launcher.call(work, run[1].path / "process.log", ranks * (device == "cuda"), ranks)
 
     def tick() -> None:
         shown.update(sum(status.entry(folder.path)["step"] for _, folder in due) - shown.n)

@@ -11,7 +11,9 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import traceback
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -33,7 +35,8 @@ def _terminate() -> None:
 
 
 class Launcher:
-    def __init__(self, at_once: int) -> None:
+    def __init__(self, at_once: int, gpus: Sequence[str]) -> None:
+        self._users, self._choosing = Counter(dict.fromkeys(gpus, 0)), threading.Lock()
         reader, writer = os.pipe()
         self.at_once, self._reader, self._writer = at_once, open(reader, "rb"), open(writer, "wb")  # noqa: PTH123, SIM115
 
@@ -55,8 +58,13 @@ class Launcher:
                 stop()  # before the pool waits for them
         return [future.result() for future in futures]
 
-    def call(self, work: Work, log: Path, ranks: int = 1, stop: Work = _terminate) -> None:
-        """Raises what ``work`` raises. ``stop`` is what tells it to save and end."""
+    def call(
+        self, work: Work, log: Path, gpus: int, ranks: int = 1, stop: Work = _terminate
+    ) -> None:
+        """Raises the first error of ``work``. ``stop`` is what tells it to save and end.
+
+        It sees the least busy GPUs first, and is taken to use that many ``gpus``.
+        """
         if self.stopped:
             raise Stopped("stopped before it began: give the same command again")
         command, environment = [sys.executable, "-m", __name__], dict(os.environ)
@@ -65,6 +73,10 @@ class Launcher:
             command[1:1] = ["-m", "torch.distributed.run", *group]
         if (sharing := self.at_once * ranks) > 1:
             environment.setdefault("OMP_NUM_THREADS", str(max(cpu_count() // sharing, 1)))
+        with self._choosing:
+            order = sorted(self._users, key=self._users.__getitem__)
+            self._users.update(taken := order[:gpus])
+        environment |= {"CUDA_VISIBLE_DEVICES": ",".join(order)} if taken else {}
         with tempfile.TemporaryDirectory() as folder, log.open("wb") as output:
             Path(folder, "order").write_bytes(cloudpickle.dumps((work, stop)))
             done = subprocess.run(
@@ -75,14 +87,18 @@ class Launcher:
                 env=environment,
                 start_new_session=True,  # or a terminal's Ctrl-C would end it unsaved
             )
-            errors = [pickle.loads(file.read_bytes()) for file in Path(folder).glob("error-*")]
+            errors = [
+                pickle.loads(file.read_bytes()) for file in sorted(Path(folder).glob("error-*"))
+            ]
+        with self._choosing:
+            self._users.subtract(taken)
         for error in errors:
             if not isinstance(error, Stopped) or self.stopped:
-                raise error
+                raise type(error)(f"{error} (see {log})")
         if done.returncode and self.stopped:
             raise Stopped("stopped: the same command goes on from the last checkpoint")
         if done.returncode:
-            raise UserError(f"a process was ended, as for want of memory: see {log}, and go on")
+            raise UserError(f"a process was killed or crashed: see {log}, and run this again")
 
 
 def _main(folder: Path) -> None:
@@ -95,7 +111,7 @@ def _main(folder: Path) -> None:
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # another rank's end must not hide the cause
         traceback.print_exc()
         told = error if isinstance(error, UserError) else UserError(repr(error))
-        (folder / f"error-{os.getpid()}").write_bytes(pickle.dumps(told))
+        (folder / f"error-{time.time_ns()}-{os.getpid()}").write_bytes(pickle.dumps(told))
         sys.stdout.flush()
         os._exit(1)
 

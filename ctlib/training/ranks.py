@@ -12,7 +12,6 @@ from torch import Tensor
 from torch import distributed as dist
 
 from ctlib.errors import UserError
-from ctlib.training.stopping import Stopped
 from ctlib.transport.shared import Group
 
 # Ranks wait while the first prepares data or evaluates. One that dies is noticed at once.
@@ -31,7 +30,7 @@ class Ranks:
         return self.index == 0
 
     def agree(self, wish: bool) -> bool:
-        """Whether any rank has that wish. The hosts meet, and no card is waited for."""
+        """Whether any rank has that wish. The hosts meet, and no GPU is waited for."""
         if self.count == 1:
             return wish
         wishes = torch.tensor(int(wish))
@@ -79,7 +78,7 @@ class StopVote:
         ballot = torch.tensor([wish, (time.monotonic() - self.since) / self.steps])
         dist.all_reduce(ballot, dist.ReduceOp.MAX, self.ranks.group)
         stop, seconds = ballot.tolist()
-        # A host runs ahead of its card at first, so the gap may only double.
+        # A host runs ahead of its GPU at first, so the gap may only double.
         self.gap = max(min(int(VOTE_SECONDS / (seconds + 1e-6)), 2 * self.gap), 1)
         self.steps, self.since = 0, time.monotonic()
         return bool(stop)
@@ -97,12 +96,15 @@ def joined(device: str) -> Iterator[tuple[Ranks, str]]:
     if device == "cuda":
         device, backend = f"cuda:{os.environ['LOCAL_RANK']}", "cpu:gloo,cuda:nccl"
         torch.cuda.set_device(device)
-    dist.init_process_group(backend, None, PATIENCE, count, index)
     try:
+        dist.init_process_group(backend, None, PATIENCE, count, index)
         yield Ranks(index, count, dist.group.WORLD), device
     except RuntimeError as error:
         if isinstance(error, dist.DistError) or "gloo" in str(error):  # it has no class of its own
-            raise Stopped("another rank has ended: mend its error, then run this again") from error
+            raise UserError(
+                f"rank {index} cannot reach the others ({' '.join(str(error).split())}): "
+                "fix that, or the error of a rank that ended before it, and run this again"
+            ) from error
         raise
     dist.destroy_process_group()  # after an error, this could wait for the others
 
@@ -110,7 +112,11 @@ def joined(device: str) -> Iterator[tuple[Ranks, str]]:
 def check_ranks(device: str, on_this_machine: int) -> None:
     if device not in ("cpu", "cuda"):
         raise UserError(f"several ranks cannot share {device}: set the device to cuda or cpu")
-    if device == "cuda" and on_this_machine > (cards := torch.cuda.device_count()):
-        raise UserError(
-            f"{on_this_machine} ranks need a card each, but there are {cards}: use fewer"
-        )
+    if device == "cuda" and on_this_machine > (gpus := torch.cuda.device_count()):
+        raise UserError(f"{on_this_machine} ranks need a GPU each, but there are {gpus}: use fewer")
+
+
+def visible_gpus() -> list[str]:
+    """As ``CUDA_VISIBLE_DEVICES`` names them."""
+    count, listed = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
+    return listed.split(",")[:count] if listed else list(map(str, range(count)))

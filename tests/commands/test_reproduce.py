@@ -74,6 +74,7 @@ def test_a_failure_stops_no_other_run_and_nothing_is_overwritten(tmp_path, cache
     kernel = {"argv": ["no-such-python"], "display_name": "other", "language": "python"}
     (foreign / "kernel.json").write_text(json.dumps(kernel))
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
+    monkeypatch.setenv("TQDM_DISABLE", "1")  # a disabled bar lacks most attributes
     line = "fit_2d --preset smoke --out out --jobs 2 -p log_variance -1.5 -p rho 7 -p rho 0.5"
     done = reproduce(line, tmp_path)
     assert done.returncode == 1 and "Error in fit_2d/rho=7: rho is 7" in done.stderr

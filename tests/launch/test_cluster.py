@@ -121,6 +121,24 @@ def test_a_cluster_s_flag_without_slurm_is_refused():
     assert "add --slurm, or set -p gpus N" in ctlib("reproduce mnist --gpus 2", 1)
 
 
+@pytest.mark.parametrize(
+    ("option", "words"),
+    [
+        ("qos=a\ntouch ran", "as qos=high"),
+        ("qos high", "as qos=high"),
+        ("qos=", "as qos=high"),
+        ("C=a100", "long name"),
+        ("mem=4G", "give --memory"),
+        ("array=1-9", "leave it out"),
+    ],
+)
+def test_an_option_that_would_break_the_jobs_is_refused(option, words):
+    done = CliRunner().invoke(
+        app, ["reproduce", "mnist", "--slurm", "--gpus=0", "--sbatch", option]
+    )
+    assert done.exit_code == 1 and words in done.output and done.output.count("\n") == 1
+
+
 def test_a_folder_of_results_is_recorded_but_for_the_unfinished():
     for name in ("a", "b/rho=1", "a/earlier-1", "c"):
         shutil.copytree(FIXTURES / "results-1", Path("study", name))

@@ -18,6 +18,7 @@ from processes import alive, wait_for
 from typer.testing import CliRunner
 
 from ctlib.cli import app
+from ctlib.launch.submission import Submission
 from ctlib.training.checkpoint import load_checkpoint
 
 NOTEBOOK = "natural_images"
@@ -139,17 +140,17 @@ def test_the_pages_first_block_runs_as_printed_through_a_preemption(cache):
 
 
 def test_a_replaced_data_file_is_trained_anew_and_a_cells_loss_reaches_the_node():
-    def send(points):
+    def fit(points):
         Path("mine.csv").write_text(points)
         words = ["-p", "preset", "smoke", "-p", "dataset", "mine.csv", "--slurm", "--out", "a b"]
         output = CliRunner().invoke(app, ["reproduce", "fit_2d", *words]).output
         assert "ctlib status 'a b' shows" in output
         return re.findall(r"(?m)^[\d_]+", output)
 
-    _, figures = send("1,2\n3,5\n4,4\n")
+    _, figures = fit("1,2\n3,5\n4,4\n")
     assert wait_for(lambda: ended(figures), 400) == "COMPLETED"
     assert "1 to load" in Path("a b/fit_2d/fit_2d.ipynb").read_text()
-    assert send("1,2\n3,5\n4,4\n") == [] and len(send("1,2\n3,5\n4,9\n")) == 2
+    assert fit("1,2\n3,5\n4,4\n") == [] and len(fit("1,2\n3,5\n4,9\n")) == 2
 
 
 @pytest.mark.parametrize("out", ["a\ntouch ran #", "a%j", "a\\b"])
@@ -165,6 +166,86 @@ def test_a_cancelled_job_saves_is_not_requeued_and_draws_nothing(cache):
     assert wait_for(lambda: ended(figures)) == ended(training) == "CANCELLED"
     assert not Path(f"runs/{NOTEBOOK}/results.json").exists()
     assert json.loads(run("ctlib", "status", "runs", "--json"))[0]["state"] == "waiting"
+
+
+def send(*words, status=0):
+    done = CliRunner().invoke(app, ["reproduce", "fit_2d", "--preset", "smoke", "--slurm", *words])
+    assert done.exit_code == status, (done.output, done.exception)
+    return done.output if status else re.findall(r"(?m)^[\d_]+", done.output)
+
+
+def test_jobs_sent_from_an_allocation_get_the_sites_variables_and_none_of_its_own(monkeypatch):
+    allocation = ["srun", "--job-name=jupyter", "--cpu-bind=mask_cpu:0x1", "--mem-per-cpu=1"]
+    inside = dict(line.split("=", 1) for line in run(*allocation, "env", "-0").split("\0")[:-1])
+    inside |= {"CUDA_VISIBLE_DEVICES": "3", "SBATCH_PARTITION": "gpu"}
+    with monkeypatch.context() as patch:
+        patch.setattr(Submission, "_call", lambda *_: (os.system, "env > seen"))
+        for name, value in inside.items():
+            patch.setenv(name, value)
+        before, (training, figures) = dict(os.environ), send("--memory", "1M")
+        assert dict(os.environ) == before and "SLURM_CPU_BIND" in before
+    assert wait_for(lambda: ended(figures)) == "COMPLETED" and fact(training, "Partition") == "gpu"
+    seen = " ".join(re.findall(r"(?m)^(?:SLURM|CUDA).*", Path("seen").read_text()))
+    assert "SLURM_CONF" in seen and not re.search("jupyter|mask_cpu|MEM_PER_CPU|CUDA_VIS", seen)
+
+
+def test_options_reach_sbatch_as_text_and_win_over_the_sites_variables(monkeypatch):
+    monkeypatch.setenv("SBATCH_JOB_NAME", "site"), monkeypatch.setenv("SBATCH_PARTITION", "gpu")
+    name = """it's "$(touch ran)" #1 --nice=9"""
+    options = [f"--sbatch={text}" for text in ("hold", "nice=7", f"job-name={name}")]
+    for job in send("--partition", "main", *options):
+        assert (
+            run("squeue", "-h", "-j", job, "--format=%j|%y|%P|%r") == f"{name}|7|main|JobHeldUser\n"
+        )
+    refusal = send("--out", "b", "--sbatch", "colour=red", status=1)
+    assert "unrecognized option '--colour=red'" in refusal and not Path("ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("option", "training", "figures"),
+    [
+        ("qos=high", {"gres=gpu:2", "qos=high"}, {"gres=gpu:1", "qos=high"}),
+        ("gres=gpu:a100", {"gres=gpu:a100:2"}, {"gres=gpu:a100:1"}),
+        ("gres=gpu:4", {"gres=gpu:4"}, {"gres=gpu:4"}),
+        ("gpus-per-task=1", {"gpus-per-task=1"}, {"gpus-per-task=1"}),
+    ],
+)
+def test_each_job_asks_for_its_own_number_of_gpus(option, training, figures, monkeypatch):
+    """This Slurm has no GPUs, so a stand-in for sbatch keeps the scripts."""
+    Path("sbatch").write_text('#!/bin/sh\ncat "$1" >> scripts; echo "Submitted batch job $$"')
+    Path("sbatch").chmod(0o755)
+    monkeypatch.setenv("PATH", f"{Path.cwd()}{os.pathsep}{os.environ['PATH']}")
+    words = ["reproduce", NOTEBOOK, *SETTINGS, "--slurm", "--gpus", "2", "--sbatch", option]
+    assert CliRunner().invoke(app, words).exit_code == 0
+    scripts = Path("scripts").read_text().split("#!/bin/bash")[1:]
+    asked = [set(re.findall(r"#SBATCH --((?:gres|gpus|qos).*)", script)) for script in scripts]
+    assert asked == [training, figures]
+
+
+def test_status_shows_the_error_of_the_rank_that_failed_first(monkeypatch):
+    def failing(train, *arguments):
+        import torch
+
+        from ctlib.training.run import Logger
+
+        def on_one_rank(*_):
+            raise torch.distributed.DistBackendError("NCCL error: no route to the switch")
+
+        if os.environ["SLURM_PROCID"] == "1":
+            train_steps = Logger.train
+            Logger.train = lambda logger, *more: (
+                setattr(logger.trainer, "gradients", on_one_rank) or train_steps(logger, *more)
+            )
+        train(*arguments)
+
+    call = Submission._call
+    monkeypatch.setattr(Submission, "_call", lambda *given: (failing, *call(*given)))
+    output = CliRunner().invoke(app, ["reproduce", NOTEBOOK, *SETTINGS, "--slurm"]).output
+    training, _ = re.findall(r"(?m)^[\d_]+", output)
+    assert wait_for(lambda: ended(training)) == "FAILED"
+    (entry,) = json.loads(run("ctlib", "status", "runs", "--json"))
+    assert entry["state"] == "failed"
+    assert entry["error"] == "rank 1: NCCL error: no route to the switch"
 
 
 LIMITED_SBATCH = """#!/bin/sh
