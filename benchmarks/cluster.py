@@ -1,7 +1,8 @@
 """What the ``paper`` presets need: counted for each kind of run, and measured for a StyleGAN2 step.
 
-Run ``python benchmarks/cluster.py count``, and ``python benchmarks/cluster.py step SIZE BATCH``.
-Each updates ``cluster.json`` beside it.
+``python benchmarks/cluster.py count`` counts the kinds of run that ``cluster.json`` lacks, and
+drops those that no notebook plans. After a change to a network or a loss, ``recount`` counts them
+all. ``step SIZE BATCH`` measures a step.
 """
 
 import json
@@ -40,16 +41,16 @@ def step(size: int, batch_size: int, width: float = 1.0) -> dict[str, Any]:
 
 
 if __name__ == "__main__":
-    found = {"commit": provenance.commit(), "hardware": provenance.hardware("cpu")}
+    out = Path(__file__).with_suffix(".json")
     match sys.argv[1:]:
-        case ["count"]:
+        case ["count" | "recount" as which]:
+            known = json.loads(out.read_text())["kinds"] if which == "count" else {}
             kinds = tqdm(kinds_of_run(["all"], "paper").items())
-            entry = {"count": found | {"kinds": {kind: count(spec) for kind, spec in kinds}}}
+            entry = {"kinds": {kind: known.get(kind) or count(spec) for kind, spec in kinds}}
         case ["step", size, batch_size]:
+            found = {"commit": provenance.commit(), "hardware": provenance.hardware("cpu")}
             entry = {f"step {size}": found | step(int(size), int(batch_size))}
         case _:
-            sys.exit("Give count, or step SIZE BATCH.")
-    out = Path(__file__).with_suffix(".json")
+            sys.exit("Give count, recount, or step SIZE BATCH.")
     with FileLock(Path(tempfile.gettempdir(), "ctlib-cluster.lock")):
-        report = json.loads(out.read_text()) if out.exists() else {}
-        out.write_text(json.dumps(report | entry, indent=1) + "\n")
+        out.write_text(json.dumps(json.loads(out.read_text()) | entry, indent=1) + "\n")

@@ -75,7 +75,7 @@ def dry_run(wanted: Sequence[slurm.Request], out: Path) -> None:
     if counted:
         typer.echo(
             f"Runs estimated from their arithmetic: {counted:,}. Expect an error of several times. "
-            "To time them on a card, give --pilot --slurm in place of --dry-run."
+            "To time them on a GPU, give --pilot --slurm in place of --dry-run."
         )
     if left := len(runs) - len(timed) - counted:
         typer.echo(f"Runs that cannot start here, and are in no total: {left:,}.")

@@ -15,11 +15,13 @@ from ctlib.errors import UserError
 from ctlib.files import atomic_write, digest
 from ctlib.launch.jobs import Job
 from ctlib.metrics.features import Extractor
+from ctlib.records import recorded
 from ctlib.training import profiling
 from ctlib.training.folder import RunFolder
 from ctlib.training.profiling import Profile
 from ctlib.training.run import save_grid
 from ctlib.training.spec import RunSpec
+from ctlib.training.status import read_json
 
 PILOT_SECONDS = 60.0
 CPU_TIMED_WORK = 20_000  # batch x pixels x width^2, beyond which a CPU's step takes many seconds
@@ -73,7 +75,7 @@ def pilot_folder(spec: RunSpec, out: Path) -> Path:
 
 
 def pilot(spec: RunSpec, device: str, out: Path) -> Profile:
-    """A minute on the real data, on one card however many ranks the run will have."""
+    """A minute on the real data, on one GPU however many ranks the run will have."""
     bar = partial(tqdm, mininterval=5, file=sys.stderr)
     found, trainer = profiling.profile(spec, spec.load_data(), device, PILOT_SECONDS, bar)
     (folder := pilot_folder(spec, out)).mkdir(parents=True, exist_ok=True)
@@ -91,14 +93,23 @@ def piloted(spec: RunSpec, out: Path) -> Profile | None:
 
 
 def profiles(specs: Iterable[RunSpec], device: str) -> dict[str, Profile]:
-    """By kind: a few steps on noise, or a count for a run that is too large for a CPU."""
+    """By kind: a few steps on noise, or a GPU's figures for a run that is too large for a CPU."""
     found = {}
     kinds = {profiling.kind(spec): spec for spec in specs}
     for kind, spec in tqdm(kinds.items(), "estimating", leave=False, delay=1):
         work = spec.batch_size * (spec.size or 32) ** 2 * spec.width**2 * spec.on_images
         with suppress(UserError):  # what it lacks is among the problems
             if device == "cpu" and work > CPU_TIMED_WORK:
-                found[kind] = profiling.estimate(spec, profiling.count(spec))
+                found[kind] = on_a_gpu(spec)
             else:
                 found[kind] = profiling.profile(spec, profiling.stand_in(spec), device, 0)[0]
     return found
+
+
+def on_a_gpu(spec: RunSpec) -> Profile:
+    """As ``make gpu-check`` measured it, or else from its count, which may be stored."""
+    files = (recorded.results_root().parent / f"benchmarks/{n}.json" for n in ("gpu", "cluster"))
+    timed, counted = (read_json(file).get("kinds", {}) for file in files)
+    if (kind := profiling.kind(spec)) in timed:
+        return Profile(**timed[kind])
+    return profiling.estimate(spec, counted.get(kind) or profiling.count(spec))

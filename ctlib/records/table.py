@@ -1,9 +1,7 @@
 """Runs as a table."""
 
-import json
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +11,7 @@ from ctlib.errors import UserError
 from ctlib.records.results import ResultsFolder, Run, RunSummary
 from ctlib.training.folder import MEASURED_ON, RunFolder
 from ctlib.training.spec import SETTINGS
-from ctlib.training.status import last_scored, read_log, saved_step
+from ctlib.training.status import last_scored, read_json, read_log, saved_step
 
 ABOUT = ["folder", "run", "experiment", "preset", "method", *RunSummary.model_fields]
 
@@ -56,13 +54,14 @@ def load_results(*folders: str | os.PathLike[str]) -> pd.DataFrame:
 
 
 def _runs(file: Path) -> Iterator[Any]:
-    if file.name == "results.json" and _has(file, "experiment", "provenance"):
+    keys = read_json(file).keys() if file.stem in ("results", "settings") else set()
+    if file.stem == "results" and keys >= {"format", "experiment", "provenance"}:
         results = ResultsFolder.open(file.parent).results
         name, given, runs = results.experiment, results.parameters, results.runs
         whole = results.data.get("fingerprint", "")  # earlier releases did not keep each run's
     elif file.match("progress/*/*") and (file.parents[2] / "results.json").exists():
         return  # a copy that followed links holds its runs twice
-    elif file.name == "settings.json" and _has(file, "spec") and (lines := read_log(file.parent)):
+    elif keys >= {"format", "spec"} and (lines := read_log(file.parent)):
         if not (settings := RunFolder(file.parent).settings()):
             return
         finished = lines[-1]["step"] == settings.spec.steps == saved_step(file.parent)
@@ -87,10 +86,3 @@ def _runs(file: Path) -> Iterator[Any]:
         scalars = {k: v for k, v in run.metrics.items() if not isinstance(v, list | dict)}
         about["fingerprint"] = run.fingerprint or whole
         yield (file.parent.resolve(), index), (about, scalars)
-
-
-def _has(file: Path, *keys: str) -> bool:
-    """Another program's file may have the same name."""
-    with suppress(ValueError, TypeError):
-        return {"format", *keys} <= set(json.loads(file.read_bytes()))
-    return False

@@ -47,7 +47,7 @@ class Study:
         sliders: The values of each parameter that a slider retrains with.
         paper_datasets: Further data sets, for ``ctlib reproduce all --preset paper``.
         images: Gives the data of a study whose plan is empty.
-        micro_batch: Gives the most images of a run that a card computes at one time.
+        micro_batch: Gives the most images of a run that a GPU computes at one time.
         defaults: Gives values that replace the preset's, from the parameters and the names of those
             that the user set. The user's own values still win.
     """

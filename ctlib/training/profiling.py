@@ -23,7 +23,7 @@ from ctlib.files import digest
 from ctlib.training.loop import Trainer
 from ctlib.training.spec import RunSpec
 
-# What we assume of a card: the arithmetic that it sustains, and its time to start an operator.
+# What we assume of a GPU: the arithmetic that it sustains, and its time to start an operator.
 FLOAT32_FLOPS, ROUNDED_FLOPS, LAUNCH_SECONDS = 20e12, 50e12, 10e-6
 SAME_COST = {"seed", "steps", "rho", "snapshot_steps", "snapshot_size", "log_every", "gpus"}
 SAME_COST |= {"learning_rate", "navigator_rate", "encoder_rate", "log_variance", "rare_weight"}
@@ -38,7 +38,7 @@ class Profile(BaseModel):
     hardware: str
     steps: int
     seconds_per_step: float
-    peak_bytes: int  # of the card, or else of the process
+    peak_bytes: int  # of the GPU, or else of the process
     waiting_share: float  # of the time, for data
 
 
@@ -65,7 +65,7 @@ def profile(
     with tempfile.TemporaryDirectory() as folder:
         short = spec.model_copy(update={"steps": 1, "snapshot_steps": ()})
         trainer = Trainer(short, data, Path(folder, "run.pt"), device, saves=False)
-        if on_card := trainer.device.type == "cuda":
+        if on_gpu := trainer.device.type == "cuda":
             torch.cuda.reset_peak_memory_stats(device)
         trainer.train(SILENT)
         warm, waited = trainer.seconds, trainer.batches.waited
@@ -81,7 +81,7 @@ def profile(
         hardware=provenance.hardware(device),
         steps=steps,
         seconds_per_step=taken / steps,
-        peak_bytes=torch.cuda.max_memory_allocated(device) if on_card else max(resident),
+        peak_bytes=torch.cuda.max_memory_allocated(device) if on_gpu else max(resident),
         waiting_share=(trainer.batches.waited - waited) / taken,
     )
     return found, trainer
@@ -134,7 +134,7 @@ def count(spec: RunSpec) -> dict[str, float]:
 
 
 def estimate(spec: RunSpec, counted: dict[str, float]) -> Profile:
-    """On the card that we assume, where the slower of arithmetic and operators decides."""
+    """On the GPU that we assume, where the slower of arithmetic and operators decides."""
     rate = FLOAT32_FLOPS if spec.precision == "float32" else ROUNDED_FLOPS
     seconds = max(counted["flops"] / rate, counted["operators"] * LAUNCH_SECONDS)
     figures = {"seconds_per_step": seconds, "peak_bytes": int(counted["bytes"])}

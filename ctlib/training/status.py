@@ -24,7 +24,7 @@ KEYS = ("run", "state", "step", "steps", "seconds_left", "score", "score_step", 
 
 def note(folder: Path, **facts: Any) -> None:
     here = {"format": 1, "host": socket.gethostname(), "pid": os.getpid()}
-    state = _read(folder / "state.json") | facts | here
+    state = read_json(folder / "state.json") | facts | here
     with atomic_write(folder / "state.json", durable=False) as file:
         file.write(json.dumps(state, indent=1).encode())
 
@@ -42,7 +42,7 @@ def running(folder: Path, rank: int = 0) -> Iterator[None]:
             cause = f"rank {rank}: " * bool(rank) + (" ".join(str(error).split()) or repr(error))
         raise
     finally:
-        if (cause or not rank) and not _read(folder / "state.json").get("error"):
+        if (cause or not rank) and not read_json(folder / "state.json").get("error"):
             with suppress(OSError):  # a full disk's own error matters more
                 note(folder, state="waiting", error=cause)
 
@@ -54,7 +54,7 @@ def status(directory: Path) -> list[dict[str, Any]]:
     found = [(f.parents[1] if f in linked else f, f, entry(f)) for f in sorted(linked | alone)]
     cached = {(link.parents[1], link.name.partition("-")[0]) for link in linked}
     for home in (file.parent for file in directory.glob("**/results.json")):
-        results = {} if home.match("earlier-*") else _read(home / "results.json")
+        results = {} if home.match("earlier-*") else read_json(home / "results.json")
         with suppress(KeyError, TypeError):  # a notebook's results outlive the cache
             runs = enumerate(results["runs"] + results.get("frames", []))
             found += [(home, home, _ended(r)) for i, r in runs if (home, f"{i:03d}") not in cached]
@@ -70,9 +70,9 @@ def status(directory: Path) -> list[dict[str, Any]]:
 
 def entry(folder: Path) -> dict[str, Any]:
     """A run that is not training stands where its checkpoint does, whatever its log says."""
-    known: dict[str, Any] = {"state": "waiting", "step": 0} | _read(folder / "state.json")
+    known: dict[str, Any] = {"state": "waiting", "step": 0} | read_json(folder / "state.json")
     with suppress(KeyError, TypeError):
-        known |= _planned(_read(folder / "settings.json")["spec"])
+        known |= _planned(read_json(folder / "settings.json")["spec"])
         if log := read_log(folder):
             then, now = log[max(len(log) - 20, 0)], log[-1]  # a shared machine's speed drifts
             speed = (now["seconds"] - then["seconds"]) / max(now["step"] - then["step"], 1)
@@ -149,7 +149,8 @@ def _alive(known: dict[str, Any], folder: Path) -> bool:
     return time.time() - max(written) < SILENT_SECONDS
 
 
-def _read(file: Path) -> dict[str, Any]:
+def read_json(file: Path) -> dict[str, Any]:
+    """Empty if the file is missing, or is another program's and holds no mapping."""
     with suppress(OSError, ValueError, TypeError):
         return dict(json.loads(file.read_bytes()))
     return {}

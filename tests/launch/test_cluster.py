@@ -2,12 +2,14 @@
 
 import json
 import re
+import runpy
 import shutil
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
+from gpu_check import kinds_of_run
 from places import FIXTURES, ROOT
 from studies import plan
 from typer.testing import CliRunner
@@ -77,14 +79,53 @@ def test_a_dry_run_has_a_row_for_each_notebook_and_leaves_nothing(cache):
     assert not Path("runs").exists() and not (cache / "runs").exists()
 
 
-def test_a_run_too_large_for_this_machine_is_estimated_from_its_arithmetic():
+def test_a_large_run_is_estimated_from_its_stored_count_and_counted_if_it_has_none(monkeypatch):
+    def count(spec):
+        counted.append(spec.batch_size)
+        return real_count(spec)
+
+    counted, real_count = [], profiling.count
+    monkeypatch.setattr(profiling, "count", count)
     line = "reproduce natural_images --preset paper -p dataset celeba -p methods dcgan -p repeats 1"
-    output = ctlib(f"{line} --dry-run --gpus 1", 1)
+    output = ctlib(f"{line} -p batch_size 64 -p batch_size 128 --dry-run --gpus 1", 1)
     (spec,) = plan("natural_images", preset="paper", dataset="celeba", methods="dcgan", repeats=1)
-    counted = json.loads((ROOT / "benchmarks/cluster.json").read_text())["count"]["kinds"]
-    due = profiling.estimate(spec, counted[profiling.kind(spec)]).seconds_per_step * spec.steps
-    assert hours(output)["all"] == (1, pytest.approx(due / 3600, rel=0.05)) and due > 1000
-    assert "Runs estimated from their arithmetic: 1" in output
+    due = profiling.estimate(spec, real_count(spec)).seconds_per_step * spec.steps / 3600
+    assert counted == [size for size in (64, 128) if size != spec.batch_size]
+    assert hours(output)[f"natural_images/batch_size={spec.batch_size}"][1] == pytest.approx(
+        due, 0.05
+    )
+    assert "Runs estimated from their arithmetic: 2" in output
+
+
+def test_every_published_run_has_a_stored_count():
+    stored = json.loads((ROOT / "benchmarks/cluster.json").read_text())["kinds"]
+    planned = kinds_of_run(["all"], "paper")
+    assert planned.keys() == stored.keys(), "run: python benchmarks/cluster.py count"
+
+
+def test_the_scoreboard_has_a_command_for_each_open_claim_at_the_dry_runs_cost(monkeypatch):
+    """With the records of the published settings hidden, every claim of the papers is open."""
+    tables, published = [], "ctlib.study.pools.Pool.published"
+    monkeypatch.setattr("ctlib.display.page.table", lambda rows, *_: tables.append(list(rows)))
+    monkeypatch.setattr(published, property(lambda _: False))
+    monkeypatch.setattr(
+        "ctlib.study.catalogue.book_notebooks",
+        lambda: {
+            "natural_images": ROOT / "image_experiments/natural_images.ipynb",
+            "feature_spaces": ROOT / "toy_experiments/feature_spaces.ipynb",
+        },
+    )
+    runpy.run_path(ROOT / "book/scoreboard.py")
+    rows = {row["command"].partition(" --out")[0]: row for row in tables[1][:-1]}
+    assert sum(len(row["claim"]) for row in rows.values()) == 6 + 8
+    assert (
+        "ctlib reproduce feature_spaces --preset paper -p dataset 8gaussians -p methods gan,gan_ct"
+        in rows
+    )
+    main = "reproduce natural_images --preset paper -p methods dcgan,ct"
+    cost, runs = (cell.text for cell in rows[f"ctlib {main}"]["cost"])
+    due = hours(ctlib(f"{main} --dry-run --gpus 1", 1))["all"]
+    assert (runs, cost) == ("6 runs", f"{due[1]:g} GPU-hours")
 
 
 def test_a_dry_run_names_every_missing_input(monkeypatch):
