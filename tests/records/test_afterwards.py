@@ -208,7 +208,7 @@ def test_a_failed_or_dead_run_says_so():
     assert "failed" in (table := command("status a")) and "non-finite" in table
     folder = Path(states()[0]["folder"])
     code = "import sys, pathlib; from ctlib.training.status import note; "
-    code += "note(pathlib.Path(sys.argv[1]), state='running')"
+    code += "note(pathlib.Path(sys.argv[1]), state='running', error=None)"
     subprocess.run([sys.executable, "-c", code, folder], check=True)
     assert "has ended" in states()[0]["error"]
     status.note(folder, state="running")
