@@ -115,7 +115,7 @@ def test_the_scoreboard_has_a_command_for_each_open_claim_at_the_dry_runs_cost(m
             "feature_spaces": ROOT / "toy_experiments/feature_spaces.ipynb",
         },
     )
-    runpy.run_path(ROOT / "book/scoreboard.py")
+    runpy.run_path(str(ROOT / "book/scoreboard.py"))
     rows = {row["command"].partition(" --out")[0]: row for row in tables[1][:-1]}
     assert sum(len(row["claim"]) for row in rows.values()) == 6 + 8
     assert (
