@@ -48,7 +48,7 @@ def profile(size: int, precision: str, repeats: int = 9, **changes: Any) -> dict
     objective, step = trainer.objective, partial(trainer._step, defaultdict(list))
     noise = torch.randn(spec.batch_size, objective.generator.latent_dim)
     images = objective.generator(noise).detach().requires_grad_()
-    real, fake = trainer.batches[0], objective.encode_data(images).detach().requires_grad_()
+    real, fake = trainer.batches[0].items, objective.encode_data(images).detach().requires_grad_()
 
     def both_ways(network: Callable[[torch.Tensor], torch.Tensor], inputs: torch.Tensor) -> None:
         with autocast(trainer.device, precision):

@@ -1,9 +1,9 @@
 """Where networks run, and in what precision."""
 
 import os
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from functools import cache
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from functools import cache, partial
 from typing import Any, Literal
 
 import torch
@@ -45,11 +45,15 @@ def _probe(device: str) -> None:
         raise UserError(f"torch cannot use {device} ({cause}): {OTHER_BUILD}") from error
 
 
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether its hardware has it. A CPU may also emulate it, very slowly."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
 def autocast(device: torch.device, precision: str) -> AbstractContextManager[Any]:
-    """``auto`` is bfloat16 on the cards that have it. A CPU may emulate it, very slowly."""
-    native = device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 8
-    mixed = precision == "bfloat16" or (precision == "auto" and native)
-    return torch.autocast(device.type, torch.bfloat16) if mixed else nullcontext()
+    return torch.autocast(device.type, torch.bfloat16) if precision == "bfloat16" else nullcontext()
 
 
 @contextmanager
@@ -66,18 +70,26 @@ def plain_modes() -> Iterator[None]:
 def float32_products(tf32: bool = False) -> Iterator[None]:
     """Left alone, torch rounds a convolution's inputs to TF32 on an A100 or later."""
     backends: Any = torch.backends
-    name, on_card = "allow_tf32", [backends.cudnn, backends.cuda.matmul]
-    wanted: list[tuple[Any, object]] = [(level, tf32) for level in on_card]
-    if hasattr(backends, "fp32_precision"):  # from torch 2.9 on
-        name, others = "fp32_precision", [backends, backends.mkldnn.matmul, backends.mkldnn.conv]
-        wanted = [(level, "ieee") for level in others]
-        wanted += [(level, "tf32" if tf32 else "ieee") for level in [*on_card, backends.cudnn.conv]]
-    before = [getattr(level, name) for level, _ in wanted]
-    with ExitStack() as stack:  # from the top, so that a level that only inherits is left alone
-        for (level, value), earlier in zip(wanted, before, strict=True):
-            if getattr(level, name) != value:
-                stack.callback(setattr, level, name, earlier)
-                setattr(level, name, value)
+    with ExitStack() as stack:
+
+        def change(read: Callable[[], Any], write: Callable[[Any], None], value: Any) -> None:
+            with suppress(RuntimeError):  # an older switch cannot be read if a newer one differs
+                if (earlier := read()) != value:
+                    write(value)
+                    stack.callback(write, earlier)
+
+        def switch(level: Any, name: str, value: Any) -> None:
+            change(partial(getattr, level, name), partial(setattr, level, name), value)
+
+        # The compiler still reads the older switches, so they must agree with the newer ones.
+        switch(backends.cudnn, "allow_tf32", tf32)
+        products = torch.get_float32_matmul_precision, torch.set_float32_matmul_precision
+        change(*products, "high" if tf32 else "highest")
+        if hasattr(backends, "fp32_precision"):  # from torch 2.9 on; a level inherits from above
+            for level in (backends, backends.mkldnn.matmul, backends.mkldnn.conv):
+                switch(level, "fp32_precision", "ieee")
+            for level in (backends.cudnn, backends.cuda.matmul, backends.cudnn.conv):
+                switch(level, "fp32_precision", "tf32" if tf32 else "ieee")
         yield
 
 

@@ -33,7 +33,9 @@ LOSSES = [
     for streamed in (False, True)
 ]
 IN_FROZEN_ENCODER = ("perceptual_ct", "fixed_ct", "feature_gan")
-UNGUIDED = ("points", "images")  # losses with no navigator
+# Losses with no navigator.
+UNGUIDED = ("points", "points with labels", "images", "images wrapped with labels", "fixed")
+WITH_CLASSES = ("perceptual_ct with classes", "feature_gan with classes", "gan with classes")
 
 
 def own_loop(name, extra, streamed, group=None):
@@ -71,26 +73,36 @@ def own_loop(name, extra, streamed, group=None):
 def unguided_loop(name, group=None):
     """The same with no navigator: the loss and every gradient."""
     torch.manual_seed(0)
-    shape = (3,) if name == "points" else (3, 8, 8)
+    shape = (3,) if "points" in name else (3, 8, 8)
     real, noise, weights = torch.randn(11, *shape), torch.randn(7, 2), torch.rand(11)
     generator = nn.Sequential(nn.Linear(2, real[0].numel()), nn.Unflatten(1, shape))
-    perceptual = ctlib.PerceptualCT(True, encoder=nn.Conv2d(3, 4, 8, 8), group=group)
-    parameters = [*generator.parameters(), *(perceptual.parameters() if name == "images" else ())]
+    encoder, labels = nn.Conv2d(3, 4, 8, 8), {}
+    if "labels" in name:
+        labels = {"real_labels": torch.arange(11) % 3, "fake_labels": torch.arange(7) % 3}
+    torch.manual_seed(0 if group is None else dist.get_rank())  # as many a training script does
+    perceptual = ctlib.PerceptualCT(True, encoder=encoder, group=group)
+    parameters = [*generator.parameters(), *(perceptual.parameters() if "images" in name else ())]
     if group is not None:
         i, j = REAL_ROWS[dist.get_rank()], FAKE_ROWS[dist.get_rank()]
         real, noise, weights = real[i], noise[j], weights[i]
+        labels = {key: labels[key][rows] for key, rows in zip(labels, (i, j), strict=False)}
         generator = nn.parallel.DistributedDataParallel(generator)
+    module = perceptual
+    if group is not None and "wrapped" in name:
+        module = nn.parallel.DistributedDataParallel(perceptual)
     points = partial(ctlib.debiased_ct_loss, real_weights=weights, group=group)
-    loss = (points if name == "points" else perceptual)(real, generator(noise))
+    function = {"points": points, "images": module, "fixed": perceptual.fixed}[name.split()[0]]
+    loss = function(real, generator(noise), **labels)
     loss.backward()
     return [loss.detach(), *(p.grad for p in parameters)]
 
 
 def trained(objective, folder, ranks=ALONE, micro_batch=None, rate=1e-12):
     """Every update's gradients, and the state at the end. No network has batch norm."""
+    objective, _, conditional = objective.partition(" ")
     fields = {"backbone": "deep_mlp", "batch_size": 12, "steps": 3, "navigator_width": 8}
     items = np.random.default_rng(0).normal(size=(40, 1 if objective == "wasserstein_1d" else 2))
-    if objective.startswith(("stylegan2", *IN_FROZEN_ENCODER)):
+    if objective.startswith(("stylegan2", *IN_FROZEN_ENCODER)) or conditional:
         fields |= {"backbone": "stylegan2", "width": 1 / 128, "batch_size": 16, "steps": 2}
         items = np.random.default_rng(0).normal(size=(40, 3, 32, 32))
     if objective in IN_FROZEN_ENCODER:
@@ -99,11 +111,14 @@ def trained(objective, folder, ranks=ALONE, micro_batch=None, rate=1e-12):
         fields["temperature"] = 0.1
     rates = dict.fromkeys(("learning_rate", "encoder_rate", "navigator_rate"), rate)
     schedule = {"critic_steps": 2, "steps_per_batch": 2, "encoder_interval": 2, "reuse_real": True}
-    recipe = fields | rates | schedule | {"directions": 4, "debias": 0.5}
+    recipe = fields | rates | schedule | {"directions": 4, "debias": 0.5, "sinkhorn_steps": 2}
     spec = RunSpec(recipe, dataset="", objective=objective)
     spec = spec.model_copy(update={"micro_batch": micro_batch})
+    data = Dataset("", items, labels=np.arange(len(items)) % 3)
     with ranks.writer_first():
-        trainer = Trainer(spec, Dataset("", items), Path(folder), "cpu", ranks)
+        trainer = Trainer(
+            spec, data.with_classes(()) if conditional else data, Path(folder), "cpu", ranks
+        )
     gradients = []
 
     def note(optimizer, *_):
@@ -133,6 +148,8 @@ if __name__ == "__main__":
         for name in OBJECTIVES:
             results[name] = trained(name, out / name, ranks)
             results[name, "learning"] = trained(name, out / f"{name}-2", ranks, 4, rate=1e-2)
+        for name in WITH_CLASSES:
+            results[name] = trained(name, out / name, ranks)
         results["both"] = trained("stylegan2_ct", out / "both", ranks, 4)
         try:
             points = torch.zeros(2, 1 + ranks.index)

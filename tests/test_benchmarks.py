@@ -55,7 +55,7 @@ def test_the_plain_loop_takes_the_librarys_steps(method, tmp_path):
     plain = step["plain_loop"](trainer)
     for number in range(3):
         torch.manual_seed(number)
-        loss = plain(trainer.batches[number])
+        loss = plain(trainer.batches[number].items)
         torch.manual_seed(number)
         trainer._step(log)
         torch.testing.assert_close(loss, log["generator_loss"][-1], rtol=1e-4, atol=0)

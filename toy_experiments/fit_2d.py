@@ -88,7 +88,12 @@ class Debiased(DebiasedCT):
     def loss(self, real: torch.Tensor, fake: torch.Tensor) -> torch.Tensor:
         s = self.settings
         return ctlib.debiased_ct_loss(
-            real, fake, rho=s.rho, temperature=s.temperature, debias=s.debias
+            real,
+            fake,
+            rho=s.rho,
+            temperature=s.temperature,
+            debias=s.debias,
+            sinkhorn_steps=s.sinkhorn_steps,
         )
 
 # %% tags=["study"]

@@ -42,6 +42,13 @@ def train(
     channels: Annotated[int | None, typer.Option(help="1 or 3. Default: the data's.")] = None,
     crop: Crop = None,
     value_range: ValueRange = None,
+    classes: Annotated[
+        bool | None, typer.Option("--classes", help="Learn the labels, such as the folders' names.")
+    ] = None,
+    flip: Annotated[bool | None, typer.Option("--flip", help="Mirror half the images.")] = None,
+    init_from: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Start from the weights of another run.")
+    ] = None,
     steps: Annotated[int | None, typer.Option(help="Generator steps in all.")] = None,
     batch_size: Annotated[
         int | None, typer.Option(help="Images on each side of a batch, over all ranks.")
@@ -78,6 +85,10 @@ def sample(
     ],
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="A new or empty folder.")],
     count: Annotated[int, typer.Option(min=1, max=1_000_000, help="How many images.")] = 1000,
+    label: Annotated[
+        str | None,
+        typer.Option("--class", metavar="NAME", help="Default: a folder for each of its classes."),
+    ] = None,
     truncation: Annotated[
         float, typer.Option(min=0, max=1, help="For StyleGAN2: lower is more typical.")
     ] = 1.0,
@@ -92,6 +103,6 @@ def sample(
     with one_line_errors():
         model = models.load(folder, run)
         model.generator.to(devices.available(device.lower()))
-        models.write_samples(model, out.expanduser(), count, seed, truncation)
+        models.write_samples(model, out.expanduser(), count, seed, truncation, label)
     step = model.settings["steps"]
     typer.echo(f"Samples from step {step:,} are in {out}: {count:,} in all.")

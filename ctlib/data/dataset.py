@@ -1,7 +1,8 @@
 """A data set, and its passage to and from a network's units."""
 
 import hashlib
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from ctlib.data.toy import Mixture
+from ctlib.errors import UserError
 
 FINGERPRINTED = 256  # of items that are made on demand
 
@@ -36,6 +38,7 @@ class Dataset:
     labels: NDArray[np.int64] | None = None
     axes: tuple[str, ...] = ("x", "y")
     mixture: Mixture | None = None  # what the items were drawn from, if that is known
+    classes: tuple[str, ...] = ()  # the labels' names, if a network is shown the labels
 
     @cached_property
     def fingerprint(self) -> str:
@@ -44,13 +47,28 @@ class Dataset:
         items = self.sample(FINGERPRINTED) if isinstance(self.items, LazyItems) else self.items
         for part in (items, self.centre, self.scale):
             digest.update(np.ascontiguousarray(part).data)
+        if self.classes:
+            digest.update(repr(self.classes).encode() + np.asarray(self.labels).tobytes())
         return digest.hexdigest()[:16]
 
     def describe(self) -> dict[str, Any]:
         return {"name": self.name, "shape": list(self.items.shape), "fingerprint": self.fingerprint}
 
     def units(self) -> dict[str, Any]:
-        return {"centre": np.array(self.centre).tolist(), "scale": np.array(self.scale).tolist()}
+        """What it takes to read a generator's inputs and outputs."""
+        units = {"centre": np.array(self.centre).tolist(), "scale": np.array(self.scale).tolist()}
+        return units | ({"classes": list(self.classes)} if self.classes else {})
+
+    def with_classes(self, names: Sequence[str]) -> "Dataset":
+        """The set with its labels counted from 0. A class without a name goes by its number."""
+        present, labels = np.unique([] if self.labels is None else self.labels, return_inverse=True)
+        if len(present) < 2:
+            raise UserError(
+                f"{self.name} has {'one class' if len(present) else 'no labels'}: put the images "
+                "of each class in a folder of their own, or train without classes"
+            )
+        classes = tuple(names[number] if names else str(number) for number in present)
+        return replace(self, labels=labels, classes=classes)
 
     def sample(self, count: int, skip: int = 0) -> NDArray[Any]:
         """At most ``count`` items of one fixed shuffle, after its first ``skip``."""
@@ -62,7 +80,7 @@ class Dataset:
 
     def batch(self, indices: NDArray[np.int64]) -> Tensor:
         items = self.items[indices]
-        if items.dtype in (np.uint8, np.float16):  # the same values as below, several times sooner
+        if items.dtype == np.uint8:  # the same values as below, several times sooner
             return torch.from_numpy(items).float().sub_(float(self.centre)).div_(float(self.scale))
         return torch.from_numpy(self.standardise(items)).float()
 

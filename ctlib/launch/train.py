@@ -10,6 +10,7 @@ from ctlib.data.images import has_colour, open_source
 from ctlib.devices import available
 from ctlib.errors import UserError, memory_advice, warn
 from ctlib.launch.reporting import Reporter, tensorboard
+from ctlib.records import models
 from ctlib.settings import unknown_name
 from ctlib.study import images
 from ctlib.study.measuring import image_distance, open_extractor
@@ -35,9 +36,10 @@ _CHANGES: dict[str, Any] = {
     "paper": {"objective": "ct"},
 }
 FORM = Form(
-    {"preset", *FREE, *SETTINGS} - {"gpus", "stacked", "stacks"},
+    {"preset", "init_from", *FREE, *SETTINGS} - {"gpus", "stacked", "stacks"},
     {name: given | _USUAL | _CHANGES.get(name, {}) for name, given in images.PHOTO_PRESETS.items()},
-    images.ACCEPTS | {"grid_every": between(1, 10**9), "evaluate_every": between(0, 10**9)},
+    images.ACCEPTS
+    | {"init_from": str, "grid_every": between(1, 10**9), "evaluate_every": between(0, 10**9)},
 )
 
 
@@ -53,6 +55,8 @@ def train(given: dict[str, Any], out: Path, say: Callable[[str], None]) -> int:
     """Train to the last step or to a signal, whose number is returned; or else 0."""
     for name in given.keys() - set(FORM.names):
         raise unknown_name("setting", name, sorted(FORM.names))
+    if "label" in given:
+        raise UserError("label chooses no class: train with --classes, and sample with --class")
     device = available(str(given.get("device", "auto")).strip().lower())
     with joined(device) as (ranks, device), ExitStack() as held, memory_advice(MEMORY_ADVICE):
         say = say if ranks.writes else lambda line: None
@@ -63,9 +67,11 @@ def train(given: dict[str, Any], out: Path, say: Callable[[str], None]) -> int:
         board = held.enter_context(tensorboard(out, trainer.step)) if ranks.writes else None
         reporter, finished = Reporter(trainer, board, say), trainer.step == spec.steps
         if not finished:
+            held_images = f"{len(data.items):,} images of {data.name}"
+            held_images += f" in {len(data.classes):,} classes" if data.classes else ""
             start = f"Resuming at step {trainer.step:,}" if trainer.step else "Training"
             where = device if ranks.count == 1 else f"{ranks.count} ranks"
-            say(f"{start}: {spec.label} on {len(data.items):,} images of {data.name}, on {where}.")
+            say(f"{start}: {spec.label} on {held_images}, on {where}.")
 
         def score(trainer: Trainer) -> dict[str, float]:
             distance = image_distance(trainer.restored_sample(p.samples), data, p)
@@ -106,7 +112,7 @@ def _open(
         data = spec.load_data()
     if stored and done and stored.data["fingerprint"] != data.fingerprint:
         then, now = stored.data["shape"][0], len(data.items)
-        differs = f"{then:,} images, not {now:,}" if then != now else "as many, but other pixels"
+        differs = f"{then:,} images, not {now:,}" if then != now else "as many, but not the same"
         raise UserError(
             f"{folder.path} was trained on other data ({stored.data['name']}: {differs}): "
             "give those, or train into another folder"
@@ -115,6 +121,8 @@ def _open(
         folder.checkpoint.unlink(missing_ok=True)
     spec = spec.but(gpus=ranks.count, micro_batch=p.micro_batch or images.usual_micro_batch(spec))
     trainer = Trainer(spec, data, folder.checkpoint, p.device, ranks)
+    if p.init_from and not trainer.step:
+        models.start_from(p.init_from, trainer)
     if ranks.writes and p.evaluate_every:
         open_extractor(p)  # a missing package is named now, and not hours in
     return p, trainer
@@ -143,6 +151,9 @@ def _plan(
 
 
 def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:
+    if "init_from" in given:
+        earlier = models.load(given["init_from"]).settings
+        given = {name: earlier[name] for name in models.NETWORK if name in earlier} | given
     p = resolve({"preset": "cpu"} | given)
     name = ON_STYLEGAN2.get(p.objective, p.objective) if p.backbone == "stylegan2" else p.objective
     method = IMAGE_METHODS[name]
@@ -151,6 +162,7 @@ def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:
     spec = images.image_run(p, method, seed=p.seed)
     for key in sorted(given.keys() & SETTINGS.keys() - spec.values().keys()):
         readers = [other for other, each in IMAGE_METHODS.items() if key in each.declared]
+        readers += ["perceptual_ct"] * (key == "classes")
         fix = f", or give --objective {readers[0]}" if readers and name not in readers else ""
         raise UserError(f"{key} means nothing to {name}: leave it out{fix}")
     if p.backbone not in (None, spec.backbone):

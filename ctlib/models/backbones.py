@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal, TypeVar, cast
 
+import torch
 from torch import nn
 
 from ctlib.errors import UserError
@@ -19,7 +20,7 @@ IMAGE_BACKBONES = {
     "resnet": (32, 64, 128, 256),
     "stylegan2": (32, 64, 128, 256, 512, 1024),
 }
-MAX_WIDTH = 8
+MAX_WIDTH, MAX_CLASSES = 8, 100_000
 Network = TypeVar("Network", bound=nn.Module)
 
 
@@ -34,13 +35,17 @@ class Backbone:
     width: float = 1.0
     even_start: bool = False
     xavier_start: bool = False  # for the ResNets alone
+    classes: int = 0
 
     @property
     def dim(self) -> int:
         return math.prod(self.shape)
 
     def generator(self) -> mlp.Generator:
-        return self._started(self._generator(), shortcut_gain=1.0)
+        generator = self._started(self._generator(), shortcut_gain=1.0)
+        if self.classes:
+            generator.class_vectors = nn.Parameter(torch.randn(self.classes, generator.latent_dim))
+        return generator
 
     def encoder(self, outputs: int) -> nn.Sequential:
         return self._started(self._encoder(outputs), shortcut_gain=math.sqrt(2))
@@ -91,7 +96,12 @@ class Backbone:
 
 
 def build(
-    backbone: str, size: int, channels: int = 3, features: int = 256, width: float = 1.0
+    backbone: str,
+    size: int,
+    channels: int = 3,
+    features: int = 256,
+    width: float = 1.0,
+    classes: int = 0,
 ) -> tuple[mlp.Generator, nn.Sequential]:
     """The paper's generator and encoder for square images: Tables 7 to 12, and StyleGAN2.
 
@@ -108,6 +118,8 @@ def build(
         channels: 3 for colour, 1 for grey.
         features: Length of the encoder's output, 2 or more.
         width: Scales the channels of every hidden layer. Half the width is a quarter of the work.
+        classes: With one or more, call ``generator(noise, labels)``, with a class number for each
+            row. The encoder takes no labels.
 
     Example:
         >>> import torch
@@ -121,7 +133,10 @@ def build(
             f"channels, features and width are {channels}, {features} and {width}: "
             f"give 1 or more channels, 2 or more features, and a width above 0, up to {MAX_WIDTH}"
         )
-    networks = Backbone(cast(BackboneName, backbone), (channels, size, size), width=width)
+    if not 0 <= classes <= MAX_CLASSES:
+        raise UserError(f"classes is {classes}: give 0 to {MAX_CLASSES:,}")
+    shape = (channels, size, size)
+    networks = Backbone(cast(BackboneName, backbone), shape, width=width, classes=classes)
     return networks.generator(), networks.encoder(features).append(Normalize())
 
 

@@ -40,12 +40,15 @@ class SpectralNorm(nn.Module):
         self._u = normalize(matrix @ self._v, dim=0)
         self._v = normalize(matrix.T @ self._u, dim=0)
 
-    def forward(self, weight: Tensor) -> Tensor:
+    def norm(self, weight: Tensor) -> Tensor:
         with full_precision(weight.device):
             matrix = weight.flatten(1)
             if self.training:
                 self._iterate(matrix)
-            return weight / self._u.dot(matrix @ self._v)
+            return self._u.dot(matrix @ self._v)
+
+    def forward(self, weight: Tensor) -> Tensor:
+        return weight / self.norm(weight)
 
 
 def spectral(*layers: nn.Module) -> nn.Sequential:
@@ -55,6 +58,13 @@ def spectral(*layers: nn.Module) -> nn.Sequential:
         if isinstance(layer, nn.Conv2d | nn.Linear):
             register_parametrization(layer, "weight", SpectralNorm(layer.weight))
     return network
+
+
+def projected(outputs: Tensor, labels: Tensor | None) -> Tensor:
+    """The logit of a projection discriminator, which has one output and then one for each class."""
+    if labels is None:
+        return outputs[:, :1]
+    return outputs[:, :1] + outputs.gather(1, 1 + labels.long()[:, None])
 
 
 class Normalize(nn.Module):

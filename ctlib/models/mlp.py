@@ -9,11 +9,32 @@ from ctlib.transport.navigators import dense_layers
 
 
 class Generator(nn.Sequential):
-    """Layers that turn standard normal noise of shape ``(n, latent_dim)`` into samples."""
+    """Layers that turn standard normal noise of shape ``(n, latent_dim)`` into samples.
+
+    One with classes also takes ``n`` labels, and adds its class's learned vector to each row.
+    """
+
+    class_vectors: nn.Parameter | None
 
     def __init__(self, latent_dim: int, *layers: nn.Module) -> None:
         super().__init__(*layers)
         self.latent_dim = latent_dim
+        self.register_parameter("class_vectors", None)
+
+    @property
+    def classes(self) -> int:
+        return 0 if self.class_vectors is None else len(self.class_vectors)
+
+    def forward(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
+        return super().forward(self.with_classes(noise, labels))
+
+    def with_classes(self, noise: Tensor, labels: Tensor | None) -> Tensor:
+        if self.class_vectors is None and labels is None:
+            return noise
+        if self.class_vectors is None or labels is None:
+            fix = "give a label for each row of noise" if self.classes else "give it noise alone"
+            raise TypeError(f"this generator has {self.classes or 'no'} classes: {fix}")
+        return noise + nn.functional.embedding(labels, self.class_vectors)
 
 
 def mlp_generator(

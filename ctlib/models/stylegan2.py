@@ -151,19 +151,27 @@ class StyleGenerator(Generator):
             self.layers.append(StyleLayer(outputs, outputs, latent))
         self.to_images = nn.ModuleList(ToImage(inputs, channels, 1, latent) for inputs in widths)
 
-    def forward(self, noise: Tensor, truncation: float = 1.0) -> Tensor:
-        styles = self.styles(noise)
-        return self.draw(styles if truncation == 1 else self.mean_style().lerp(styles, truncation))
+    def forward(
+        self, noise: Tensor, labels: Tensor | None = None, truncation: float = 1.0
+    ) -> Tensor:
+        styles = self.styles(self.with_classes(noise, labels))
+        if truncation == 1:
+            return self.draw(styles)
+        if labels is None:
+            return self.draw(self.mean_style().lerp(styles, truncation))
+        present, rows = labels.unique(return_inverse=True)
+        means = torch.stack([self.mean_style(label) for label in present])
+        return self.draw(means[rows, None].lerp(styles, truncation))
 
     def style(self, noise: Tensor) -> Tensor:
         with full_precision(noise.device):
             return self.mapping(functional.normalize(noise) * math.sqrt(self.latent_dim))
 
-    def mean_style(self) -> Tensor:
+    def mean_style(self, label: Tensor | None = None) -> Tensor:
         """From fixed noise, so that it suits any copy of the weights and needs no state."""
         source = torch.Generator().manual_seed(0)
         noise = torch.randn(MEAN_STYLE_SAMPLES, self.latent_dim, generator=source)
-        return self.style(noise.to(self.constant)).mean(dim=0)
+        return self.style(self.with_classes(noise.to(self.constant), label)).mean(dim=0)
 
     def styles(self, noise: Tensor) -> Tensor:
         """Shape ``(n, layers + 1, latent_dim)``. The last is for the last image layer alone."""

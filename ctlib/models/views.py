@@ -15,7 +15,7 @@ from torch.nn.functional import (
     pixel_unshuffle,
 )
 
-from ctlib.models.layers import spectral
+from ctlib.models.layers import projected, spectral
 from ctlib.transport.modes import full_precision
 
 Encoder = Callable[[Tensor], Sequence[Tensor] | Tensor]
@@ -24,12 +24,12 @@ PLACES, THUMBNAIL = 4, 8  # on a side
 SLOPE, MOMENTUM = 0.2, 0.01
 
 
-def views_of(images: Tensor, encoder: Encoder) -> list[Tensor]:
+def views_of(images: Tensor, encoder: Encoder, dtype: torch.dtype) -> list[Tensor]:
     """Views of shape ``(images, places, features)``, whatever the images' size."""
     images = images.float().expand(-1, 3, -1, -1)
     sides = [max(side, LEAST_SIDE) for side in images.shape[2:]]
     seen = images if [*images.shape[2:]] == sides else interpolate(images, sides, mode="bilinear")
-    found = encoder(seen.contiguous(memory_format=torch.channels_last))
+    found = encoder(seen.to(dtype).contiguous(memory_format=torch.channels_last))
     maps = [found] if isinstance(found, Tensor) else list(found)
     if not maps or not all(isinstance(each, Tensor) and each.ndim == 4 for each in maps):
         raise TypeError(
@@ -55,7 +55,7 @@ def _moments(places: Tensor) -> Tensor:
 
 
 def _finest_detail(images: Tensor) -> Tensor:
-    """Each 2 by 2 block less its mean. An encoder is nearly blind to a checkerboard."""
+    """Each 2 by 2 block minus its mean. An encoder is nearly blind to a checkerboard."""
     rows, columns = (side // 2 * 2 for side in images.shape[2:])
     images = images[..., :rows, :columns]
     detail = pixel_unshuffle(images, 2) - avg_pool2d(images, 2).repeat_interleave(4, dim=1)
@@ -74,18 +74,18 @@ class Head(nn.Module):
     variance: Tensor
     batches: Tensor
 
-    def __init__(self, places: int, features: int, width: int) -> None:
+    def __init__(self, places: int, features: int, width: int, classes: int = 0) -> None:
         super().__init__()
         self.layers = spectral(
             nn.Linear(features, width),
             nn.Linear(places * width, 2 * width),
-            nn.Linear(2 * width, 1),
+            nn.Linear(2 * width, 1 + classes),
         )
         self.register_buffer("mean", torch.zeros(places, features))
         self.register_buffer("variance", torch.ones(features))
         self.register_buffer("batches", torch.zeros(()))
 
-    def forward(self, real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    def forward(self, real: Tensor, fake: Tensor, labels: Sequence[Any]) -> tuple[Tensor, ...]:
         """Both batches' hidden features at unit length, the samples' logits, and the hinge loss.
 
         The first three pass gradients to the samples alone, and the last to the head alone.
@@ -93,24 +93,42 @@ class Head(nn.Module):
         real = real.detach()
         if self.training:
             self._follow(real)
-        sd = self.variance.sqrt()
+        sd = self.variance.float().sqrt()
         sd = sd + 0.1 * sd.mean() + 1e-3  # a feature that the data never vary must not explode
-        real, fake = (real - self.mean) / sd, (fake - self.mean) / sd
-        weights = [tensor for layer in self.layers for tensor in (layer.weight, layer.bias)]
+        real, fake = ((view - self.mean.float()) / sd for view in (real, fake))
+        weights = [own.float() for layer in self.layers for own in _parts(layer)]
         of_both, on_both = _apply(torch.cat([real, fake.detach()]), weights)
-        of_fake, on_fake = _apply(fake, [tensor.detach() for tensor in weights])  # type: ignore[operator]
-        hinge = (1 - on_both[: len(real)]).relu().mean() + (1 + on_both[len(real) :]).relu().mean()
-        return normalize(of_both[: len(real)].detach()), normalize(of_fake), on_fake, hinge
+        of_fake, on_fake = _apply(fake, [tensor.detach() for tensor in weights])
+        on_real, on_copy = map(projected, on_both.split([len(real), len(fake)]), labels)
+        hinge = (1 - on_real).relu().mean() + (1 + on_copy).relu().mean()
+        hidden = normalize(of_both[: len(real)].detach()), normalize(of_fake)
+        return *hidden, projected(on_fake, labels[1]), hinge
 
     @torch.no_grad()
     def _follow(self, real: Tensor) -> None:
-        """Running estimates of the data's mean and variance, which standardise both batches."""
-        share = (1 / self.batches.add_(1)).clamp(min=MOMENTUM)
-        self.mean.lerp_(real.mean(dim=0), share)
-        self.variance.lerp_((real - self.mean).square().mean(dim=(0, 1)), share)
+        """Running estimates of the data's mean and variance, which standardise both batches.
+
+        They skip a batch that is not finite, as a gradient scaler does.
+        """
+        share = (1 / (self.batches.float() + 1)).clamp(min=MOMENTUM)
+        mean = self.mean.float().lerp(real.mean(dim=0), share)
+        variance = self.variance.float().lerp((real - mean).square().mean(dim=(0, 1)), share)
+        finite = variance.sum().isfinite()
+        self.mean.copy_(mean.where(finite, self.mean))
+        self.variance.copy_(variance.where(finite, self.variance))
+        self.batches.add_(finite)
 
 
-def _apply(view: Tensor, weights: Sequence[Any]) -> tuple[Tensor, Tensor]:
-    local = leaky_relu(linear(view, *weights[0:2]), SLOPE)
-    whole = leaky_relu(linear(local.flatten(1), *weights[2:4]), SLOPE)
-    return whole, linear(whole, *weights[4:6])
+def _parts(layer: Any) -> tuple[Tensor, Tensor, Tensor]:
+    """A layer's weight, spectral norm and bias. Dividing its output is the quicker way."""
+    held = layer.parametrizations.weight
+    return held.original, held[0].norm(held.original), layer.bias
+
+
+def _apply(view: Tensor, weights: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    def dense(inputs: Tensor, weight: Tensor, norm: Tensor, bias: Tensor) -> Tensor:
+        return torch.addcmul(bias, linear(inputs, weight).float(), 1 / norm)
+
+    local = leaky_relu(dense(view, *weights[0:3]), SLOPE)
+    whole = leaky_relu(dense(local.flatten(1), *weights[3:6]), SLOPE)
+    return whole, dense(whole, *weights[6:9])

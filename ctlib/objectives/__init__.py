@@ -19,7 +19,7 @@ OBJECTIVES: dict[str, type[Objective]] = {
     "perceptual_ct": perceptual.LearnedCT,
     "fixed_ct": perceptual.FixedCT,
     "feature_gan": perceptual.FeatureGAN,
-    "gan": gan.GAN,
+    "gan": gan.ConditionalGAN,
     "hinge": gan.Hinge,
     "wgan_gp": gan.WGANGP,
     "pacgan": gan.PacGAN,

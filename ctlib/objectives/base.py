@@ -27,6 +27,7 @@ class Batch(NamedTuple):
     noise: Tensor
     repeated: bool = False
     start: int = 0  # the first of these rows, if they are only part of the batch
+    labels: Tensor | None = None  # the class of each row, of the data and of the noise alike
 
 
 @dataclass(frozen=True)
@@ -72,9 +73,10 @@ class Objective(nn.Module):
         generator_interval: PositiveInt = 1
         """steps per update of the generator"""
         precision: Precision = "float32"
-        """of the networks: float32, tf32, bfloat16, or auto: bfloat16 on cards that have it"""
+        """of the networks: float32, tf32, bfloat16, or auto: bfloat16 where hardware has it"""
 
     rows_together = 1  # neighbouring rows that ``features`` cannot treat apart
+    takes_classes = False  # whether ``features`` uses a batch's labels
     chance: float | None = None  # the ``critic_loss`` of a discriminator that can only guess
     encode_data: Callable[[Tensor], Tensor] | None = None  # its result may stand in for the data
 

@@ -16,7 +16,7 @@ from ctlib.objectives.embedding import EmbeddingNavigator
 from ctlib.objectives.kernels import KernelSettings, kernel_cost
 from ctlib.settings import Declared, Share, Weight
 from ctlib.transport.costs import CTCosts, balance, ct_costs, joined_costs
-from ctlib.transport.debiased import debiased_ct_loss
+from ctlib.transport.debiased import MAX_STEPS, debiased_ct_loss
 from ctlib.transport.inputs import PairFunction
 from ctlib.transport.navigators import GaussianNavigator, MLPNavigator
 
@@ -79,6 +79,8 @@ class DebiasSettings(Declared):
 class TemperatureSettings(RhoSettings, DebiasSettings):
     temperature: Temperature | tuple[Temperature, Temperature] | None = None
     """of debiased CT's plans, as a share of the mean distance; it takes the navigator's place"""
+    sinkhorn_steps: int = Field(0, ge=0, le=MAX_STEPS)
+    """how often those plans are balanced, so that every point is chosen about equally"""
 
 
 class NavigatorObjective(Objective):
@@ -165,7 +167,7 @@ class DebiasedCT(CT):
         def unread(self) -> set[str]:
             if self.temperature:
                 return CostSettings.model_fields.keys() - {"rho"}
-            return super().unread() | {"debias"}
+            return super().unread() | {"debias", "sinkhorn_steps"}
 
     def build(self, backbone: Backbone) -> None:
         if self.settings.navigator == "embedding":
@@ -200,5 +202,5 @@ def debiased(real: Tensor, fake: Tensor, navigator: nn.Module | None, settings: 
         raise UserError("debiased_ct compares a batch with itself: give batch_size 2 or more")
     if navigator:
         return debiased_ct_loss(real, fake, navigator, settings.rho, cost=settings.pair_cost)
-    recipe = {"temperature": settings.temperature, "debias": settings.debias}
-    return debiased_ct_loss(real, fake, rho=settings.rho, **recipe).mean()
+    recipe = settings.model_dump(include=TemperatureSettings.model_fields.keys())
+    return debiased_ct_loss(real, fake, **recipe).mean()

@@ -11,6 +11,7 @@ from torch.nn.functional import softplus
 
 from ctlib.models import rows
 from ctlib.models.backbones import Backbone
+from ctlib.models.layers import projected
 from ctlib.models.stylegan2 import BatchDeviation
 from ctlib.objectives.base import Batch, GameSettings, Loss, Objective, PenaltySettings, Phase
 
@@ -32,16 +33,14 @@ class CriticObjective(Objective):
         self.critic = backbone.encoder(self.outputs)
 
     def phases(self) -> list[Phase]:
-        def features(batch: Batch) -> tuple[Tensor, ...]:
-            with torch.no_grad():
-                fake = self.generator(batch.noise)
-            return self.critic_features(batch.real, fake)
+        adam = self.adam((self.critic, self.settings.encoder_rate))
+        own = Phase("critic", adam, self.judged, self.critic_loss, 1, self.settings.critic_steps)
+        return [own, *super().phases()]
 
-        adam, steps = (
-            self.adam((self.critic, self.settings.encoder_rate)),
-            self.settings.critic_steps,
-        )
-        return [Phase("critic", adam, features, self.critic_loss, repeats=steps), *super().phases()]
+    def judged(self, batch: Batch) -> tuple[Tensor, ...]:
+        with torch.no_grad():
+            fake = self.generator(batch.noise)
+        return self.critic_features(batch.real, fake)
 
     def critic_features(self, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
         return on_both(self.critic, real, fake)
@@ -68,6 +67,23 @@ class GAN(CriticObjective):
 
     def loss(self, fake: Tensor) -> Loss:
         return softplus(-self.settings.logit_scale * fake).mean()
+
+
+class ConditionalGAN(GAN):
+    """The GAN with a projection discriminator (Miyato and Koyama, 2018), if there are classes."""
+
+    takes_classes = True
+
+    def build(self, backbone: Backbone) -> None:
+        self.critic = backbone.encoder(1 + backbone.classes)
+
+    def judged(self, batch: Batch) -> tuple[Tensor, ...]:
+        with torch.no_grad():
+            fake = self.generator(batch.noise, batch.labels)
+        return tuple(projected(own, batch.labels) for own in on_both(self.critic, batch.real, fake))
+
+    def features(self, batch: Batch) -> tuple[Tensor, ...]:
+        return (projected(self.critic(self.generator(batch.noise, batch.labels)), batch.labels),)
 
 
 class Hinge(CriticObjective):

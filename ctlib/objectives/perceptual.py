@@ -6,13 +6,14 @@ import torch
 from pydantic import Field
 from torch import Tensor, nn
 
+from ctlib.devices import autocast
 from ctlib.errors import UserError
 from ctlib.models.backbones import Backbone
-from ctlib.models.perceptual import HEAD_WIDTH, PerceptualCT
+from ctlib.models.perceptual import HEAD_WIDTH, PerceptualCT, Terms
 from ctlib.models.pretrained import ResNet18
 from ctlib.objectives.base import Batch, Loss, Objective, Phase, RateSettings
 from ctlib.objectives.ct import TemperatureSettings
-from ctlib.transport.debiased import TEMPERATURES
+from ctlib.transport.detached import Points
 
 
 class FixedCT(Objective):
@@ -24,7 +25,7 @@ class FixedCT(Objective):
         downsample: int = Field(1, ge=1, le=8)
         """the frozen encoder sees images this many times smaller, which is faster"""
 
-    learned, head_width = False, HEAD_WIDTH
+    takes_classes = True
 
     @classmethod
     def require(cls, settings: Any) -> None:
@@ -33,23 +34,27 @@ class FixedCT(Objective):
     def build(self, backbone: Backbone) -> None:
         if len(backbone.shape) != 3:
             raise UserError("a frozen encoder compares images: for points, use debiased_ct")
+        encoder = nn.Sequential(ResNet18(self.settings.pretrained))
+        if self.settings.downsample > 1:
+            encoder.insert(0, nn.AvgPool2d(self.settings.downsample))
         self.perceptual = PerceptualCT(
-            self.learned,
             rho=self.settings.rho,
-            temperature=self.settings.temperature or TEMPERATURES,
+            temperature=self.settings.temperature,
             debias=self.settings.debias,
-            head_width=self.head_width,
-            encoder=nn.Sequential(
-                nn.AvgPool2d(self.settings.downsample), ResNet18(self.settings.pretrained)
-            ),
+            sinkhorn_steps=self.settings.sinkhorn_steps,
+            encoder=encoder,
         )
         self.encode_data = self.perceptual.encode
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
-        return tuple(map(self.perceptual.encode, (batch.real, self.generator(batch.noise))))
+        """With classes, the labels follow the two batches' features."""
+        every = slice(None, None, self.rows_together)
+        labels = () if batch.labels is None else (batch.labels, batch.labels[every])
+        fake = self.generator(batch.noise[every], *labels[1:])
+        return *map(self.perceptual.encode, (batch.real, fake)), *labels
 
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
-        fixed = self.perceptual.fixed(real, fake)
+    def loss(self, real: Tensor, fake: Tensor, *labels: Tensor) -> Loss:
+        fixed = self.perceptual.in_views(*self.perceptual.joined(real, fake, *labels))
         return fixed, {"fixed_loss": fixed}
 
 
@@ -59,7 +64,11 @@ class LearnedCT(FixedCT):
     class Settings(FixedCT.Settings, RateSettings):
         pass
 
-    learned, chance = True, 2.0
+    chance = 2.0
+
+    def build(self, backbone: Backbone) -> None:
+        super().build(backbone)
+        self.perceptual.heads = self.perceptual.new_heads(HEAD_WIDTH)
 
     def phases(self) -> list[Phase]:
         rates = self.settings.learning_rate, self.settings.encoder_rate
@@ -68,9 +77,14 @@ class LearnedCT(FixedCT):
             Phase("generator", adam, self.features, self.loss, self.settings.generator_interval)
         ]
 
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
-        fixed, heads = self.perceptual.fixed(real, fake), self.perceptual.in_heads(real, fake)
+    def loss(self, real: Tensor, fake: Tensor, *labels: Tensor) -> Loss:
+        sides = self.perceptual.joined(real, fake, *labels)
+        fixed, heads = self.perceptual.in_views(*sides), self.in_heads(*sides)
         return with_heads(fixed + heads.ct, heads.hinge, fixed)
+
+    def in_heads(self, real: Points, fake: Points, conditional: bool = False) -> Terms:
+        with autocast(fake.values.device, self.settings.precision):
+            return self.perceptual.in_heads(real, fake, conditional)
 
 
 class FeatureGAN(LearnedCT):
@@ -81,15 +95,16 @@ class FeatureGAN(LearnedCT):
             return {"rho"}  # `temperature` and `debias` set the fixed loss in its log
 
     # Its best try had narrower heads, and four real images for each sample.
-    head_width, rows_together = 64, 4
+    rows_together = 4
 
-    def features(self, batch: Batch) -> tuple[Tensor, ...]:
-        return super().features(batch._replace(noise=batch.noise[:: self.rows_together]))
+    def build(self, backbone: Backbone) -> None:
+        FixedCT.build(self, backbone)
+        self.perceptual.heads = self.perceptual.new_heads(64, backbone.classes)
 
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
+    def loss(self, real: Tensor, fake: Tensor, *labels: Tensor) -> Loss:
         if len(fake) < 2:
             raise UserError("feature_gan draws a sample for four images: set batch_size 8 or more")
-        heads = self.perceptual.in_heads(real, fake)
+        heads = self.in_heads(*self.perceptual.joined(real, fake, *labels), conditional=True)
         with torch.no_grad():  # for the log alone
             fixed = self.perceptual.fixed(real[: len(fake)], fake)
         return with_heads(-heads.logit, heads.hinge, fixed)

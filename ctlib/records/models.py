@@ -2,10 +2,13 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import torch
@@ -18,12 +21,15 @@ from ctlib.errors import UserError, memory_advice
 from ctlib.files import atomic_write, load_tensors, weights_digest
 from ctlib.models.mlp import Generator
 from ctlib.records.results import ResultsFolder, Run
+from ctlib.settings import unknown_name
 from ctlib.training.checkpoint import load_latest
 from ctlib.training.folder import RunFolder, save_png
+from ctlib.training.loop import Trainer
 from ctlib.training.sampling import generate
 from ctlib.training.spec import RunSpec
 
 FORMAT = 1
+NETWORK = ("backbone", "size", "width", "channels")  # the settings that shape a generator
 
 
 @dataclass(frozen=True)
@@ -36,16 +42,36 @@ class Model:
     """Its run's settings, with ``steps`` as far as it has come."""
     _units: Dataset  # with no items, but their shape and type
 
-    def sample(self, count: int, seed: int = 0) -> NDArray[Any]:
-        """Points in their file's units, or uint8 images of shape ``(count, channels, h, w)``."""
+    @property
+    def classes(self) -> tuple[str, ...]:
+        """The names of its classes, by number. A generator that has any also takes labels."""
+        return self._units.classes
+
+    def sample(self, count: int, seed: int = 0, label: str | int | None = None) -> NDArray[Any]:
+        """Points in their file's units, or uint8 images of shape ``(count, channels, h, w)``.
+
+        ``label`` is a class's name. Without it, sample ``i`` is of class ``i % len(classes)``.
+        """
         if count < 1 or seed < 0:
             raise UserError(f"count is {count} and seed {seed}: give 1 or more, and 0 or more")
-        return np.concatenate(list(self._batches(count, seed)))
+        return np.concatenate(list(self._batches(count, seed, self._number(label))))
 
-    def _batches(self, count: int, seed: int, **options: float) -> Iterator[NDArray[Any]]:
+    def _number(self, label: str | int | None) -> int | None:
+        if label is None:
+            return None
+        if not self.classes:
+            raise UserError("this run has no classes: ask for none, or train anew with --classes")
+        for same in (str, lambda name: normalize("NFC", str(name)).strip().casefold()):
+            if (names := [same(name) for name in self.classes]).count(same(label)) == 1:
+                return names.index(same(label))
+        raise unknown_name("class", str(label), self.classes)
+
+    def _batches(
+        self, count: int, seed: int, number: int | None, **options: float
+    ) -> Iterator[NDArray[Any]]:
         shape, device = self._units.items.shape[1:], next(self.generator.parameters()).device
         try:
-            for batch in generate(self.generator, shape, count, seed, device, **options):
+            for batch in generate(self.generator, shape, count, seed, device, number, **options):
                 yield self._units.restore(batch)
         finally:
             self.generator.eval()
@@ -67,11 +93,13 @@ def load(folder: str | os.PathLike[str], run: int = 0) -> Model:
     stored, file = (_from_training(path), "checkpoint.pt") if trained else _from_notebook(path, run)
     try:
         spec, shape = RunSpec(stored["settings"]), tuple(stored["shape"])
+        classes = tuple(map(str, stored.get("classes", ())))
         with torch.random.fork_rng([]):  # the caller's random numbers stay as they were
-            generator = spec.networks(shape).generator()
+            generator = spec.networks(shape, len(classes)).generator()
         generator.load_state_dict({key: stored["weights"][key] for key in generator.state_dict()})
         items = np.empty((0, *shape), np.uint8 if spec.on_images else np.float64)
-        units = Dataset(spec.dataset, items, np.array(stored["centre"]), np.array(stored["scale"]))
+        centre, scale = np.array(stored["centre"]), np.array(stored["scale"])
+        units = Dataset(spec.dataset, items, centre, scale, classes=classes)
     except (RuntimeError, KeyError, TypeError, UserError):
         raise UserError(f"{path / file} is of another run: put its own back") from None
     return Model(generator.eval(), spec.values(), units)
@@ -86,13 +114,20 @@ def save(folder: ResultsFolder, index: int, run: Run) -> None:
         file.write(content.getbuffer())
 
 
-def write_samples(model: Model, out: Path, count: int, seed: int, truncation: float = 1.0) -> None:
+def write_samples(
+    model: Model,
+    out: Path,
+    count: int,
+    seed: int,
+    truncation: float = 1.0,
+    label: str | None = None,
+) -> None:
     """A PNG for each image, or ``samples.npy`` for points. The same order may be given again."""
     options = {} if truncation == 1 else {"truncation": truncation}
     if options and (backbone := model.settings["backbone"]) != "stylegan2":
         raise UserError(f"only StyleGAN2 has truncation, not {backbone}: leave it out")
-    mark = out / SAMPLED
-    order = repr((count, seed, truncation, weights_digest(model.generator))).encode()
+    mark, number = out / SAMPLED, model._number(label)
+    order = repr((count, seed, truncation, number, weights_digest(model.generator))).encode()
     advice = memory_advice("sample on the CPU, with --device cpu")
     with RunFolder(out).locked("sampling"), advice:
         again = mark.is_file() and mark.read_bytes() == order
@@ -104,9 +139,37 @@ def write_samples(model: Model, out: Path, count: int, seed: int, truncation: fl
             with atomic_write(out / "samples.npy") as file:
                 np.save(file, model.sample(count, seed))
             return
-        images = (image for batch in model._batches(count, seed, **options) for image in batch)
+        folders = [out / _as_file_name(name) for name in model.classes if number is None] or [out]
+        for folder in folders[:count]:
+            folder.mkdir(exist_ok=True)
+        images = chain.from_iterable(model._batches(count, seed, number, **options))
         for i, image in enumerate(tqdm(images, "sampling", count, delay=1, leave=False)):
-            save_png(image, out / f"{i:06d}.png", durable=False)
+            save_png(image, folders[i % len(folders)] / f"{i:06d}.png", durable=False)
+
+
+def start_from(folder: str, trainer: Trainer) -> None:
+    """Give a new run the weights of another's generator, and of its other networks if they fit."""
+    model, new = load(folder), trainer.objective.state_dict()
+    earlier = (load_latest(RunFolder(Path(folder).expanduser()).checkpoint) or {}).get("networks")
+    weights = (earlier or {}) | model.generator.state_dict(prefix="generator.")
+    vectors = weights.pop("generator.class_vectors", None)
+    unfit = {k for k in new if k not in weights or weights[k].shape != new[k].shape}
+    if any(key.startswith("generator.") for key in unfit - {"generator.class_vectors"}):
+        then = ", ".join(f"{name} {model.settings.get(name)}" for name in NETWORK)
+        raise UserError(f"{folder} has another generator ({then}): leave those options out")
+    anew = {key.partition(".")[0] for key in unfit} - {"generator"}
+    for key in (key for key in new.keys() - unfit if key.partition(".")[0] not in anew):
+        new[key].copy_(weights[key])
+    for number, name in enumerate(trainer.data.classes):
+        known = name in model.classes  # a new class starts from the noise that the weights know
+        new["generator.class_vectors"][number] = vectors[model.classes.index(name)] if known else 0
+    if trainer.average:
+        trainer.average.load_state_dict(trainer.objective.generator.state_dict())
+
+
+def _as_file_name(text: str) -> str:
+    """A class's name, with whatever would make it a path or hide it escaped as in a URL."""
+    return re.sub(r'^\.|[/\\:*?"<>|%\x00-\x1f]', lambda found: f"%{ord(found[0]):02X}", text)
 
 
 def _from_notebook(path: Path, run: int) -> tuple[dict[str, Any], str]:

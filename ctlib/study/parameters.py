@@ -24,7 +24,7 @@ FROM_PRESET: Any = None
 """In a notebook's first cell: the preset, or else the method's recipe, supplies this value."""
 
 PATHS = ("dataset", "weights", "generators")
-VERBATIM = (*PATHS, "output_dir", "columns", "label")  # text that is kept as typed
+VERBATIM = (*PATHS, "output_dir", "columns", "label", "init_from")  # text that is kept as typed
 LISTS = ("value_range", "temperature", "snapshot_steps")
 
 

@@ -16,10 +16,10 @@ from torch.utils._pytree import tree_leaves
 from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
-from ctlib.devices import autocast, float32_products, send
+from ctlib.devices import autocast, float32_products, has_bfloat16, send
 from ctlib.errors import UserError, memory_advice
 from ctlib.objectives.base import Batch, Logged, Phase
-from ctlib.training.batches import Batches
+from ctlib.training.batches import Batches, Real
 from ctlib.training.checkpoint import load_latest, save_checkpoint
 from ctlib.training.randomness import RandomState, Stream, seeded
 from ctlib.training.ranks import ALONE, Ranks, StopVote
@@ -56,7 +56,7 @@ class Trainer:
         if self.device.type == "cuda":  # every step has the same shapes
             torch.backends.cudnn.benchmark = True
         with seeded(self.device, spec.seed, Stream.WEIGHTS):
-            self.objective = spec.build(data.items.shape[1:])
+            self.objective = spec.build(data.items.shape[1:], len(data.classes))
         # Convolutions run faster with channels last. Other layers are not affected.
         self.objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.phases = self.objective.phases()
@@ -65,7 +65,8 @@ class Trainer:
         self.average = copy.deepcopy(self.objective.generator) if spec.half_life else None
         self._split = SplitBatch(spec.batch_size, ranks, spec.micro_batch)
         self._split.check(self.objective, self.phases)
-        self.batches = Batches(data, spec.seed, spec.batch_size, self.device, self._split.share)
+        share = self._split.share
+        self.batches = Batches(data, spec.seed, spec.batch_size, self.device, share, spec.flip)
         self.stopping = False  # once set, training saves and returns after the step that it is in
         self._rates = [group["lr"] for group in self._groups()]
         self.step = 0
@@ -74,6 +75,10 @@ class Trainer:
         self.snapshots: dict[int, Tensor] = {}
         if state := load_latest(checkpoint):
             self._resume(state)
+        if spec.precision == "auto":  # a run that has trained in float32 stays in it
+            began = state.get("bfloat16", self.device.type != "cpu") if state else True
+            chosen = {"precision": "bfloat16" if began and has_bfloat16(self.device) else "float32"}
+            self.objective.settings = self.objective.settings.model_copy(update=chosen)
 
     def train(
         self,
@@ -84,12 +89,11 @@ class Trainer:
         """Run to ``spec.steps``. However this ends, the last good state is on disk."""
         if self.step >= self.spec.steps:
             return
-        writes, started = self.ranks.writes, time.perf_counter()
+        writes = self.ranks.writes
         bar = bar if writes else partial(tqdm, disable=True)
-        if encode := self.objective.encode_data:
-            with torch.no_grad(), autocast(self.device, self.spec.precision):
-                self.batches.encode_once(encode, bar, lambda: self.stopping)
-            self.seconds += time.perf_counter() - started
+        if self.objective.encode_data and not self.batches.features:
+            (first, *_) = self._split.parts(self._split.share)
+            self.batches.keep_features(self._encode, first.stop - first.start)
         good, save_at = self._state(), time.monotonic() + CHECKPOINT_SECONDS
         saved_step = self.step if self.checkpoint.exists() else None
         stopped = self.ranks.agree(self.stopping)
@@ -126,6 +130,11 @@ class Trainer:
     def _generate(self, count: int) -> Iterator[Tensor]:
         generator, shape = self.average or self.objective.generator, self.data.items.shape[1:]
         return generate(generator, shape, count, self.spec.seed, self.device)
+
+    def _encode(self, items: Tensor) -> Tensor:
+        assert self.objective.encode_data
+        with torch.no_grad(), autocast(self.device, self.objective.settings.precision):
+            return self.objective.encode_data(items)
 
     def _train_to_next_log(self, progress: tqdm, vote: StopVote) -> bool:
         """Returns whether the ranks agreed to stop."""
@@ -182,20 +191,21 @@ class Trainer:
         self.step += 1
 
     def _update(
-        self, phase: Phase, real: Tensor, log: dict[str, list[Tensor]], repeated: bool = False
+        self, phase: Phase, real: Real, log: dict[str, list[Tensor]], repeated: bool = False
     ) -> None:
         loss, scalars = self.gradients(phase, real, repeated)
         phase.optimizer.step()
         for name, value in {f"{phase.name}_loss": loss, **scalars}.items():
             log[name].append(value.detach().clone())  # a mean can hold on to all its terms
 
-    def gradients(self, phase: Phase, real: Tensor, repeated: bool) -> Logged:
+    def gradients(self, phase: Phase, real: Real, repeated: bool) -> Logged:
         """Leave them on the phase's parameters. Returns its loss, and its scalars for the log."""
         split, each = self._split.of(phase), phase.noise_rows
         noise = torch.randn(each * split.count, self.objective.generator.latent_dim)
         noise = send(noise[each * split.share.start : each * split.share.stop], self.device)
         phase.optimizer.zero_grad()
-        batch = Batch(real[:0] if phase.half_batch else real, noise, repeated)
+        items = real.items[:0] if phase.half_batch else real.items
+        batch = Batch(items, noise, repeated, labels=real.labels)
         return backward(self.objective, phase, batch, split)
 
     def _groups(self) -> list[dict[str, Any]]:
@@ -208,6 +218,7 @@ class Trainer:
             "data": self.data.fingerprint,
             "step": self.step,
             "seconds": self.seconds,
+            "bfloat16": self.objective.settings.precision == "bfloat16",
             "history": list(self.history),
             "snapshots": dict(self.snapshots),
             "networks": _on_host(self.objective.state_dict()),

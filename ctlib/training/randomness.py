@@ -1,6 +1,6 @@
 """Randomness as a function of the seed and the step, so a checkpoint has none to store."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from enum import IntEnum
 from functools import lru_cache
@@ -9,12 +9,15 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+PER_CLASS = 4  # neighbouring rows of a batch that share a class
+
 
 class Stream(IntEnum):
     WEIGHTS = 0
     ORDER = 1
     STEP = 2
     SAMPLES = 3
+    MEMBERS = 4
 
 
 @contextmanager
@@ -57,6 +60,19 @@ def batch_indices(seed: int, number: int, batch_size: int, count: int) -> NDArra
         for epoch in epochs
     ]
     return np.concatenate(parts)[:batch_size]
+
+
+def class_indices(
+    seed: int, number: int, batch_size: int, members: Sequence[NDArray[np.int64]]
+) -> NDArray[np.int64]:
+    """Batch ``number`` if the classes take turns, whatever their sizes, with a few members each."""
+    turns = batch_indices(seed, number, -(-batch_size // PER_CLASS), len(members))
+    random, indices = np.random.default_rng([seed, Stream.MEMBERS, number]), turns.repeat(PER_CLASS)
+    labels = indices.copy()
+    for label in np.unique(turns):
+        own, count = members[label], int((labels == label).sum())
+        indices[labels == label] = np.resize(random.choice(own, min(count, len(own)), False), count)
+    return indices[:batch_size]
 
 
 @lru_cache(maxsize=2)

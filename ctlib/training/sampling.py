@@ -18,15 +18,24 @@ def generate(
     count: int,
     seed: int,
     device: torch.device,
+    label: int | None = None,
     **options: float,
 ) -> Iterator[Tensor]:
-    """Batches of ``count`` samples in all, on the CPU, from noise that only ``seed`` decides."""
+    """Batches of ``count`` samples in all, on the CPU, from noise that only ``seed`` decides.
+
+    Without a ``label``, the classes of a generator that has any take turns.
+    """
     with seeded(device, seed, Stream.SAMPLES):
         noise = torch.randn(count, generator.latent_dim)
     size = min(MAX_BATCH, max(MAX_BATCH_VALUES // math.prod(shape), 1))
-    for index, part in enumerate(noise.split(size), start=1):
+    inputs = [noise]
+    if generator.classes:
+        turns = torch.arange(count) % generator.classes
+        inputs.append(turns if label is None else turns.fill_(label))
+    for index, first in enumerate(range(0, count, size), start=1):
+        parts = (each[first : first + size].to(device) for each in inputs)
         with torch.no_grad(), seeded(device, seed, Stream.SAMPLES, index):  # StyleGAN2 draws more
-            samples = generator.eval()(part.to(device), **options).cpu()
+            samples = generator.eval()(*parts, **options).cpu()
         generator.train()
         yield samples
 

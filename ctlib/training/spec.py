@@ -50,6 +50,8 @@ class DataSettings(Declared):
     """side of the central square kept of each image; unset, the shorter side"""
     value_range: tuple[float, float] | None = None
     """the values of black and white, such as -1,1"""
+    classes: bool = False
+    """learn the data's labels, so that a class can be asked for"""
     stacked: bool = False
     """put three random digits in each image"""
     stacks: PositiveInt = STACKS
@@ -78,6 +80,8 @@ class LoopSettings(Declared):
     """training steps in each run"""
     batch_size: int = Field(100, ge=1, le=5000)
     """points or images on each side of a mini-batch"""
+    flip: bool = False
+    """mirror half the images from left to right"""
     gpus: int = Field(1, ge=1, le=4096)
     """ranks that share an image run: one for each card, or processes on a CPU"""
     micro_batch: PositiveInt | None = None
@@ -160,7 +164,9 @@ class RunSpec(LoopSettings, NetworkSettings, DataSettings):
             "rare_weight": not images and self.dataset in MIXTURES,
             "size": images and not self.stacked,
             **dict.fromkeys(("channels", "crop", "value_range"), pictures),
-            **dict.fromkeys(("stacked", "width", "even_start", *DIVISION), images),
+            **dict.fromkeys(("stacked", "width", "even_start", "flip", *DIVISION), images),
+            "classes": pictures
+            and getattr(_kind(self.objective, self.loss), "takes_classes", True),
             "stacks": self.stacked,
             "slope": (leaky and (critic or not images)) or hasattr(self, "navigator_width"),
             "xavier_start": self.backbone == "resnet",
@@ -228,19 +234,20 @@ class RunSpec(LoopSettings, NetworkSettings, DataSettings):
             return stacked(load_digits(self.dataset), self.stacks)
         if self.size:
             shape = (self.size, self.channels, self.crop)
-            return prepare(load_images(self.dataset, *shape, value_range=self.value_range))
+            images = load_images(self.dataset, *shape, value_range=self.value_range)
+            return prepare(images).with_classes(images.classes) if self.classes else prepare(images)
         if self.on_images:
             return load_digits(self.dataset)
         if self.dataset in (*MIXTURES, *TOYS_2D):
             return load_toy(self.dataset, self.points, self.rare_weight)
         return load_points(self.dataset, self.columns)
 
-    def networks(self, shape: tuple[int, ...]) -> Backbone:
+    def networks(self, shape: tuple[int, ...], classes: int = 0) -> Backbone:
         settings = self.model_dump(include=NetworkSettings.model_fields.keys() - {"backbone"})
-        return Backbone(self.backbone, shape, **settings)
+        return Backbone(self.backbone, shape, classes=classes, **settings)
 
-    def build(self, shape: tuple[int, ...]) -> Objective:
-        objective = self.kind(self.networks(shape), **self.model_extra or {})
+    def build(self, shape: tuple[int, ...], classes: int = 0) -> Objective:
+        objective = self.kind(self.networks(shape, classes), **self.model_extra or {})
         if type(objective) is OfFunction:
             vars(objective)["loss"] = self.loss
         return objective

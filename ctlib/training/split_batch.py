@@ -69,10 +69,10 @@ def backward(objective: Objective, phase: Phase, batch: Batch, split: SplitBatch
     def features_of(part: slice) -> list[Tensor]:
         start, stop, each = part.start - share.start, part.stop - share.start, phase.noise_rows
         real, noise = batch.real[start:stop], batch.noise[each * start : each * stop]
+        labels = None if batch.labels is None else batch.labels[start:stop]
         with rows.part(part, split.count), autocast(device, objective.settings.precision):
-            return [
-                f.float() for f in phase.features(Batch(real, noise, batch.repeated, part.start))
-            ]
+            found = phase.features(Batch(real, noise, batch.repeated, part.start, labels))
+        return [each if each.dtype == torch.long else each.float() for each in found]
 
     def descend(features: list[Tensor], inputs: list[Tensor]) -> Logged:
         if ranks.count > 1:

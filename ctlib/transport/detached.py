@@ -2,92 +2,157 @@
 
 The cost is the distance over its mean. Each plan is a softmax of that cost, and is detached, so a
 sample is pulled toward its partners in the data and pushed from its partners among the samples.
+Sinkhorn steps balance a plan, so that each partner is chosen about as much as it weighs.
+
+Logits have the axes ``(temperatures, comparisons, sets, points, partners)``. There is one
+comparison, of the whole batches, and with labels a second, in which no trip leaves its class.
 """
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
+from functools import reduce
+from itertools import starmap
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from ctlib.transport.costs import CTCosts, balance
-from ctlib.transport.modes import traced
-from ctlib.transport.plain import mask_diagonal, plan
+from ctlib.transport.fast.distances import Distances, Metric, euclidean
+from ctlib.transport.plain import exp, mask_diagonal
 
-TILE_PAIRS = 2**21  # held at one time
-MAX_SPREAD = 4.0  # of the samples' self term, over the data's
-Weighted = tuple[Tensor, Tensor | None]  # points, and weights that sum to 1 or None
+MAX_SPARSITY, MAX_RADIUS = 4.0, 1.25  # of the samples, as multiples of the data's
+NEVER = -1e30  # the logarithm of 0; an infinite one would give NaN where a point has no partner
+
+
+class Points(NamedTuple):
+    values: Tensor  # (sets, points, features)
+    weights: Any = None  # (sets, points), summing to 1 in each set
+    labels: Any = None  # (points,)
+
+
+class Plans(NamedTuple):
+    """How points choose their partners."""
+
+    temperatures: Sequence[float]
+    sinkhorn_steps: int
+
+    def cost(
+        self, distances: Distances, unit: Tensor, points: Points, partners: Points, itself: bool
+    ) -> Tensor:
+        """The mean length of a trip, for each comparison and set."""
+        sharpness = torch.stack([-1 / (value * unit) for value in self.temperatures])
+
+        def logits(rows: slice, distance: Tensor) -> Tensor:
+            found = distance.detach() * sharpness[:, None, :, None, None]
+            found = mask_diagonal(found, rows.start if itself else None, NEVER)
+            if points.labels is None:
+                return found
+            strangers = points.labels[rows, None] != partners.labels
+            return torch.cat([found, found.masked_fill(strangers, NEVER)], dim=1)
+
+        whole = None if distances.whole is None else logits(slice(0, None), distances.whole)
+        offsets = prior = _log(partners.weights)[..., None, :]
+        supply = _log(points.weights.detach())[..., None]
+
+        def received(rows: slice, distance: Tensor) -> Tensor:
+            """The logarithm of the mass that these points send to each partner."""
+            own = logits(rows, distance) if whole is None else whole
+            trips = (own + offsets.detach()).log_softmax(dim=-1) + supply[..., rows, :]
+            most = trips.amax(dim=-2, keepdim=True)
+            return most + exp(trips - most).sum(dim=-2, keepdim=True).log()
+
+        def of_rows(rows: slice, distance: Tensor, weights: Tensor, offsets: Tensor) -> Tensor:
+            own = logits(rows, distance) if whole is None else whole
+            plan = (own + offsets).softmax(dim=-1).mean(dim=0)
+            return ((plan * distance).sum(dim=-1) * weights[..., rows]).sum(dim=-1)
+
+        for _ in range(self.sinkhorn_steps):  # a partner that gets too much becomes less likely
+            mass = reduce(torch.logaddexp, starmap(received, distances.tiles()))
+            offsets = prior + (offsets.detach() - mass)
+        return distances.total(of_rows, points.weights, offsets) / unit
 
 
 def detached_loss(
-    real: Weighted, fake: Weighted, rho: float, temperatures: Sequence[float], debias: float
+    real: Points, fake: Points, rho: float, debias: float, plans: Plans, metric: Metric = euclidean
 ) -> Tensor:
-    """``CT(X, Y) - debias * (CT(X, X) + CT(Y, Y))``, for each set."""
-    (x, of_x), (y, of_y) = real, fake
-    centre = _mean(x.mT, of_x).detach()[..., None, :]  # cdist rounds badly far from the origin
-    x, y = x - centre, y - centre
+    """``CT(X, Y) - debias * (CT(X, X) + CT(Y, Y))``, for each of the metric's sets."""
+    real, fake = _weighted(real), _weighted(fake)
+    centre = (real.weights[:, None] @ real.values).detach()  # cdist rounds badly far from 0
+    real, fake = (side._replace(values=side.values - centre) for side in (real, fake))
+    wider = lies_wider(real, fake, metric)
+    across = Distances.of(real.values, fake.values, metric, len(wider))
     with torch.no_grad():
-        unit = _over_pairs(lambda distance, _: _mean(distance, of_y), x, y, of_x)
-        unit = unit.where(unit > 0, 1.0)[..., None, None]
-    x, y = x / unit, y / unit
+        u, w = real.weights[:, None], fake.weights[..., None]
+        unit: Any = sum(u[..., rows] @ tile @ w for rows, tile in across.tiles())
+        unit = unit.where(unit > 0, 1.0).flatten().detach()
+    if real.labels is not None:
+        real, fake = _with_classes(real, fake)
 
-    def cost(points: Weighted, partners: Weighted, itself: bool = False) -> Tensor:
-        per_point = partial(
-            _point_costs, weights=partners[1], temperatures=temperatures, itself=itself
-        )
-        return _over_pairs(per_point, points[0], partners[0], points[1])
-
-    def within(points: Tensor, weights: Tensor | None, choosing: float) -> Tensor:
+    def within(side: Points, choosing: float) -> Tensor:
         # Between the batches a point chooses in a share `choosing` of the loss, and is chosen in
         # the rest. With the same shares here, the gradients cancel between equal distributions.
-        chooser, chosen = (points.detach().lerp(points, 2 * s) for s in (choosing, 1 - choosing))
-        return cost((chooser, weights), (chosen, weights), itself=True)
+        chooser = chosen = x = side.values
+        if choosing != 0.5:
+            chooser, chosen = (x.detach().lerp(x, 2 * s) for s in (choosing, 1 - choosing))
+        return plans.cost(Distances.of(chooser, chosen, metric, len(unit)), unit, side, side, True)
 
-    between = CTCosts(cost((x, of_x), (y, of_y)), cost((y, of_y), (x, of_x)))
-    return balance(between, rho) - debias * self_terms(
-        within(x, of_x, rho), within(y, of_y, 1 - rho)
+    between = CTCosts(
+        plans.cost(across, unit, real, fake, False),
+        plans.cost(across.transposed(), unit, fake, real, False),
     )
+    own = self_terms(within(real, rho), within(fake, 1 - rho), wider)
+    return (balance(between, rho) - debias * own).mean(dim=0)
 
 
-def self_terms(of_real: Tensor, of_fake: Tensor) -> Tensor:
-    """Their sum. Samples that are far sparser than the data gain nothing by spreading further."""
-    return of_real + of_fake.where(of_fake <= MAX_SPREAD * of_real.abs(), of_fake.detach())
+def self_terms(of_real: Tensor, of_fake: Tensor, wider: Tensor) -> Tensor:
+    """Their sum. Samples gain nothing by spreading once they are sparser and wider than the data.
+
+    Sparsity alone cannot tell, since data with repeated points have a self term of nearly 0.
+    """
+    astray = wider & (of_fake > MAX_SPARSITY * of_real.abs())
+    return of_real + of_fake.detach().where(astray, of_fake)
 
 
-def detached_plan(
-    distance: Tensor, weights: Tensor | None, temperatures: Sequence[float]
-) -> Tensor:
-    """Each row's choice of partner, averaged over the temperatures."""
-    plans = [plan(distance.detach() / temperature, weights) for temperature in temperatures]
-    return sum(plans[1:], plans[0]) / len(plans)
+def lies_wider(real: Points, fake: Points, metric: Metric = euclidean) -> Tensor:
+    """Whether the samples lie much further from the data's mean than the data do, in each set."""
+    sides = [(side.values.detach(), _weighted(side).weights.detach()) for side in (real, fake)]
+    centre = sides[0][1][..., None, :] @ sides[0][0]
+    of_real, of_fake = ((metric(x, centre)[..., 0].square() * w).sum(dim=-1) for x, w in sides)
+    return of_fake > MAX_RADIUS**2 * of_real
 
 
-def _point_costs(
-    distance: Tensor,
-    first_row: int,
-    weights: Tensor | None,
-    temperatures: Sequence[float],
-    itself: bool,
-) -> Tensor:
-    choices = mask_diagonal(distance.detach(), first_row if itself else None)
-    return (distance * detached_plan(choices, weights, temperatures)).sum(dim=-1)
+def _weighted(side: Points) -> Points:
+    if side.weights is not None:
+        return side
+    return side._replace(weights=torch.full_like(side.values[..., 0], 1 / side.values.shape[-2]))
 
 
-def _mean(values: Tensor, weights: Tensor | None) -> Tensor:
-    return values.mean(dim=-1) if weights is None else (values @ weights[..., None])[..., 0]
+def _with_classes(real: Points, fake: Points) -> tuple[Points, Points]:
+    """Adds the second comparison's weights, in which both batches have the data's class shares.
+
+    A class counts only with two points or more on each side, since a self term needs a partner.
+    """
+    known = torch.cat([real.labels, fake.labels]).sort().values
+    numbers = [torch.searchsorted(known, side.labels) for side in (real, fake)]
+
+    def by_class(values: Tensor, number: Tensor) -> Tensor:
+        return values.new_zeros(len(values), len(known)).index_add(1, number, values)
+
+    sides = list(zip((real, fake), numbers, strict=True))
+    fewest = torch.minimum(*(by_class((side.weights > 0).long(), n) for side, n in sides))
+    shares = by_class(real.weights, numbers[0]) * (fewest > 1)
+    shares = _ratio(shares, shares.sum(dim=1, keepdim=True))
+
+    def reweighted(side: Points, number: Tensor) -> Points:
+        factor = _ratio(shares, by_class(side.weights, number))[:, number]
+        return side._replace(weights=torch.stack([side.weights, side.weights * factor]))
+
+    return reweighted(*sides[0]), reweighted(*sides[1])
 
 
-def _over_pairs(
-    per_row: Callable[[Tensor, int], Tensor], points: Tensor, partners: Tensor, mass: Tensor | None
-) -> Tensor:
-    """The mean of a function of each point's distances, a tile of rows at a time."""
-    count, rows = points.shape[-2], max(TILE_PAIRS // partners[..., 0].numel(), 1)
+def _ratio(part: Tensor, whole: Tensor) -> Tensor:
+    return part / whole.where(whole > 0, 1.0)
 
-    def tile(first: int) -> Tensor:
-        return per_row(torch.cdist(points[..., first : first + rows, :], partners), first)
 
-    if rows < count and not traced(points, partners):
-        tile = partial(checkpoint, tile, use_reentrant=False, preserve_rng_state=False)
-    values = torch.cat([tile(first) for first in range(0, count, rows)], dim=-1)
-    return _mean(values[..., None, :], mass)[..., 0]
+def _log(weights: Tensor) -> Tensor:
+    return weights.masked_fill(weights == 0, 1.0).log().masked_fill(weights == 0, NEVER)

@@ -65,7 +65,7 @@ def reachable(distance: Tensor, weights: Tensor | None) -> Tensor:
     return distance.masked_fill(weights[..., None, :] == 0, math.inf)
 
 
-def mask_diagonal(distance: Tensor, offset: int | None = 0) -> Tensor:
+def mask_diagonal(distance: Tensor, offset: int | None = 0, fill: float = math.inf) -> Tensor:
     """The distances within a batch, with each point infinitely far from itself.
 
     Row ``i`` is the point of column ``i + offset``. None means that the batches are different.
@@ -73,7 +73,7 @@ def mask_diagonal(distance: Tensor, offset: int | None = 0) -> Tensor:
     if offset is None:
         return distance
     rows, columns = (torch.arange(size, device=distance.device) for size in distance.shape[-2:])
-    return distance.masked_fill(rows[:, None] + offset == columns, math.inf)
+    return distance.masked_fill(rows[:, None] + offset == columns, fill)
 
 
 def exp(exponent: Tensor) -> Tensor:

@@ -62,6 +62,12 @@ def replicated(parameters: Sequence[Tensor], group: Group) -> list[Tensor]:
     return [part.view_as(parameter) for part, parameter in zip(parts, parameters, strict=True)]
 
 
+@torch.no_grad()
+def copy_first_rank(tensors: Sequence[Tensor], group: Group) -> None:
+    for tensor in tensors:
+        dist.broadcast(tensor, group=group, group_src=0)
+
+
 def join_batches(
     batches: Sequence[Tensor], weights: Sequence[Tensor | None], group: Group
 ) -> list[Any]:

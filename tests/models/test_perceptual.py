@@ -12,6 +12,7 @@ from ctlib.cli import app
 from ctlib.data import load_images
 from ctlib.errors import UserError
 from ctlib.models.pretrained import IMAGENET, ResNet18
+from ctlib.models.views import views_of
 
 
 def small(**options):
@@ -86,7 +87,7 @@ def test_the_fixed_form_has_nothing_to_train_and_ranks_harms_as_the_eye_does(pho
 def test_the_heads_learn_to_discriminate_and_the_samples_get_ct_alone(photos):
     loss, real, fake = small(learned=True).eval(), photos[:8], photos[8:16].flip(1).requires_grad_()
     heads = list(loss.parameters())
-    value, terms = loss(real, fake), loss.in_heads(real, fake)
+    value, terms = loss(real, fake), loss.in_heads(*loss.joined(real, fake))
     ct = loss.fixed(real, fake) + terms.ct
     torch.testing.assert_close(value, ct)
     found = torch.autograd.grad(value, [fake, *heads])
@@ -101,7 +102,20 @@ def test_the_heads_learn_to_discriminate_and_the_samples_get_ct_alone(photos):
         adam.zero_grad()
         loss(real, fake).backward()
         adam.step()
-    assert loss.in_heads(real, fake).hinge < 0.7 * terms.hinge
+    assert loss.in_heads(*loss.joined(real, fake)).hinge < 0.7 * terms.hinge
+
+
+@pytest.mark.parametrize("labels", [None, torch.arange(12) % 3])
+def test_the_fixed_loss_is_the_mean_of_the_views_losses(photos, labels):
+    loss, real, fake = small(rho=0.3), photos[:12], photos[12:24].flip(1).requires_grad_()
+    options = {"real_labels": labels, "fake_labels": labels}
+    views = (views_of(images, loss._encoder[0], torch.float32) for images in (real, fake))
+    pairs = [(x.transpose(0, 1), y.transpose(0, 1)) for x, y in zip(*views, strict=True)]
+    each = [ctlib.debiased_ct_loss(*pair, rho=0.3, temperature=0.05, **options) for pair in pairs]
+    found, due = loss(real, fake, **options), sum(view.mean() for view in each) / len(each)
+    torch.testing.assert_close(
+        *((value, torch.autograd.grad(value, fake)) for value in (found, due))
+    )
 
 
 def test_encoded_data_stand_in_for_the_images(photos):

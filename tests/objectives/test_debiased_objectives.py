@@ -81,6 +81,15 @@ def test_the_data_are_encoded_once_if_they_fit_and_train_the_same_if_not(tmp_pat
     assert once[1] == pytest.approx(each_step[1], rel=1e-3)
 
 
+def test_only_the_images_in_use_are_encoded(tmp_path):
+    fields = image_recipe(IMAGE_METHODS["fixed_ct"], "cpu", 2, False)
+    spec = RunSpec(**fields | {"width": 1 / 32, "batch_size": 8}, dataset="", size=32)
+    data = Dataset("", np.zeros((5000, 3, 32, 32), np.uint8), 127.5, 127.5)
+    trainer = Trainer(spec, data, tmp_path / "c")
+    trainer.train()
+    assert trainer.batches.features.known.sum() == 2 * 8
+
+
 def test_three_clusters_keep_their_shares(tmp_path):
     centres, counts = np.array([[-1.2, -1.1], [0, -0.1], [1.1, 1.2]]), [186, 186, 228]
     points = centres.repeat(counts, axis=0) + 0.15 * np.random.default_rng(0).normal(size=(600, 2))

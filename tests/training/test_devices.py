@@ -82,7 +82,7 @@ def test_every_objective_is_probed():
 def test_a_step_mixes_no_devices_and_never_waits(method, micro_batch, tmp_path, probe):
     run, log = trainer(method, tmp_path, "meta", micro_batch), defaultdict(list)
     if encode := run.objective.encode_data:  # which takes the encoder to the card, once
-        encode(run.batches[0])
+        run.batches.keep_features(encode, 4)
     with probe:
         run._step(log)
     assert log["generator_loss"][0].is_meta

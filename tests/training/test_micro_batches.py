@@ -21,7 +21,7 @@ def trainer(path, micro_batch, **fields):
     return Trainer(spec, stand_in(spec), path)
 
 
-@pytest.mark.parametrize("objective", OBJECTIVES)
+@pytest.mark.parametrize("objective", [*OBJECTIVES, *divided.WITH_CLASSES])
 def test_the_gradient_is_the_whole_batch_s(objective, tmp_path):
     found = divided.trained(objective, tmp_path / "parts", micro_batch=8)
     divided.assert_same_training(found, divided.trained(objective, tmp_path / "whole"))

@@ -47,6 +47,11 @@ def test_so_are_those_of_a_loss_with_no_navigator(ranks, name):
         torch.testing.assert_close(rank[name], divided.unguided_loop(name), rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.parametrize("name", divided.WITH_CLASSES)
+def test_classes_train_as_on_one_rank(ranks, name, tmp_path):
+    divided.assert_same_training(ranks[1][name], divided.trained(name, tmp_path / "c"))
+
+
 def test_the_ranks_split_the_pairs_unless_the_navigator_couples_them(ranks):
     assert [rank["mlp", "plain", False][1] for rank in ranks] == [5 * 7, 6 * 7]
     assert [rank["batch_norm", "plain", False][1] for rank in ranks] == [11 * 7] * 2
