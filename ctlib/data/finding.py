@@ -80,6 +80,8 @@ def _open_file(path: Path) -> Source | Arrays:
     if idx.IMAGES.search(name):
         return idx.open_idx(path)
     if name.endswith(picture_suffixes()):
+        if len(pages := Folder(path.parent, [path.name], [])) > 1:
+            return pages
         raise UserError(f"{path} is a single image: give the folder that holds the whole set")
     raise UserError(
         f"{path} is of no known kind: give a folder, zip or tar of images, a .npy, .npz, .pt or "

@@ -1,5 +1,6 @@
 """Collections of image files: a folder, a zip archive, or an LMDB database."""
 
+import io
 import json
 import os
 import re
@@ -15,8 +16,9 @@ import numpy as np
 from tqdm import tqdm
 
 from ctlib.data.listing import MANIFEST, data_files
+from ctlib.data.pictures import DAMAGE, TIFFS, tiff_pages, turned_to
 from ctlib.data.source import Encoded, damaged, file_stamp
-from ctlib.errors import UserError, missing_extra
+from ctlib.errors import UserError, missing_extra, warn
 
 MAX_FILE_BYTES = 1_000_000_000
 ZIP_ERRORS = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError)
@@ -24,19 +26,35 @@ _OPENING = threading.Lock()
 
 
 class Files(Encoded):
-    """Image files that have names below ``path``."""
+    """Image files that have names below ``path``. A TIFF is listed once for each of its pages."""
 
     def __init__(self, path: Path, names: list[str]) -> None:
-        self.path, self.names = path, names
+        self.path, self.names = path, []
+        self._pages: dict[int, int] = {}  # by index, but for each file's first
+        for name in tqdm(names, "counting pages", delay=3, leave=False):
+            pages = self._further_pages(name) if name.lower().endswith(TIFFS) else []
+            self._pages.update(enumerate(pages, len(self) + 1))
+            self.names += [name] * (1 + len(pages))
 
     def __len__(self) -> int:
         return len(self.names)
+
+    def open(self, name: str) -> IO[bytes]:
+        return io.BytesIO(self.read(name))
 
     def read(self, name: str) -> bytes:
         raise NotImplementedError
 
     def content(self, index: int) -> bytes:
-        return self.read(self.names[index])
+        content, page = self.read(self.names[index]), self._pages.get(index)
+        return turned_to(content, page) if page else content
+
+    def _further_pages(self, name: str) -> list[int]:
+        try:
+            with self.open(name) as file:
+                return tiff_pages(file)
+        except (*DAMAGE, *ZIP_ERRORS, TypeError) as error:
+            raise UserError(f"{self.path}/{name} is damaged ({error}): replace it") from error
 
     def name_of(self, index: int) -> str:
         return f"{self.path}/{self.names[index]}"
@@ -46,17 +64,26 @@ class Files(Encoded):
 
     def label(self, listed: Container[str]) -> None:
         """By a manifest among the ``listed`` files, or else by folders."""
-        if MANIFEST in listed:
-            self._label_by_manifest(self.read(MANIFEST))
+        for home in ("", self.names[0].partition("/")[0] + "/"):  # an archive may hold a folder
+            if self.labels is None and home + MANIFEST in listed:
+                self._label_by_manifest(home)
         if self.labels is None:
             self._label_by_folder()
 
-    def _label_by_manifest(self, content: bytes) -> None:
+    def _label_by_manifest(self, home: str) -> None:
+        file, content = f"{self.path}/{home}{MANIFEST}", self.read(home + MANIFEST)
         try:
-            listed = dict(json.loads(content)["labels"])
-            self.labels = np.array([int(listed[name]) for name in self.names], dtype=np.int64)
-        except (ValueError, LookupError, TypeError):
+            manifest = json.loads(content)
+        except ValueError as error:
+            raise UserError(f"{file} is not valid JSON ({error}): correct or remove it") from error
+        if not isinstance(manifest, dict) or not manifest.get("labels"):
             return  # it lists no labels, or is another program's file
+        try:
+            listed = {home + name: label for name, label in dict(manifest["labels"]).items()}
+            self.labels = np.array([int(listed[name]) for name in self.names], dtype=np.int64)
+        except (ValueError, LookupError, TypeError) as error:
+            cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+            warn(f"{file} is not used ({cause}): list [name, class number] for every image")
 
     def _label_by_folder(self) -> None:
         folders = list(map(self.folders_of, self.names))

@@ -25,7 +25,7 @@ from ctlib.errors import UserError
 from ctlib.files import digest
 
 MAX_SIZE = 4096
-DECODING = 2  # raise this when the same files would give other pixels, so that caches are renewed
+DECODING = 3  # raise this when the same files would give other pixels, so that caches are renewed
 Indices = Sequence[int] | NDArray[np.integer]
 
 

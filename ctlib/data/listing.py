@@ -24,7 +24,7 @@ RUN_FILES = (
     "training.gif",
     "training.png",
 )
-EVALUATION_FILES = ("scores.json", "curves.npz", "curves.png", "curves.pdf")
+EVALUATION_FILES = ("scores.json", "curves.npz", "curves.png", "curves.pdf", "nearest.png")
 MARKS = set(EVALUATION_FILES).union(*RUN_MARKS)
 SAMPLED = ".ctlib-samples"  # marks the folder of ``ctlib sample``
 TAGGED = re.compile(r"(\.[a-z]\w*|[_-](?:mask|seg|depth|label)s?|)(\.\w+)$", re.IGNORECASE)

@@ -6,11 +6,12 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from functools import cache, cached_property
+from itertools import islice
 from typing import IO, Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image, ImageCms, ImageOps, UnidentifiedImageError
+from PIL import Image, ImageCms, ImageOps, ImageSequence, UnidentifiedImageError
 
 from ctlib.data.ranges import BYTES, WORDS, Range, to_bytes
 from ctlib.errors import UserError
@@ -21,6 +22,9 @@ MOSTLY_NO_PICTURES = (".bw", ".fit", ".msp", ".pcd", ".vst")
 UNREADABLE = (".heic", ".heif", ".jxl")  # pictures all the same, so skipping them would mislead
 DEEP_COLOUR = re.compile(r"(RGB[AX]?|LA);16[BLN]")
 DAMAGE = (OSError, ValueError, SyntaxError, EOFError, LookupError, RuntimeError, struct.error)
+TIFFS = (".tif", ".tiff")
+SUBFILE_TYPE, PREVIEW_OR_MASK = 254, 0b101  # a TIFF tag, and its bits that mark what is no page
+FAINT = 16  # of 255
 
 
 @cache
@@ -45,6 +49,23 @@ def open_picture(file: IO[bytes]) -> Any:
     return Image.open(file, formats=_readers())
 
 
+def tiff_pages(file: IO[bytes]) -> list[int]:
+    """The places of a TIFF's pages after the first."""
+    try:
+        image = Image.open(file, formats=["TIFF"])
+    except (*DAMAGE, Image.DecompressionBombError):
+        return []  # it is of another format, or is named when it is decoded
+    tags = (page.tag_v2 for page in islice(ImageSequence.Iterator(image), 1, None))  # type: ignore[attr-defined]
+    return [page.offset for page in tags if not page.get(SUBFILE_TYPE, 0) & PREVIEW_OR_MASK]
+
+
+def turned_to(tiff: bytes, page: int) -> bytes:
+    """The file with a header that names this page as its first. Pillow would walk to it."""
+    width = 8 if b"+" in tiff[2:4] else 4  # BigTIFF's places are wider
+    place = page.to_bytes(width, "little" if tiff.startswith(b"II") else "big")
+    return b"".join([tiff[:width], place, memoryview(tiff)[2 * width :]])
+
+
 class PictureFile:
     """The bytes of an image file. Its ``dtype`` is known before its pixels are decoded."""
 
@@ -67,7 +88,7 @@ class PictureFile:
         return np.asarray(image)
 
     def shown(self, span: Range) -> Image.Image:
-        """The upright picture in 8-bit sRGB or grey, with transparent parts on white."""
+        """The upright picture in 8-bit sRGB or grey, with no transparency."""
         image, shallow = self._upright, self.dtype == np.uint8
         profile = image.info.get("icc_profile")
         clear = None if shallow else image.info.get("transparency")
@@ -140,8 +161,12 @@ def describe_stranger(start: bytes) -> str:
 
 def flatten(image: Image.Image, profile: bytes | None = None) -> Image.Image:
     if image.has_transparency_data:
-        page = Image.new("RGBA", image.size, "white")
-        image = Image.alpha_composite(page, image.convert("RGBA")).convert("RGB")
+        # On white, unless only black would show it, as for a white icon.
+        pages = (Image.new("RGBA", image.size, colour) for colour in ("white", "black"))
+        light, dark = (
+            Image.alpha_composite(p, image.convert("RGBA")).convert("RGB") for p in pages
+        )
+        image = dark if np.ptp(np.asarray(light)) < FAINT <= np.ptp(np.asarray(dark)) else light
     if image.mode not in ("L", "RGB", "CMYK"):
         image = image.convert("RGB")
     if profile:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+from tqdm import trange
 
 from ctlib.data.dataset import Dataset, LazyItems
 from ctlib.data.images import Images
@@ -27,14 +28,25 @@ class _Lazy(LazyItems):
         return self.read(indices)
 
 
-def prepare(images: Images) -> Dataset:
+def decoded(images: Images) -> Any:
     """Decode the images into the cache. A set too large for that is decoded batch by batch."""
     shape = (len(images), images.channels, images.size, images.size)
-    items: Any = _Lazy(shape, images.read)
-    if math.prod(shape) <= MAX_PREPARED_BYTES:
-        rows = min(max(BLOCK_BYTES // math.prod(shape[1:]), 16), 128)
-        key, title = ["prepared", images.stamp()], f"reading {images.name}"
-        items = cached_array("images", key, len(images), rows, images.read, title)
+    if math.prod(shape) > MAX_PREPARED_BYTES:
+        return _Lazy(shape, images.read)
+    rows = min(max(BLOCK_BYTES // math.prod(shape[1:]), 16), 128)
+    key, title = ["prepared", images.stamp()], f"reading {images.name}"
+    return cached_array("images", key, len(images), rows, images.read, title)
+
+
+def prepare(images: Images) -> Dataset:
+    """A set to train on. One image is a choice, but many equal ones are an accident."""
+    items, first = decoded(images), images.read([0])
+    others = trange(len(images) - 1, 0, -1, desc="comparing images", delay=3, leave=False)
+    if len(images) > 1 and all(np.array_equal(items[[index]], first) for index in others):
+        raise UserError(
+            f"all {len(images):,} images of {images.name} are the same at {images.size} pixels: "
+            "check the files, the crop and the value range, or keep just one to train on it alone"
+        )
     return Dataset(images.name, items, centre=127.5, scale=127.5, labels=images.labels)
 
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tqdm import tqdm
 
 from ctlib.data.arrays import CHANNELS, ArrayFile, Arrays, arranged
-from ctlib.errors import UserError
+from ctlib.errors import UserError, warn
 from ctlib.files import cached_array
 
 BLOCK_VALUES = 4_000_000
@@ -27,7 +27,7 @@ class Shards(Arrays):
     def main(self) -> NDArray[Any]:
         files = tqdm(self.files, "opening shards", delay=3, leave=False)
         shapes, types = zip(*(ArrayFile(file).header() for file in files), strict=True)
-        if one_each := self._is_one_sample(max(shapes), types[0]):
+        if one_each := self._is_one_sample(set(shapes), types[0]):
             shapes = tuple((1, *shape) for shape in shapes)
         for file, shape, dtype in zip(self.files, shapes, types, strict=True):
             if not shape or (shape[1:], dtype) != (shapes[0][1:], types[0]):
@@ -63,12 +63,19 @@ class Shards(Arrays):
             found.append(labels)
         return np.concatenate(found) if sum(map(len, found)) == len(self.main) else None
 
-    def _is_one_sample(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
-        key = ArrayFile(self.files[0]).main_key
+    def _is_one_sample(self, shapes: set[tuple[int, ...]], dtype: np.dtype[Any]) -> bool:
+        key, shape = ArrayFile(self.files[0]).main_key, max(shapes)
         blank = arranged(np.broadcast_to(np.empty((), dtype), shape), key)
         if len(shape) > 3 or blank.ndim != 2 or min(blank.shape) <= max(CHANNELS):
-            # Channels first or last, and not a shard of grey images or features.
-            return blank.ndim == 1 or (blank.ndim == 3 and (shape[0] == 3 or shape[2] in (3, 4)))
+            if blank.ndim != 3 or shape[2] in (3, 4):
+                return blank.ndim in (1, 3)
+            lengths = {other[:1] for other in shapes}  # they are channels only if they all agree
+            if lengths == {(4,)}:
+                warn(
+                    f"each array of shape {shape} in {self.path} is read as one RGBA image: "
+                    f"if it is four grey images, save it as {(4, 1, *shape[1:])}"
+                )
+            return lengths in ({(3,)}, {(4,)})
         if not self.planes and len(self.files) >= FEWEST_IMAGES:
             raise UserError(
                 f"an array of shape {shape} in {self.path} could be one image or {shape[0]:,} rows "

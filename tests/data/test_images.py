@@ -2,6 +2,7 @@
 
 import gzip
 import hashlib
+import io
 import json
 import pickle
 import struct
@@ -16,7 +17,7 @@ import numpy as np
 import pytest
 import torch
 from image_files import LABELS, PIXELS, PLANAR, encoded, tarred, write, zipped
-from PIL import Image, ImageCms
+from PIL import Image, ImageCms, TiffImagePlugin
 
 from ctlib.data import load_images, named, prepared
 from ctlib.errors import Caution, UserError
@@ -63,6 +64,12 @@ COLOUR_FILES = {
     "tall.png": framed(64, 90),
     "large.webp": encoded(CARD.resize((300, 300), 0), "WEBP", lossless=True),
     "moving.gif": encoded(CARD, "GIF", save_all=True, append_images=[CARD.rotate(90)]),
+    "moving.png": encoded(CARD, "PNG", save_all=True, append_images=[CARD.rotate(90)]),
+    "moving.webp": encoded(
+        CARD, "WEBP", save_all=True, append_images=[CARD.rotate(90)], lossless=True
+    ),
+    "camera.jpg": encoded(CARD, "MPO", save_all=True, append_images=[CARD.rotate(90)], quality=95),
+    "jpeg.tif": encoded(CARD, "JPEG", quality=95),
     "really a png.jpg": encoded(CARD),
     "profile.png": encoded(np.asarray(CARD)[..., ::-1].copy(), icc_profile=SBGR),
     "bad profile.png": encoded(CARD, icc_profile=b"nonsense"),
@@ -101,6 +108,59 @@ def test_deep_grey_is_scaled_and_transparency_is_white(tmp_path, name, channels)
     assert np.array_equal(item, [GREY] * channels)
 
 
+@pytest.mark.parametrize("kind", ["LA", "RGBA", "array"])
+def test_a_white_icon_lies_on_black_and_an_empty_one_on_white(tmp_path, kind):
+    ink = [np.full_like(GREY, 255)] * (1 if kind == "LA" else 3)
+    icons = [np.dstack([*ink, alpha]) for alpha in (GREY, 0 * GREY)]
+    folder = write(tmp_path / "set", {f"{i}.png": encoded(icon) for i, icon in enumerate(icons)})
+    np.save(tmp_path / "a.npy", icons)
+    icon, empty = load_images(tmp_path / "a.npy" if kind == "array" else folder, 32, 1)
+    assert np.array_equal(icon[0], GREY) and (empty == 255).all()
+
+
+@pytest.mark.parametrize("room", [0, 10**9], ids=["streamed", "cached"])
+def test_equal_images_are_refused_for_training_but_one_image_is_not(tmp_path, monkeypatch, room):
+    monkeypatch.setattr(prepared, "MAX_PREPARED_BYTES", room)
+    for name, rows in {"same": [0] * 40, "one": [0], "nearly": [0, 1] + [0] * 38}.items():
+        np.save(tmp_path / name, PIXELS[rows])
+    with pytest.raises(UserError, match=r"all 40 images of same\.npy are the same at 32 pixels"):
+        prepared.prepare(load_images(tmp_path / "same.npy", 32))
+    for name, count in (("one.npy", 1), ("nearly.npy", 40)):
+        assert len(prepared.prepare(load_images(tmp_path / name, 32)).items) == count
+
+
+def stack(pages, **options):
+    first, *others = map(Image.fromarray, pages)
+    return encoded(first, "TIFF", save_all=True, append_images=others, **options)
+
+
+@pytest.mark.parametrize("options", [{}, {"compression": "tiff_lzw"}, {"big_tiff": True}])
+def test_each_page_of_a_tiff_is_an_image(tmp_path, options):
+    files = {"a/1.png": encoded(PIXELS[0]), "a/2.TIF": stack(PIXELS[1:11], **options)}
+    files["b/1.tiff"] = stack(PIXELS[11:], **options)
+    folder, tar = write(tmp_path / "set", files), write(tmp_path, {"a.tgz": tarred(files)})
+    for path in (folder, zipped(tmp_path / "a.zip", files), tar / "a.tgz"):
+        images = load_images(path, 32)
+        assert np.array_equal(images[:], PLANAR) and images.labels.tolist() == [0] * 11 + [1]
+    assert np.array_equal(load_images(folder / "a/2.TIF", 32)[:], PLANAR[1:11])
+
+
+def test_a_big_endian_stack_of_16_bits_has_one_range(tmp_path):
+    content = stack((PIXELS[..., 0] * np.uint16(16)).astype(">u2"))
+    assert content.startswith(b"MM")
+    images = load_images(write(tmp_path / "set", {"a.tif": content}), 32, 1, value_range=(0, 4080))
+    assert np.array_equal(images[:], PLANAR[:, :1])
+
+
+def test_a_tiffs_previews_and_masks_are_no_pages(tmp_path):
+    with TiffImagePlugin.AppendingTiffWriter(file := io.BytesIO()) as writer:
+        for pixels, kind in ((PIXELS[0], 0), (PIXELS[0, ::2, ::2], 1), (GREY, 4), (PIXELS[1], 2)):
+            Image.fromarray(pixels).save(writer, "TIFF", tiffinfo={254: kind})
+            writer.newFrame()
+        folder = write(tmp_path / "set", {"a.tif": file.getvalue()})
+    assert np.array_equal(load_images(folder, 32)[:], PLANAR[:2])
+
+
 def test_name_order_labels_and_clutter(collection):
     names = [f"train/{c}/{n}.png" for c in ("ant", "Bee", "cat 2") for n in ("2", "10", "a/1", "B")]
     clutter = ["__MACOSX/train/._2.png", ".DS_Store", "train/ant/Thumbs.db", "notes.txt"]
@@ -136,7 +196,7 @@ RUN = [
         [f"a/b/{name}" for name in RUN[1:]],
         ["run/settings.json", "run/grids/step-00000001.png"],
         ["out/results.json", "out/runs.npz", "out/samples.png"],
-        ["scores.json", "curves.npz", "curves.pdf", "curves.png"],
+        ["scores.json", "curves.npz", "curves.pdf", "curves.png", "nearest.png"],
     ],
 )
 def test_our_own_outputs_are_no_data(collection, ours):
@@ -162,6 +222,33 @@ def test_ffhq_shards_are_no_classes_but_a_manifest_gives_labels(collection, labe
     assert (images.labels if labels is None else images.labels.tolist()) == labels
 
 
+PAIR = {"a.png": encoded(PIXELS[0]), "b.png": encoded(PIXELS[1])}
+MANIFEST = '{"labels": [\n["a.png", 7],\n["b.png", 3]\n]}'
+
+
+@pytest.mark.parametrize("home", ["", "set/"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_a_manifest_as_editors_save_it_and_as_a_folder_is_packed(collection, home, encoding):
+    files = PAIR | {"dataset.json": MANIFEST.encode(encoding)}
+    path = collection({home + name: content for name, content in files.items()})
+    assert load_images(path, 32).labels.tolist() == [7, 3]
+
+
+def test_a_manifest_with_a_trailing_comma_is_named_with_its_line(collection):
+    path = collection(PAIR | {"dataset.json": MANIFEST.replace("3]", "3],").encode()})
+    with pytest.raises(UserError, match=r"dataset\.json is not valid JSON .*line [34]"):
+        load_images(path, 32)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"), [("b.", "c.", "lacks 'b.png'"), ("3", '"x"', "'x'")]
+)
+def test_a_manifest_that_cannot_label_every_image_gets_a_line(collection, old, new, words):
+    path = collection(PAIR | {"dataset.json": MANIFEST.replace(old, new).encode()})
+    with pytest.warns(Caution, match=f"dataset.json is not used .*{words}"):
+        assert load_images(path, 32).labels is None
+
+
 def test_a_crop_is_central_and_whole_factors_average_boxes(tmp_path):
     face = np.random.default_rng(1).integers(0, 256, (218, 178, 3), dtype=np.uint8)
     folder = write(tmp_path / "celeba", {"1.png": encoded(face)})
@@ -185,10 +272,12 @@ def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
         ("z.png", b"", "is empty"),
         ("z.png", encoded(PIXELS[0])[:900], "is damaged"),
         ("z.jpg", encoded(PIXELS[0], "JPEG")[:900], "is damaged"),
+        ("z.tif", QUOTA, "is an HTML page"),
+        ("z.tif", stack(PIXELS)[:20_000], "is damaged"),
         ("z.jpg", QUOTA, "is an HTML page"),
         ("z.HEIC", b"\0\0\0\x18ftypheic", "save it as PNG"),
     ],
-    ids=range(5),
+    ids=range(7),
 )
 def test_a_bad_file_is_named_and_leaves_no_cache(collection, cache, name, content, words):
     files = {f"{i}.png": encoded(PIXELS[0]) for i in range(140)} | {name: content}

@@ -82,6 +82,20 @@ def test_shards_that_do_not_belong_together_are_named(root, parts, words):
         load_images(root, 32)
 
 
+def test_a_folder_of_four_channel_arrays_holds_an_image_in_each(root):
+    for i, image in enumerate(PLANAR):
+        np.save(root / f"{i}.npy", np.insert(image, 3, 255, axis=0))
+    with pytest.warns(Caution, match=r"one RGBA image: .* save it as \(4, 1, 32, 32\)"):
+        check(root, None)
+
+
+@pytest.mark.parametrize("length", [3, 4])
+def test_a_shorter_last_shard_shows_that_planes_are_no_channels(root, length):
+    for i, part in enumerate(np.split(PLANAR[:11, 0], range(length, 11, length))):
+        np.save(root / f"{i}.npy", part)
+    assert np.array_equal(load_images(root, 32, 1)[:], PLANAR[:11, :1])
+
+
 def test_joined_shards_follow_their_files(root):
     np.save(root / "a.npy", PIXELS[:5]), np.save(root / "b.npy", PIXELS[:7])
     assert np.array_equal(load_images(root, 32)[5:], PLANAR[:7])
