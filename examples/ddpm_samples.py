@@ -11,6 +11,7 @@ import torch
 from diffusers import DDIMPipeline
 from tqdm import trange
 
+MODEL, REVISION = "google/ddpm-cifar10-32", "267b167dc01f0e4e61923ea244e8b988f84deb80"
 BATCH = 25
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -20,7 +21,7 @@ parser.add_argument("--bfloat16", action="store_true", help="quicker, where the 
 given = parser.parse_args()
 
 device = "cuda" if torch.cuda.is_available() else "cpu"
-pipeline = DDIMPipeline.from_pretrained("google/ddpm-cifar10-32", use_safetensors=True).to(device)
+pipeline = DDIMPipeline.from_pretrained(MODEL, revision=REVISION, use_safetensors=True).to(device)
 pipeline.unet.to(memory_format=torch.channels_last)
 pipeline.set_progress_bar_config(disable=True)
 

@@ -18,7 +18,7 @@ from ctlib.files import cache_folder, load_tensors, not_fetched, offline
 from ctlib.metrics.digit_classifier import DIGIT_FEATURES, digit_classifier, digit_network
 from ctlib.models.pretrained import IMAGENET, LOCAL_COPY, ResNet18
 
-DINOV2 = "facebook/dinov2-small"
+DINOV2, REVISION = "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 
 
 class Network(nn.Module):
@@ -93,6 +93,8 @@ class Dinov2(Network):
         try:
             loaded: Any = transformers.Dinov2Model.from_pretrained(
                 weights or DINOV2,
+                revision=REVISION,
+                torch_dtype=torch.float32,
                 use_safetensors=True,
                 local_files_only=offline(),
                 output_loading_info=True,

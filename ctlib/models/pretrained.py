@@ -10,7 +10,7 @@ from torch.nn.functional import max_pool2d
 from ctlib.errors import UserError
 from ctlib.files import offline
 
-RESNET18 = "timm/resnet18.a1_in1k"
+RESNET18, REVISION = "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"
 LOCAL_COPY = "CTLIB_ENCODER"  # this variable names a copy of the weights
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # the mean and sd of its images
 
@@ -82,13 +82,11 @@ def weights_file() -> Path:
     """The local copy if one is named, and else the download, which is made once."""
     if local := os.environ.get(LOCAL_COPY):
         return Path(local).expanduser()
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import hf_hub_download
 
     file = RESNET18, "model.safetensors"
-    if isinstance(kept := try_to_load_from_cache(*file), str):
-        return Path(kept)
     try:
-        return Path(hf_hub_download(*file, local_files_only=offline()))
+        return Path(hf_hub_download(*file, revision=REVISION, local_files_only=offline()))
     except Exception as error:  # the hub, the network and the disk each have their own
         raise UserError(
             f"could not download the encoder {RESNET18} ({type(error).__name__}): run ctlib fetch "
