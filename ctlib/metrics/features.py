@@ -1,6 +1,7 @@
 """Features of images, extracted in batches and cached."""
 
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -84,15 +85,20 @@ class Extractor:
         chosen = np.arange(len(images)) if indices is None else np.asarray(indices)
         which = None if indices is None else digest(chosen.tolist())
         point_out_odd_sizes(images.source, chosen.tolist())
+        key = [images.stamp(), which]
+        return self.cached(images.name, key, chosen, images.read, images.size)
+
+    def cached(
+        self, name: str, key: list[Any], chosen: NDArray[Any], read: Callable[..., Any], size: int
+    ) -> NDArray[np.float32]:
+        """The features of ``read(chosen)``, which is called in batches. ``key`` identifies them."""
 
         def compute(rows: range) -> NDArray[np.float32]:
-            return self.of_pixels(images.read(chosen[rows.start : rows.stop]))
+            return self.of_pixels(read(chosen[rows.start : rows.stop]))
 
-        key = [EXTRACTION, self.protocol, images.stamp(), which]
-        rows = max(min(KINDS[self.name].batch, 8_000_000 // images.size**2), 1)
-        return cached_array(
-            "features", key, len(chosen), rows, compute, f"features of {images.name}"
-        )
+        rows = max(min(KINDS[self.name].batch, 8_000_000 // size**2), 1)
+        key = [EXTRACTION, self.protocol, *key]
+        return cached_array("features", key, len(chosen), rows, compute, f"features of {name}")
 
     @plain_modes()
     def of_pixels(self, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:

@@ -1,6 +1,5 @@
 """The scores of a run's images."""
 
-import hashlib
 from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
@@ -10,8 +9,6 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
-from ctlib.data.images import Images
-from ctlib.data.source import ArraySource
 from ctlib.metrics.curves import MIN_SAMPLES, PRCurve, pr_curve_classifier
 from ctlib.metrics.distances import frechet_distance
 from ctlib.metrics.features import Extractor, checked_resolution
@@ -20,6 +17,7 @@ from ctlib.study.parameters import Parameters
 
 KEPT_ANGLES = slice(None, None, 20)
 COARSE_PIXELS, COARSE_SAMPLES = 8, 5000
+FID_SAMPLES, SPREAD_SAMPLES = 50_000, 200
 
 shared_extractor = lru_cache(maxsize=1)(Extractor)
 
@@ -35,36 +33,41 @@ def open_extractor(p: Parameters) -> Extractor:
     return shared_extractor(p.extractor, weights, p.resolution, p.device, _precision(p))
 
 
-def _features(p: Parameters, name: str, pixels: NDArray[np.uint8]) -> NDArray[np.float32]:
-    stamp = hashlib.sha256(np.ascontiguousarray(pixels).data).hexdigest()
-    source = ArraySource(pixels.transpose(0, 2, 3, 1), stamp)
-    return open_extractor(p)(Images(name, source, pixels.shape[-1], pixels.shape[1]))
+def _features(p: Parameters, data: Dataset) -> NDArray[np.float32]:
+    items, every = data.items, np.arange(len(data.items))
+    key = [data.fingerprint]
+    return open_extractor(p).cached(data.name, key, every, items.__getitem__, items.shape[-1])
 
 
-def _as_many(data: Dataset, count: int) -> NDArray[np.uint8]:
-    shown = data.sample(count)
-    return np.resize(shown, (max(len(shown), MIN_SAMPLES), *shown.shape[1:]))  # a tiny set
+def _reference(data: Dataset, count: int, skip: int = 0) -> Dataset:
+    """As many images as there are samples, or from FID's usual count on, all of them."""
+    if count >= FID_SAMPLES and len(data.items) >= MIN_SAMPLES:
+        return data
+    shown = data.sample(count, skip)
+    shape = (max(len(shown), MIN_SAMPLES), *shown.shape[1:])  # a tiny set is repeated
+    return Dataset(data.name, np.resize(shown, shape))
 
 
 def image_distance(samples: NDArray[Any], data: Dataset, p: Parameters) -> float:
     """The Frechet distance alone, for a run that is still training."""
-    real = _features(p, data.name, _as_many(data, len(samples)))
+    real = _features(p, _reference(data, len(samples)))
     return frechet_distance(real, open_extractor(p).of_pixels(samples))
 
 
 def distance_floor(data: Dataset, count: int, p: Parameters) -> float:
     """The Frechet distance that ``count`` other real images get in the samples' place."""
-    if len(data.items) < 2 * count:
+    if len(data.items) < 2 * count or count >= FID_SAMPLES:  # none are left over
         return np.nan
-    real, others = (_features(p, data.name, data.sample(count, skip)) for skip in (0, count))
+    real, others = (_features(p, _reference(data, count, skip)) for skip in (0, count))
     return frechet_distance(real, others)
 
 
 def image_metrics(samples: NDArray[Any], data: Dataset, p: Parameters) -> dict[str, Any]:
-    """Against as many of the data as there are samples."""
-    shown = _as_many(data, len(samples))
-    fake = _features(p, "samples", samples)
-    metrics = flat_scores(_features(p, data.name, shown), fake) | {"spread": spread(samples, shown)}
+    """Against as many of the data as there are samples, or from 50,000 samples on, all of them."""
+    real = _features(p, _reference(data, len(samples)))
+    fake = _features(p, Dataset("samples", samples))
+    shown = data.sample(min(len(samples), SPREAD_SAMPLES))
+    metrics = flat_scores(real, fake) | {"spread": spread(samples, shown)}
     return metrics | (open_extractor(p).class_scores(fake) if p.extractor == "inception" else {})
 
 
@@ -113,7 +116,7 @@ def _kept(curve: PRCurve, name: str) -> dict[str, list[float]]:
 
 def spread(samples: NDArray[np.uint8], real: NDArray[np.uint8]) -> float:
     """How much each pixel varies between samples, as a share of how much it does in the data."""
-    found, due = (images[:200].std(axis=0).mean() for images in (samples, real))
+    found, due = (images[:SPREAD_SAMPLES].std(axis=0).mean() for images in (samples, real))
     return float(found / due) if due else 1.0
 
 
