@@ -40,7 +40,9 @@ def evaluate(
     max_samples: Annotated[
         int | None,
         typer.Option(
-            min=0, help="A random subset of each set; 0 for all. Default: 1,000 for dinov2."
+            min=0,
+            help="A random subset of each set; 0 for all. "
+            "Default: all on a GPU, and 1,000 for dinov2 on a CPU.",
         ),
     ] = None,
     arrays: Annotated[
@@ -56,6 +58,9 @@ def evaluate(
     save_statistics: Annotated[
         Path | None, typer.Option(metavar="FILE.npz", help="Save REAL's mu and sigma.")
     ] = None,
+    trust_arrays: Annotated[
+        bool, typer.Option("--trust-arrays", help="Given features or statistics were made as ours.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print a line for each FAKE.")] = False,
 ) -> None:
     """Score generated samples against real ones, and plot their precision-recall curves."""
@@ -78,6 +83,7 @@ def evaluate(
             device=devices.available(device.lower()),
             repeats=repeats,
             seed=seed,
+            trust_arrays=trust_arrays,
         )
         out = (
             out or Path("runs", f"evaluate-{digest([real, fakes, vars(options)])[:8]}")
@@ -86,7 +92,7 @@ def evaluate(
         for scores in evaluation.run():
             if as_json:
                 typer.echo(json.dumps(scores))
-        written = score_report.write(out, evaluation.scores, evaluation.curves)
+        written = score_report.write(out, evaluation.scores, evaluation.curves, evaluation.pairs)
     if not as_json:
         typer.echo(f"Measured on {score_report.describe(evaluation.scores[0])}.")
         print_table(score_report.table(evaluation.scores))

@@ -1,13 +1,16 @@
 """What ``ctlib evaluate`` prints and writes."""
 
 import json
+from collections.abc import Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
+from numpy.typing import NDArray
 
+from ctlib.display import plots
 from ctlib.display.curves import draw_curves
 from ctlib.files import atomic_write
 from ctlib.metrics.curves import PRCurve, slopes
@@ -16,6 +19,7 @@ from ctlib.metrics.stacked import StackedScore
 
 FORMAT = 1
 FLOOR = "other real"
+NEAREST = "Samples, and under each the nearest training image in pixel space."
 
 
 def describe(scores: dict[str, Any]) -> str:
@@ -50,6 +54,8 @@ def table(scores: list[dict[str, Any]]) -> list[list[str]]:
         **{f"k-NN {key}": f"knn {key}" for key in KNNScores._fields},
         "k-NN real samples": "knn n_real",
         "k-NN fake samples": "knn n_fake",
+        "nearest ratio": "nearest ratio",
+        "share of copies": "nearest copies",
         **{f"stacked {key}": f"stacked_mnist {key}" for key in StackedScore._fields},
     }
 
@@ -75,11 +81,28 @@ def notes(scores: list[dict[str, Any]]) -> list[str]:
         lines += [f"'{FLOOR}' is what a perfect generator would score at those counts."]
     if any(score["beside_floor"] for score in scores):
         lines += ["It needs two real sets, so read it beside '(fewer)', which has its counts."]
+    if any(score["nearest"] for score in scores):
+        lines += ["The nearest ratio is about 1 for new real samples, and 0 for copies."]
     return lines
 
 
-def write(out: Path, scores: list[dict[str, Any]], curves: dict[str, list[PRCurve]]) -> list[str]:
-    """Save the scores, and the curves if there are any. Returns the files' names."""
+def nearest_pairs(pairs: Mapping[str, NDArray[np.uint8]]) -> Figure:
+    """For each name, a row of samples above as many real images, which follow them in its array."""
+    height = sum(0.35 + 4 * plots.WIDTH / len(images) for images in pairs.values())
+    figure = Figure(figsize=(plots.WIDTH, height), layout="constrained")
+    for row, (name, images) in enumerate(pairs.items(), 1):
+        ax, title = figure.add_subplot(len(pairs), 1, row), name.replace("$", r"\$")
+        plots.image_grid(ax, images, len(images) // 2, title, ink=False)
+    return figure
+
+
+def write(
+    out: Path,
+    scores: list[dict[str, Any]],
+    curves: dict[str, list[PRCurve]],
+    pairs: Mapping[str, NDArray[np.uint8]],
+) -> list[str]:
+    """Save the scores, and any curves and pairs. Returns the files' names."""
     with atomic_write(out / "scores.json") as file:
         file.write(json.dumps({"format": FORMAT, "scores": scores}, indent=1).encode())
     if not curves:
@@ -93,7 +116,11 @@ def write(out: Path, scores: list[dict[str, Any]], curves: dict[str, list[PRCurv
     figure = Figure(figsize=(7.6, 4.6), layout="constrained")
     draw_curves(figure.add_subplot(), labelled, f"{drawn[0]['curve']['estimator']} estimate")
     figure.supxlabel(describe(drawn[0]), fontsize="small", parse_math=False)
-    for kind in ("png", "pdf"):
-        with atomic_write(out / f"curves.{kind}") as file:
-            figure.savefig(file, format=kind, dpi=130, bbox_inches="tight")
-    return ["curves.png", "curves.pdf", "curves.npz", "scores.json"]
+    figures = {"curves.png": figure, "curves.pdf": figure}
+    if pairs:
+        figures["nearest.png"] = figure = nearest_pairs(pairs)
+        figure.supxlabel(f"{NEAREST} These are the most like copies.", fontsize="small")
+    for name, figure in figures.items():
+        with atomic_write(out / name) as file:
+            figure.savefig(file, format=name[-3:], dpi=130, bbox_inches="tight")
+    return [*figures, "curves.npz", "scores.json"]

@@ -28,11 +28,12 @@ def _as_mnist(source: Source, side: int) -> NDArray[np.uint8]:
     return np.pad(Images("", source, side, 1).read(spread), border)
 
 
-def usual_limit(features: str, resolution: int) -> int:
-    """Of the samples on a side. A true FID has none, which is written 0."""
-    if features == "dinov2":
-        return min(max(round(DINOV2_PIXELS // resolution**2, -3), 1000), 10_000)
-    return 0 if features == "inception" else 100_000
+def usual_limit(features: str, resolution: int, device: str) -> int:
+    """Of the samples on a side. A GPU and a true FID have none, which is written 0."""
+    if device != "cpu" or features == "inception":
+        return 0
+    affordable = min(max(round(DINOV2_PIXELS // resolution**2, -3), 1000), 10_000)
+    return affordable if features == "dinov2" else 100_000
 
 
 def labelled_digits(real: str) -> str | None:

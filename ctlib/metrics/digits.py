@@ -3,32 +3,15 @@
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 
 from ctlib.data.dataset import Dataset
 from ctlib.data.digits import load_digits
-from ctlib.devices import plain_modes
+from ctlib.metrics.copies import find_copies, nearest_images
 from ctlib.metrics.digit_classifier import NOT_A_DIGIT, read_digits
-from ctlib.metrics.samples import row_blocks
 from ctlib.metrics.toy import FOUND_SHARE
 
 LIKE_MNIST = 0.7  # a correlation: MNIST's test set has 0.84, and Fashion-MNIST 0.57
-
-
-@plain_modes()
-def nearest_images(samples: NDArray[Any], images: NDArray[Any], count: int) -> NDArray[np.int64]:
-    """For each sample, the indices of its ``count`` nearest images in pixel space."""
-    queries = torch.tensor(samples).flatten(1).float()
-    best, found = torch.empty(len(queries), 0), torch.empty(len(queries), 0, dtype=torch.int64)
-    for rows in row_blocks(len(images), max(queries.shape)):
-        indices = np.arange(*rows.indices(len(images)))
-        distances = torch.cdist(queries, torch.tensor(images[indices]).flatten(1).float())
-        candidates = torch.cat([found, torch.from_numpy(indices).expand(len(queries), -1)], dim=1)
-        kept = min(count, candidates.shape[1])
-        best, places = torch.cat([best, distances], dim=1).topk(kept, largest=False)
-        found = candidates.gather(1, places)
-    return found.numpy()
 
 
 def nearest_real(samples: NDArray[np.uint8], data: Dataset) -> NDArray[np.uint8]:
@@ -38,13 +21,7 @@ def nearest_real(samples: NDArray[np.uint8], data: Dataset) -> NDArray[np.uint8]
 
 def nearest_ratio(samples: NDArray[np.uint8], data: Dataset) -> float:
     """The samples' median distance to the nearest training image, over the data's to another."""
-    queries = np.concatenate([samples, data.sample(len(samples))])
-    nearest = nearest_images(queries, data.items, 2)
-    partners = np.append(nearest[: len(samples), 0], nearest[len(samples) :, -1])  # not itself
-    gaps = np.linalg.norm(
-        (queries - data.items[partners].astype(float)).reshape(len(queries), -1), axis=1
-    )
-    return float(np.median(gaps[: len(samples)]) / np.median(gaps[len(samples) :]))
+    return find_copies(samples, data).ratio
 
 
 def like_mnist(images: NDArray[np.uint8]) -> bool:

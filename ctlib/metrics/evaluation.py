@@ -7,18 +7,21 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ctlib.data.arrays import MAIN_KEYS, ArrayFile, Arrays
+from ctlib.data.dataset import Dataset
 from ctlib.data.finding import find_set
 from ctlib.data.images import Images, has_colour, usual_side
+from ctlib.data.prepared import decoded
 from ctlib.data.source import Source
 from ctlib.errors import UserError, warn
-from ctlib.metrics.copies import identities
+from ctlib.metrics.copies import find_copies, identities
 from ctlib.metrics.curves import MIN_SAMPLES, PRCurve
 from ctlib.metrics.defaults import labelled_digits, usual_features, usual_limit
 from ctlib.metrics.distances import FEW_SAMPLES, warn_if_few
 from ctlib.metrics.features import KINDS, Extractor, checked_resolution
-from ctlib.metrics.samples import as_samples, check_widths
+from ctlib.metrics.samples import as_samples, check_widths, subsample
 from ctlib.metrics.scores import ESTIMATORS, FeatureSet, compare, fewest_samples
 from ctlib.metrics.statistics import load_statistics, save_statistics
 
@@ -26,6 +29,8 @@ USUAL_WIDTHS = {2048: "inception", 384: "dinov2"}
 MAX_INCEPTION_SIZE = 1024
 MANY_COPIES = 0.05  # of a set
 MAX_HALF = 5000  # samples, where REAL is halved for its floor
+SEARCHED, SEARCH_SIDE = 1000, 32  # the samples that are looked for in REAL, and at what size
+PAIRS, PAIR_SIDE = 12, 128  # of those, the ones in the picture
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,7 @@ class Options:
     estimator: str = "classifier"
     repeats: int = 1
     seed: int = 0
+    trust_arrays: bool = False
 
     def __post_init__(self) -> None:
         for name, known in (
@@ -83,6 +89,8 @@ class Evaluation:
         # Beside features or statistics, a reference batch's own statistics spare us the network.
         self._images_only = all(map(_has_images, found))
         self._opened = list(map(self._open, found, self.paths, self.names))
+        arrays_only = (n for n, f in zip(self.names, found, strict=True) if not _has_images(f))
+        self._foreign = [name for name in arrays_only if name not in self._saved]
         self.totals = list(map(_length, self._opened))
         self.limit = options.max_samples or 0
         self._arrays = [item for item in self._opened if isinstance(item, FeatureSet)]
@@ -95,9 +103,12 @@ class Evaluation:
         self._check_saved({"features": options.features or self.protocol["features"]})
         if sources := [item for item in self._opened if isinstance(item, Source)]:
             self._choose_features(sources)
+        elif self._saved:
+            self._check_foreign(self.protocol["features"])
         self._check_saved(self.protocol)
         self.scores: list[dict[str, Any]] = []
         self.curves: dict[str, list[PRCurve]] = {}
+        self.pairs: dict[str, NDArray[np.uint8]] = {}  # samples, and then their nearest real images
         self._floors: dict[tuple[int | None, int | None], dict[str, Any]] = {}
         out.mkdir(parents=True, exist_ok=True)
         self.real = self._side(0)
@@ -123,6 +134,7 @@ class Evaluation:
                 if count < FEW_SAMPLES:
                     warn(f"a curve from {count:,} samples is rough: use {FEW_SAMPLES:,} or more")
             scores |= self._class_scores(fake) | self._floor(fake)
+            scores["nearest"] = self._nearest(index, fake)
             scores |= {"of_real": self.totals[0] or None, "of_fake": self.totals[index] or None}
             named_by = {"real": self.real.name, "fake": fake.name}
             made_by = {"features": self.protocol["features"], "protocol": self.protocol}
@@ -160,6 +172,7 @@ class Evaluation:
         # The smallest, or sharpness alone would tell the sets apart.
         side = min(*sides, given.get("crop") or sides[0])
         name = given.get("features") or self._usual_features(sources, side)
+        self._check_foreign(name)
         grey = name in ("pixels", "digits") and not any(map(has_colour, sources))
         channels = given.get("channels", 1 if grey else 3)
         resolution = checked_resolution(name, given.get("resolution"))
@@ -174,7 +187,7 @@ class Evaluation:
         self.extractor = Extractor(name, weights, resolution, self.options.device, precision)
         shape = {"size": size, "channels": channels, "crop": given.get("crop")}
         self.protocol = self.extractor.protocol | shape
-        self.limit = given.get("max_samples", usual_limit(name, resolution))
+        self.limit = given.get("max_samples", usual_limit(name, resolution, self.options.device))
 
     def _usual_features(self, sources: list[Source], side: int) -> str:
         for statistics in self._beside.values():
@@ -191,6 +204,15 @@ class Evaluation:
     def _check_width(self, side: FeatureSet) -> None:
         for other in self._arrays[:1]:
             check_widths(other.width, side.width, (other.name, side.name))
+
+    def _check_foreign(self, features: str) -> None:
+        """Programs share these networks, but each resizes images in its own way."""
+        if self._foreign and features in USUAL_WIDTHS.values() and not self.options.trust_arrays:
+            raise UserError(
+                f"{self._foreign[0]} does not say how its images were resized, and pytorch-fid and "
+                "clean-fid resize differently from ctlib: give the images, or add --trust-arrays "
+                f"if it was made as ctlib makes {features} features"
+            )
 
     def _check_saved(self, wanted: dict[str, Any]) -> None:
         for (name, saved), (key, value) in product(self._saved.items(), wanted.items()):
@@ -217,16 +239,53 @@ class Evaluation:
     def _part(self, index: int, part: slice | None) -> FeatureSet:
         """A slice of the set in its shuffled order."""
         item, name, p = self._opened[index], self.names[index], self.protocol
-        order = np.random.default_rng(self.options.seed).permutation(self.totals[index])
-        rows = None if part is None else np.sort(order[part])
+        rows = None if part is None else self._rows(index, part)
         if isinstance(item, FeatureSet):
             return item if rows is None else item.rows(rows)
         assert self.extractor
-        # Generated images have the framing of the cropped data already.
-        images = Images(name, item, p["size"], p["channels"], None if index else p["crop"])
+        images = self._images(index, p["size"])
         self._check_width(FeatureSet(name, self.extractor.of_pixels(images.read([0]))))
         features = self.extractor(images, rows)
         return FeatureSet(name, as_samples(f"the features of {name}", features, MIN_SAMPLES))
+
+    def _rows(self, index: int, part: slice) -> NDArray[np.int64]:
+        order = np.random.default_rng(self.options.seed).permutation(self.totals[index])
+        return np.sort(order[part])
+
+    def _images(self, index: int, size: int) -> Images:
+        source, p = self._opened[index], self.protocol
+        assert isinstance(source, Source)
+        # Generated images have the framing of the cropped data already.
+        return Images(self.names[index], source, size, p["channels"], None if index else p["crop"])
+
+    def _nearest(self, index: int, fake: FeatureSet) -> dict[str, Any] | None:
+        """Against all of REAL, whatever the limit: a copier may have taken any of it."""
+        real, own = self._opened[0], self._opened[index]
+        if isinstance(real, Source) and isinstance(own, Source):
+            side = min(usual_side(real), usual_side(own), PAIR_SIDE)
+            small, rows = min(side, SEARCH_SIDE), self._rows(index, slice(SEARCHED))
+            data = Dataset("", decoded(self._images(0, small)))
+            found = find_copies(self._images(index, small).read(rows), data)
+            shown = (index, rows[found.pairs[:PAIRS, 0]]), (0, found.pairs[:PAIRS, 1])
+            self.pairs[fake.name] = np.concatenate(
+                [self._images(i, side).read(r) for i, r in shown]
+            )
+        elif (
+            isinstance(real, FeatureSet) and real.features is not None and fake.features is not None
+        ):
+            samples = subsample(fake.features, SEARCHED, np.random.default_rng(self.options.seed))
+            found = find_copies(samples, Dataset("", real.features))
+        else:
+            return None
+        count, excess = len(found.pairs), found.copies - found.real_copies
+        if excess > 2.4 * np.sqrt((found.copies + found.real_copies) / count):  # standard errors
+            warn(
+                f"{fake.name} holds copies of {self.real.name}: {found.copies:.1%} of {count:,} "
+                f"samples nearly equal a real one, against {found.real_copies:.1%} of the real "
+                "ones, so do not trust its other scores"
+            )
+        shares = {"copies": found.copies, "real_copies": found.real_copies}
+        return {"ratio": found.ratio, **shares, "n_fake": count}
 
     def _floor(self, fake: FeatureSet) -> dict[str, Any]:
         """Other real samples in FAKE's place. With none to spare, both meet half of REAL."""

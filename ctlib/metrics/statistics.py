@@ -40,7 +40,8 @@ def load_statistics(file: ArrayFile, name: str) -> tuple[FeatureSet, dict[str, A
     try:
         about = json.loads(file["ctlib"][0])
         if about["format"] == FORMAT:
-            return FeatureSet(name, None, (mu, sigma), int(about["count"])), dict(about["protocol"])
+            count = about["count"] and int(about["count"])
+            return FeatureSet(name, None, (mu, sigma), count), dict(about["protocol"])
     except (ValueError, LookupError, TypeError) as error:
         raise UserError(f"{name} is damaged: save the statistics again") from error
     raise UserError(f"{name} has statistics format {about['format']}: upgrade ctlib")

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ctlib.data.named import DOWNLOADS
 from ctlib.display import page, plots
 from ctlib.display.curves import draw_curves
+from ctlib.display.scores import NEAREST, nearest_pairs
 from ctlib.metrics.digits import nearest_real
 from ctlib.records.recorded import REAL
 from ctlib.study.claims import Claim
@@ -22,10 +23,7 @@ from ctlib.study.tables import first_seed, samples_by_method, spans, with_sample
 
 METRICS = ("inception_score", "f8", "f1_8", "knn_precision", "knn_coverage", "nearest_ratio")
 NEAR_AXES = 0.05  # a curve that stays within this of them cannot be seen
-FIGURES = {
-    "samples": "Each method's first samples. None was picked by eye.",
-    "nearest": "Samples, and under each the nearest training image in pixel space.",
-}
+FIGURES = {"samples": "Each method's first samples. None was picked by eye.", "nearest": NEAREST}
 
 
 def is_public(dataset: str) -> bool:
@@ -84,10 +82,8 @@ def show_nearest(experiment: Experiment, *methods: str) -> None:
     nearest = list(map(nearest_real, samples, runs.data))
     arrays = {"samples": np.concatenate(samples), "nearest": np.concatenate(nearest)}
     experiment.save_arrays("real_nearest", **arrays)
-    columns = len(samples[0])
-    figure, axes = plots.grid(len(runs), 1, len(runs) * (0.35 + 2 * plots.WIDTH / columns))
-    for ax, method, *rows in zip(axes.flat, runs.method, samples, nearest, strict=True):
-        plots.image_grid(ax, np.concatenate(rows), columns, method, ink=False)
+    pairs = map(np.concatenate, zip(samples, nearest, strict=True))
+    figure = nearest_pairs(dict(zip(runs.method, pairs, strict=True)))
     alt = "Rows of generated images, each above a row of the most similar real ones."
     experiment.show(with_real("nearest", runs.dataset.iloc[0]), figure, FIGURES["nearest"], alt)
 
@@ -109,11 +105,10 @@ def show_scores(experiment: Experiment) -> None:
 
 def show_recorded(pools: Sequence[Pool], claims: Sequence[Claim], lead: str = "samples") -> None:
     for pool in pools:
-        figures = {name: FIGURES[name] for name in ("samples", "nearest")}
         measured = measured_by(pool.parameters, pool.runs.metrics[0])
         pictured = any(record.picture("samples") for record in pool.records)
         drawn = [CURVES, COARSE] if pictured else [KEPT, CURVES, COARSE]
-        show_pool(pool, claims, figures, _scores(pool.runs), measured, lead, drawn)
+        show_pool(pool, claims, FIGURES, _scores(pool.runs), measured, lead, drawn)
 
 
 def show_together(

@@ -25,6 +25,7 @@ from ctlib.data.digits import load_digits
 from ctlib.data.prepared import stacked
 from ctlib.metrics import digit_classifier, evaluation, frechet_distance, image_features, networks
 from ctlib.metrics.known_pairs import KnownPair
+from ctlib.models.pretrained import weights_file
 
 
 @pytest.fixture(autouse=True)
@@ -218,24 +219,80 @@ def test_the_digit_classifier_reads_unseen_digits_and_trains_once(cache):
     assert one["stacked_mnist"]["modes"] <= 3 and every["stacked_mnist"]["confidence"] > 0.95
 
 
-def test_dinov2_is_the_hubs_model_on_its_own_preprocessing():
-    from transformers import AutoModel
+def small_dinov2(seed=0):
+    from transformers import Dinov2Config, Dinov2Model
 
-    try:
-        model = AutoModel.from_pretrained(networks.DINOV2).eval()
-    except OSError:
-        pytest.skip(f"{networks.DINOV2} could not be downloaded")
-    model.save_pretrained("local")
-    folder("a", range(6)), folder("b", range(6, 12))
+    torch.manual_seed(seed)
+    shape = {"hidden_size": 12, "num_hidden_layers": 1, "num_attention_heads": 2, "image_size": 56}
+    return Dinov2Model(Dinov2Config(**shape, initializer_range=0.2)).eval()
+
+
+def dinov2_features(**options):
+    return np.array(image_features(load_images("a", 32), "dinov2", resolution=56, **options))
+
+
+def test_dinov2_is_the_class_token_on_its_own_preprocessing():
+    (model := small_dinov2()).save_pretrained("local")
+    folder("a", range(6))
     large = np.stack([Image.open(f"a/{i}.png").resize((56, 56), Image.BICUBIC) for i in range(6)])
     standard = (large / 255 - [0.485, 0.456, 0.406]) / [0.229, 0.224, 0.225]
-    expected = model(torch.tensor(standard).permute(0, 3, 1, 2).float()).pooler_output
-    found = torch.tensor(image_features(load_images("a", 32), "dinov2", resolution=56))
-    assert torch.cosine_similarity(found, expected).min() > 0.98  # Pillow rounds to bytes
-    hub, local = (
-        scores(f"a b --features dinov2 --resolution 56 {w}") for w in ("", "--weights local")
+    expected = model(torch.tensor(standard).permute(0, 3, 1, 2).float()).last_hidden_state[:, 0]
+    found = dinov2_features(weights="local")
+    assert found == pytest.approx(expected.detach().numpy(), abs=0.03)  # Pillow rounds to bytes
+
+
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.float16, torch.float64])
+def test_dinov2_runs_in_float32_whatever_its_file_holds(dtype):
+    (model := small_dinov2().to(dtype)).save_pretrained("other")
+    model.float().save_pretrained("float32")
+    folder("a", range(6))
+    assert np.array_equal(dinov2_features(weights="other"), dinov2_features(weights="float32"))
+
+
+def test_a_new_commit_on_the_hub_changes_no_network(monkeypatch, tmp_path):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setenv("CTLIB_OFFLINE", "1"), monkeypatch.delenv("CTLIB_ENCODER")
+    homes, newer = [], "f" * 40
+    for name, pin in {
+        "facebook--dinov2-small": "ed25f3a31f01632728cabb09d1542f84ab7b0056",
+        "timm--resnet18.a1_in1k": "491b427b45c94c7fb0e78b5474cc919aff584bbf",
+    }.items():
+        (home := tmp_path / f"models--{name}").joinpath("refs").mkdir(parents=True)
+        (home / "refs/main").write_text(newer)
+        for seed, commit in enumerate((pin, newer)):
+            small_dinov2(seed).save_pretrained(home / "snapshots" / commit)
+        homes.append(home / "snapshots" / pin)
+    folder("a", range(6))
+    assert np.array_equal(dinov2_features(), dinov2_features(weights=homes[0]))
+    assert weights_file().parent == homes[1]
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["theirs.npz a", "a theirs.npz --features inception", "kid.npz a", "ours.npz theirs.npz"],
+)
+def test_arrays_of_another_programs_inception_are_refused_before_any_download(line):
+    folder("a", range(6))
+    moments = {"mu": np.zeros(2048), "sigma": np.eye(2048, dtype=np.float32)}
+    about = {"format": 1, "count": 9, "protocol": {"features": "inception", "size": 32}}
+    np.savez("ours", **moments, ctlib=[json.dumps(about)])
+    np.savez_compressed("theirs", **moments), np.savez_compressed("kid", feats=np.ones((6, 2048)))
+    with patch.object(evaluation, "Extractor", side_effect=AssertionError):
+        result = evaluate(line)
+    assert result.exit_code == 1 and result.output.count("\n") == 1
+    assert re.search(r"(theirs|kid)\.npz does not say how .* --trust-arrays", result.output)
+
+
+def test_arrays_that_the_user_vouches_for_are_compared():
+    small_dinov2().save_pretrained("local"), folder("a", range(20))
+    features = dinov2_features(weights="local")
+    np.savez("theirs", mu=features.mean(axis=0) + 1, sigma=np.cov(features.T))
+    line = "theirs.npz a --features dinov2 --weights local --resolution 56"
+    assert evaluate(line).exit_code == 1
+    first, again = scores(f"{line} --trust-arrays --save-statistics ours.npz") + scores(
+        "ours.npz a --weights local"
     )
-    assert hub == local and hub[0]["features"] == "dinov2"
+    assert [first["frechet_distance"], again["frechet_distance"]] == pytest.approx([12, 12], 1e-3)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What ``ctlib evaluate`` chooses, leaves out and compares with when it is not told."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from test_evaluate import evaluate, folder, here, scores
 from ctlib.data import load_images
 from ctlib.data.images import open_source
 from ctlib.metrics import defaults, evaluation, frechet_distance
+from ctlib.metrics.scores import FeatureSet
 
 __all__ = ["here"]  # a fixture
 
@@ -30,13 +32,24 @@ def test_only_digits_get_the_digit_classifier(monkeypatch):
 
 def test_a_true_fid_keeps_its_whole_set_and_other_features_have_a_limit(monkeypatch):
     limits = [("inception", 299), ("dinov2", 224), ("dinov2", 112)]
-    assert [defaults.usual_limit(*case) for case in limits] == [0, 1000, 4000]
+    assert [defaults.usual_limit(*case, "cpu") for case in limits] == [0, 1000, 4000]
     monkeypatch.setattr(evaluation, "usual_limit", lambda *_: 20)
     folder("a", range(50)), folder("b", range(50, 62))
     line = "a b --features pixels --resolution 2"
     assert "Drawn at random: 20 of the 50 in a. --max-samples 0" in evaluate(line).stdout
     (limited,), (whole,) = scores(line), scores(f"{line} --max-samples 0")
     assert (limited["n_real"], limited["of_real"], whole["n_real"]) == (20, 50, 50)
+
+
+@pytest.mark.parametrize(
+    ("device", "limit"), [("cpu", 1000), ("cuda", 0), ("cuda:1", 0), ("mps", 0)]
+)
+def test_a_gpu_takes_the_whole_set(tmp_path, monkeypatch, device, limit):
+    protocol = {"features": "dinov2"}
+    monkeypatch.setattr(evaluation, "Extractor", lambda *_: SimpleNamespace(protocol=protocol))
+    monkeypatch.setattr(evaluation.Evaluation, "_part", lambda *_: FeatureSet("photos", None))
+    options = evaluation.Options(features="dinov2", device=device)
+    assert evaluation.Evaluation("photos", ["photos"], options, tmp_path).limit == limit
 
 
 def test_the_subset_is_seeded_and_comes_from_all_over_the_set():
