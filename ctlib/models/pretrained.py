@@ -82,9 +82,11 @@ def weights_file() -> Path:
     """The local copy if one is named, and else the download, which is made once."""
     if local := os.environ.get(LOCAL_COPY):
         return Path(local).expanduser()
-    from huggingface_hub import hf_hub_download
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     file = RESNET18, "model.safetensors"
+    if isinstance(kept := try_to_load_from_cache(*file, revision=REVISION), str):
+        return Path(kept)
     try:
         return Path(hf_hub_download(*file, revision=REVISION, local_files_only=offline()))
     except Exception as error:  # the hub, the network and the disk each have their own
