@@ -11,7 +11,7 @@
 #
 # These commands take the published settings to a book of your own results. Run them on the login
 # node, in a clone with `ctlib` [installed](install.md#for-a-cluster). If you can get a GPU, give it
-# [`make gpu-check`](#checking-a-card) first. To rehearse on embedded data, set `preset=smoke`.
+# [`make gpu-check`](#checking-a-gpu) first. To rehearse on embedded data, set `preset=smoke`.
 #
 # ```bash
 # export CTLIB_CACHE=/scratch/$USER/ctlib
@@ -82,7 +82,7 @@
 #
 # A job that Slurm gave a GPU stops if torch cannot use it, and says which build to install.
 #
-# ## Checking a card
+# ## Checking a GPU
 #
 # ```bash
 # srun --gres=gpu:1 --time=15 make gpu-check
@@ -138,7 +138,7 @@
 #
 # ## What it costs
 #
-# A row that no GPU has [measured](#checking-a-card) is **an estimate**; `--pilot` measures yours.
+# A row that no GPU has [measured](#checking-a-gpu) is **an estimate**; `--pilot` measures yours.
 # `benchmarks/cluster.py` runs a step of each kind of `paper` run on tensors without values. It counts the
 # arithmetic of convolutions and matrix products, the operators called, and the most memory that
 # tensors hold in float32, Adam's included. In a clone, `--dry-run` reads those counts from

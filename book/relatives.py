@@ -31,11 +31,14 @@
 
 # %% tags=["hide-input"]
 import torch
+from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
+from matplotlib.figure import Figure
 from scipy.optimize import linear_sum_assignment
 
 import ctlib
 from ctlib.display import page, plots
+from ctlib.display.sliders import sliders
 
 real = torch.tensor(ctlib.data.toy_mixture("8gaussians").means)
 angles = torch.tensor([-0.9, -0.5, -0.15, 0.2, 0.55, 0.95, 1.4, 3.4], dtype=torch.float64)
@@ -91,8 +94,9 @@ shown = {
     "CT backward": (backward, plots.BACKWARD),
 }
 pairs = [(x, y) for x in real.numpy() for y in fake.numpy()]
-figure, axes = plots.grid(2, 2, height=6.6, sharex=True, sharey=True)
-for ax, (name, (plan, colour)) in zip(axes.flat, shown.items(), strict=True):
+
+
+def draw_plan(ax: Axes, name: str, plan: torch.Tensor, colour: str) -> None:
     ax.add_collection(LineCollection(pairs, linewidths=4 * n * plan.flatten(), color=colour))
     data_sizes, fake_sizes = (4 + 80 * n * plan.sum(dim=dim) for dim in (1, 0))
     ax.scatter(*real.T, s=data_sizes, color=plots.REAL, zorder=3, label="data")
@@ -101,6 +105,11 @@ for ax, (name, (plan, colour)) in zip(axes.flat, shown.items(), strict=True):
     ax.set(xlabel="first coordinate", ylabel="second coordinate", aspect=1)
     ax.set(xlim=(-1.9, 1.9), ylim=(-1.6, 1.6))
     ax.label_outer()
+
+
+figure, axes = plots.grid(2, 2, height=6.6, sharex=True, sharey=True)
+for ax, (name, (plan, colour)) in zip(axes.flat, shown.items(), strict=True):
+    draw_plan(ax, name, plan, colour)
 plots.legend_above(figure, axes[0, 0])
 page.show(
     figure,
@@ -123,6 +132,41 @@ page.say(
 # of them in each plan, CT needs no solver, and gains two separate costs to balance. But it loses the
 # constraint that tells a generator *how much* mass each mode should get.
 # [Where CT fails](../toy_experiments/limits.py) measures that.
+#
+# ## From CT to Sinkhorn, step by step
+#
+# One **Sinkhorn step** rescales the columns of the forward plan, and then its rows again. The backward plan does the
+# same the other way round. With no steps we have CT's two plans, and with many both become Sinkhorn's one.
+
+
+# %%
+def balanced(table: torch.Tensor, steps: int) -> torch.Tensor:
+    plan = table / (n * table.sum(dim=1, keepdim=True))
+    for _ in range(steps):
+        plan = plan / (n * plan.sum(dim=0, keepdim=True))
+        plan = plan / (n * plan.sum(dim=1, keepdim=True))
+    return plan
+
+
+# %% tags=["hide-input"]
+def draw_steps(steps: int) -> Figure:
+    figure, axes = plots.grid(1, 2, height=3.5, sharey=True)
+    draw_plan(axes[0, 0], "forward", balanced(closeness, steps), plots.FORWARD)
+    draw_plan(axes[0, 1], "backward", balanced(closeness.T, steps).T, plots.BACKWARD)
+    plots.legend_above(figure, axes[0, 0])
+    return figure
+
+
+sliders(
+    draw_steps,
+    {"steps": (0, 1, 2, 3, 5, 10, 30, 100)},
+    {"steps": 0},
+    "CT's two plans after some Sinkhorn steps. Watch the markers become equal, and the two costs meet.",
+    alt="Two plans side by side, which grow alike as the number of steps rises.",
+)
+
+# %% [markdown]
+# A few steps even out the mass, and cost little. Our [debiased CT](../toy_experiments/debiased.py) takes three.
 #
 # Like CT, a blurred plan has a cost even between equal batches. The **Sinkhorn divergence**
 # {cite:p}`feydy2019` removes it, by subtracting half of each batch's blurred OT with itself.
@@ -155,7 +199,7 @@ page.say(
 # | To choose between covering and seeking | CT | Only it has two costs and a weight between them. |
 # | A quick fit in a few dimensions | CT | It has no solver and no critic. [Performance](performance.py) times it against its rivals. |
 # | The right weight on each mode | Sinkhorn, SWD or our [debiased CT](../toy_experiments/debiased.py) | The first two's plans fix both marginals. That page measures Sinkhorn and debiased CT. |
-# | A test of whether two samples differ | MMD | Its unbiased estimate averages zero between equal distributions. CT does not. |
+# | A test of whether two samples differ | MMD, or debiased CT | MMD's unbiased estimate averages zero between equal distributions, and CT does not. [A two-sample test](two_samples.py) compares their power. |
 # | A true distance between distributions | OT | $W_2$ is symmetric, and zero only between equals. |
 # | Photographs on a small budget | Our [perceptual CT](../image_experiments/debiased_images.py) | It needs a pretrained encoder. Without one, a GAN beat CT in [our short runs](../image_experiments/natural_images.py). |
 #

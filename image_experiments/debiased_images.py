@@ -27,10 +27,10 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # a path to images, or photos (embedded) or cifar10 (downloaded)
-methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,dcgan_64,feature_gan,perceptual_ct,fixed_ct,debiased_ct,ct,balance
+methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,dcgan_64,feature_gan,perceptual_ct,fixed_ct,debiased_ct,ct,balance,labels,labels_long
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
-steps: int = FROM_PRESET  # training steps in each run; at cpu, what each method does in ten minutes
+steps: int = FROM_PRESET  # training steps in each run; at cpu, what each method does in about three minutes
 size: int = FROM_PRESET  # 32, 64, 128 or 256 pixels
 pretrained: bool = FROM_PRESET  # download the encoder's weights; smoke and quick leave it untrained
 
@@ -150,7 +150,7 @@ from ctlib.study import (
 
 COMPARED = ["dcgan", "feature_gan", "perceptual_ct", "fixed_ct", "debiased_ct"]
 RHOS = (0, 0.25, 0.5, 0.75, 1)
-TEN_MINUTES = {  # steps, by the images' size
+EQUAL_TIME = {  # steps, by the images' size
     "dcgan": {32: 9300, 64: 3750},
     "dcgan_64": {32: 2700, 64: 850},
     "feature_gan": {32: 1500, 64: 1300},
@@ -159,6 +159,8 @@ TEN_MINUTES = {  # steps, by the images' size
     "debiased_ct": {32: 2500, 64: 750},
     "ct": {32: 2600, 64: 1100},
 }
+LABELLED, LONG_STEPS = ["dcgan_64", "feature_gan", "perceptual_ct"], 8000
+LONG = "perceptual CT with labels, longer"
 DCGAN = IMAGE_METHODS["dcgan"]
 DCGANS = {  # the best that we found on faces, and on CIFAR-10
     "dcgan": replace(
@@ -170,17 +172,30 @@ DCGANS = {  # the best that we found on faces, and on CIFAR-10
 
 def plan(p: Parameters) -> list[RunSpec]:
     def run(name: str, share: float = 1, **own: object) -> RunSpec:
-        steps = p.steps or TEN_MINUTES[name][min(p.size, 64)]
+        steps = p.steps or EQUAL_TIME[name][min(p.size, 64)]
         method = DCGANS.get(name, name)
         return image_run(p, method, steps=max(int(steps * share), 1), **own)
 
-    chosen = p.chosen(COMPARED)
-    specs = [watched(run(name), p) for name in chosen if name != "balance"]
-    return specs + [
-        run("perceptual_ct", 1 / 4, rho=rho, label=f"rho = {rho:g}")
-        for rho in RHOS
-        if "balance" in chosen
-    ]
+    specs = []
+    for name in p.chosen(COMPARED):
+        if name == "balance":
+            specs += [
+                run("perceptual_ct", 1 / 4, rho=rho, label=f"rho = {rho:g}")
+                for rho in RHOS
+            ]
+        elif name == "labels":
+            specs += [with_labels(run(each)) for each in LABELLED]
+        elif name == "labels_long":
+            steps = p.steps or LONG_STEPS
+            own = {"steps": steps, "decay_steps": steps, "flip": True}
+            specs.append(with_labels(run("perceptual_ct")).but(**own, label=LONG))
+        else:
+            specs.append(watched(run(name), p))
+    return specs
+
+
+def with_labels(spec: RunSpec) -> RunSpec:
+    return spec.but(classes=True, label=f"{spec.label.partition(',')[0]} with labels")
 
 
 def watched(spec: RunSpec, p: Parameters) -> RunSpec:
@@ -203,12 +218,17 @@ def usual_size(dataset: str) -> int:
     return 64 if large else 32
 
 
+def usual_methods(dataset: str) -> str:
+    labelled = plain_name(dataset).lower().startswith("cifar")
+    return ",".join([*COMPARED, "dcgan_64", *["labels"] * labelled])
+
+
 PRESETS = photo_presets(
     all={"size": usual_size, "pretrained": True},
     smoke={"methods": "dcgan,perceptual_ct"},
     quick={"methods": "dcgan,perceptual_ct", "steps": 40},
-    cpu={"repeats": 3, "steps": None, "methods": ",".join([*DCGANS, *COMPARED[1:]])},
-    gpu={"repeats": 3, "size": usual_size},
+    cpu={"repeats": 3, "steps": None, "methods": usual_methods},
+    gpu={"repeats": 3, "size": usual_size, "methods": usual_methods},
 )
 study = Study(
     "image_experiments/debiased_images",
@@ -216,10 +236,10 @@ study = Study(
     plan=plan,
     measure=measure,
     traced=True,
-    methods=[*COMPARED, "dcgan_64", "ct", "balance"],
+    methods=[*COMPARED, "dcgan_64", "ct", "balance", "labels", "labels_long"],
     aliases=ALIASES,
     accepts=ACCEPTS,
-    minutes={"quick": 0.6, "cpu": 250},
+    minutes={"quick": 0.6, "cpu": 110},
     kept=lambda spec: 12 if spec.label.startswith("rho") else 16,
 )
 
@@ -229,6 +249,35 @@ show_methods(study)
 
 # %% tags=["own-run"]
 experiment.train()
+
+# %% [markdown]
+# ## Asking for a class
+#
+# If the images have labels, one generator can learn all their classes. It adds a learned vector for the
+# class to its noise. Each batch holds four real images and four samples of several classes, and the loss is the mean of
+# two: the usual one between the whole batches, and the same within each class. The heads never see the labels.
+#
+# `-p methods labels` trains this and both GANs, which get a *projection discriminator* {cite:p}`miyato2018projection`:
+# it has an output for each class beside its usual one, and adds the two. `labels_long` trains CT for 8,000 steps,
+# with mirrored images and a falling rate. On your own images, use [`ctlib train --classes`](../book/training_images.md#classes).
+
+# %% tags=["hide-input"]
+CLASSES = "The first samples of each class, from one generator. None was picked by eye."
+
+
+def draw_classes(run: tuple) -> Figure:
+    """A row for each of the first ten classes. The classes take turns among the samples."""
+    names, turn = run.data.classes[:10], len(run.data.classes)
+    figure, axes = plots.grid(len(names), 1, height=0.6 * len(names) + 0.1)
+    for number, (ax, name) in enumerate(zip(axes.flat, names, strict=True)):
+        own = run.samples[number::turn][:10]
+        plots.image_grid(ax, own, len(own), "", ink=False)
+        place = {"transform": ax.transAxes, "ha": "right", "va": "center"}
+        ax.text(-0.01, 0.5, name, parse_math=False, **place)
+    return figure
+
+
+show_lead("debiased_images", "classes", CLASSES)
 
 # %% [markdown]
 # ## Which real images pull a sample?
@@ -344,30 +393,33 @@ slide_rho(experiment.runs, experiment.parameters.preset)
 # `quick` trains for seconds, on embedded crops and in an untrained encoder, and judges nothing.
 
 # %% tags=["study"]
-def under(runs: DataFrame, rival: str, factor: float) -> Outcome:
+def under(runs: DataFrame, ct: str, rival: str, factor: float) -> Outcome:
     """A rival with two recipes counts with the better in each seed."""
+    runs = runs[runs.method != LONG]
     kinds = runs.method.str.partition(",")[0].rename("kind")
     best = runs.groupby(["seed", kinds]).frechet_distance.min().reset_index("kind")
-    found = side_by_side(best, "frechet_distance", "kind", ["perceptual CT", rival])
-    ours, theirs = found["perceptual CT"], found[rival]
+    found = side_by_side(best, "frechet_distance", "kind", [ct, rival])
+    ours, theirs = found[ct], found[rival]
     evidence = f"{span(ours, '.4g')} against {span(theirs, '.4g')}"
     return ours < factor * theirs, evidence
 
 
+AIMS = [
+    ("dcgan", "DCGAN", 0.5, " by half"),
+    ("feature-gan", "feature GAN", 0.9, " by a tenth"),
+    ("hybrid", "GAN + debiased CT", 1, ""),
+]
 CLAIMS = [
     Claim(
-        f"perceptual-beats-{name}",
-        f"Perceptual CT beats the {rival}{by}",
+        f"perceptual-beats-{name}{given.replace(' ', '-')}",
+        f"Perceptual CT{given} beats the {rival}{given}{by}",
         f"a Frechet distance lower{by}",
         "Debiased CT",
-        partial(under, rival=rival, factor=factor),
+        partial(under, ct=f"perceptual CT{given}", rival=rival + given, factor=factor),
         ours=True,
     )
-    for name, rival, factor, by in (
-        ("dcgan", "DCGAN", 0.5, " by half"),
-        ("feature-gan", "feature GAN", 0.9, " by a tenth"),
-        ("hybrid", "GAN + debiased CT", 1, ""),
-    )
+    for given, aims in (("", AIMS), (" with labels", AIMS[:2]))
+    for name, rival, factor, by in aims
 ]
 
 # %% tags=["hide-input"]
@@ -384,6 +436,8 @@ for run in first.query("method == 'perceptual CT'").itertuples():
     alt = "Samples, each beside five real images."
     name = image_figures.with_real("plan", run.dataset)
     experiment.show(name, draw_plan(run), PLAN, alt)
+for run in first[first.method == LONG].itertuples():
+    experiment.show("classes", draw_classes(run), CLASSES, "A row of samples for each class.")
 note = measured_by(experiment.parameters, first.metrics.iloc[0])
 page.table(spans(experiment.runs, METRICS), f"{note} {experiment.origin}")
 experiment.finish(means(experiment.runs), CLAIMS)

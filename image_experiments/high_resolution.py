@@ -135,11 +135,12 @@ CASES = {
 }
 LOSSES = ["stylegan2", "stylegan2_ct", "stylegan2_debiased_ct"]
 OURS = IMAGE_METHODS["perceptual_ct"]
+UNBALANCED = {"sinkhorn_steps": 0}  # balanced plans are untried on large images
 PERCEPTUAL = {
     f"perceptual_{name.lower()}": replace(
         OURS,
         label=f"perceptual CT on {name} (ours)",
-        short=OURS.short | {"backbone": name.lower(), "batch_size": 16} | own,
+        short=OURS.short | {"backbone": name.lower(), "batch_size": 16} | UNBALANCED | own,
     )
     for name, own in (
         ("ResNet", {}),

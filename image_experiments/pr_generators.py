@@ -455,7 +455,7 @@ for pool in compared:
 # ```bash
 # pip install diffusers
 # python examples/ddpm_samples.py 5 10 --bfloat16
-# ctlib train cifar10-train-png --out run --steps 1250
+# ctlib train cifar10-train-png --out run --steps 1250 -p sinkhorn_steps 0 -p precision float32
 # ctlib sample run --out perceptual-ct --count 2000
 # ```
 #

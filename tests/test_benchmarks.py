@@ -173,7 +173,7 @@ def test_gpu_check_passes_on_a_cpu_without_jupyter_and_the_book_takes_its_figure
         patch.setattr("ctlib.records.recorded.results_root", lambda: tmp_path / "results")
         patch.setattr("ctlib.display.page.table", lambda rows, *_: tables.append(list(rows)))
         for page in ("cluster", "performance"):
-            runpy.run_path(ROOT / f"book/{page}.py")
+            runpy.run_path(str(ROOT / f"book/{page}.py"))
     sources = {row["experiment"]: row["from"] for row in tables[0]}
     assert sources["natural_images"] == "estimate" and "CPU" in sources["normal_normal"]
     assert any("on the card" in rows[0] for rows in tables)

@@ -121,11 +121,14 @@ sliders(
 # |---|---|
 # | The cost is the distance, not its square, divided by its mean | Nothing depends on the data's units. |
 # | The plan is the softmax of minus the cost over a fixed `temperature`, and passes no gradient | Each sample is pulled toward its partners in the data, and pushed from its partners among the samples. |
-# | It averages the plans of two temperatures, 0.04 and 0.3 | The sharp one resolves a mode, and the broad one moves mass between distant ones. |
+# | The temperature is low, 0.04, and three [Sinkhorn steps](../book/relatives.py#from-ct-to-sinkhorn-step-by-step) balance each plan | The low temperature resolves a mode. Balancing sends the surplus samples of a crowded mode toward modes that lack some. More steps leave more points between the modes. |
 # | It subtracts 0.45 of each batch's own term (`debias`), not a half | At a half, a stray point's pull and push cancel, and it stays between the modes. |
 #
+# Samples stop pushing each other apart while they are both much sparser than the data and further from the data's mean, so that
+# none is thrown away. Sparsity alone would not do: data with repeated points, such as answers of yes or no, have a self term of nearly 0.
+#
 # We compare it with CT, with $D$ under CT's own learned navigator, and with the Sinkhorn divergence. The
-# recipe had about twenty-five tries on other seeds; the others keep their settings from eight Gaussians or
+# recipe had about thirty tries on other seeds; the others keep their settings from eight Gaussians or
 # from the last chapter.
 
 # %% tags=["study"]
@@ -280,7 +283,7 @@ for pool in experiment.recorded():
 # ## Its relatives
 #
 # None of the parts is new. The Sinkhorn divergence {cite:p}`feydy2019` corrects entropic transport with the
-# same two terms, but iterates for its plan. At a high temperature our plans are uniform, and $D$ becomes
+# same two terms, but iterates until its plan converges. At a high temperature our plans are uniform, and $D$ becomes
 # half the energy distance, which is an MMD. Drifting models {cite:p}`deng2026` also move samples by a softmax
 # attraction to the data less a softmax repulsion from each other, at several temperatures and in the features
 # of a pretrained encoder.

@@ -15,6 +15,7 @@ SLIDERS = {
     "book/comparing": ["mean", "sd"],
     "book/navigators": ["start", "phi"],
     "book/minibatch": ["phi"],
+    "book/relatives": ["steps"],
     "toy_experiments/normal_normal": ["theta", "phi", "rho", "batch_size"],
     "toy_experiments/fit_2d": ["rho", "batch_size"],
     "toy_experiments/mixture_1d": ["rho"],

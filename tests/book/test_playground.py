@@ -16,7 +16,6 @@ from ctlib.data.toy import TOYS_2D, toy_mixture
 from ctlib.metrics.toy import NEAR, mode_metrics, sliced_wasserstein
 from ctlib.models.mlp import mlp_generator
 from ctlib.transport.debiased import TEMPERATURES
-from ctlib.transport.detached import detached_plan
 
 PATIENCE = 60_000  # milliseconds, so that a busy machine fails nothing
 expect.set_options(timeout=PATIENCE)
@@ -166,17 +165,19 @@ def test_the_loss_its_gradients_and_the_plans_are_ctlibs(bare, sizes, phi, rho):
 
 
 @pytest.mark.parametrize("rho", [0, 0.2, 0.5, 1])
-def test_the_debiased_loss_its_gradient_and_its_plan_are_ctlibs(bare, rho):
+@pytest.mark.parametrize(("twins", "scale"), [(False, 1), (True, 0.5), (True, 5)])
+def test_the_debiased_loss_its_gradient_and_its_plan_are_ctlibs(bare, rho, twins, scale):
     real, fake = (torch.randn(size, 2, dtype=torch.float64) for size in (9, 14))
+    real, fake = torch.eye(3, 2).double().repeat(4, 1) if twins else real, scale * fake
     script = """([real, fake, rho]) => {
         const { loss, byFake } = ctPlayground.debiasedLoss(real, fake, rho);
         return [loss, [...byFake], [...ctPlayground.heldPlanFrom(3, real, fake).plan]];
     }"""
     got = bare.evaluate(script, [flat(real), flat(fake), rho])
-    loss = ctlib.debiased_ct_loss(real, fake.requires_grad_(), rho=rho)
+    loss = ctlib.debiased_ct_loss(real, fake.requires_grad_(), rho=rho, sinkhorn_steps=0)
     loss.backward()
     distance = torch.cdist(real, fake)
-    plan = detached_plan(distance / distance.mean(), None, TEMPERATURES)[3]
+    plan = sum((-distance[3] / distance.mean() / t).softmax(dim=0) for t in TEMPERATURES) / 2
     for found, due in zip(got, (loss, fake.grad, plan), strict=True):
         close(found, due)
 

@@ -6,7 +6,8 @@
   const NEGLIGIBLE = 40;
   const TEMPERATURES = [0.04, 0.3];
   const DEBIAS = 0.45;
-  const MAX_SPREAD = 4;
+  const MAX_SPARSITY = 4;
+  const MAX_RADIUS = 1.25;
 
   /** Fills `costs` and `plan` with the squared distance to each partner and its probability. */
   function navigate(x, y, partners, sharpness, costs, plan, own = -1) {
@@ -130,7 +131,14 @@
     return { cost, byStart, byPartner };
   }
 
-  /** CT less each batch's CT with itself, as `ctlib.debiased_ct_loss(real, fake)`. */
+  /** Whether the samples lie much further from the data's mean than the data do. */
+  function liesWider(real, fake) {
+    const centre = [0, 1].map((axis) => mean(real.filter((_, k) => k % 2 === axis)));
+    const spread = (points) => mean(points.map((value, k) => (value - centre[k % 2]) ** 2));
+    return spread(fake) > MAX_RADIUS ** 2 * spread(real);
+  }
+
+  /** Debiased CT, as `ctlib.debiased_ct_loss(real, fake, sinkhorn_steps=0)`. */
   function debiasedLoss(real, fake, rho) {
     const across = distances(real, fake);
     const unit = mean(across.map(mean)) || 1;
@@ -138,7 +146,8 @@
     const backward = heldWay(fake, real, unit, distances(fake, real));
     const [ofReal, ofFake] = [real, fake].map((x) => heldWay(x, x, unit, distances(x, x), true));
     const mix = (a, b) => rho * a + (1 - rho) * b;
-    const share = ofFake.cost <= MAX_SPREAD * ofReal.cost ? 2 * DEBIAS : 0;
+    const astray = ofFake.cost > MAX_SPARSITY * ofReal.cost && liesWider(real, fake);
+    const share = astray ? 0 : 2 * DEBIAS;
     const push = (k) => share * mix(ofFake.byPartner[k], ofFake.byStart[k]);
     return {
       forward: forward.cost,
