@@ -40,6 +40,7 @@ parts:
       - file: book/running
       - file: book/own_loop
       - file: book/adaptation
+      - file: book/two_samples
       - file: book/training_images
       - file: book/evaluating
       - file: book/images

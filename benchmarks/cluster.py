@@ -17,9 +17,9 @@ from gpu_check import kinds_of_run
 from tqdm import tqdm
 
 from ctlib import provenance
+from ctlib.runs.profiling import count, stand_in
 from ctlib.study import catalogue
 from ctlib.training.loop import Trainer
-from ctlib.training.profiling import count, stand_in
 
 
 def step(size: int, batch_size: int, width: float = 1.0) -> dict[str, Any]:

@@ -25,8 +25,8 @@ from ctlib.errors import UserError
 from ctlib.launch import jobs
 from ctlib.metrics import frechet_distance, kid
 from ctlib.metrics.features import Extractor
+from ctlib.runs import profiling
 from ctlib.study import RunSpec, catalogue
-from ctlib.training import profiling
 from ctlib.training.loop import Trainer
 
 HERE = Path(__file__).resolve().parent

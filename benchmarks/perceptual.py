@@ -19,11 +19,11 @@ from tqdm import tqdm
 
 from ctlib import provenance
 from ctlib.devices import autocast
+from ctlib.runs.profiling import stand_in
+from ctlib.runs.spec import RunSpec
 from ctlib.study.images import image_recipe
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.training.loop import Trainer
-from ctlib.training.profiling import stand_in
-from ctlib.training.spec import RunSpec
 
 SIDE = 1024  # of the matrices whose product sets the machine's rate
 

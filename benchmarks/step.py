@@ -23,11 +23,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tqdm import tqdm
 
 from ctlib import provenance
+from ctlib.runs.spec import RunSpec
 from ctlib.study.methods import TOY_METHODS
 from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
 from ctlib.training.randomness import Stream, seeded
-from ctlib.training.spec import RunSpec
 
 PUBLISHED = {
     TOY_METHODS[name].label: recipe(name, "8gaussians", 200_000, published=True)

@@ -18,10 +18,10 @@ from ctlib import provenance
 from ctlib.files import atomic_write
 from ctlib.metrics import mode_metrics, sliced_wasserstein
 from ctlib.metrics.density import density_error
+from ctlib.runs.spec import RunSpec
 from ctlib.study import catalogue
 from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
-from ctlib.training.spec import RunSpec
 
 MIN_NEAR_SHARE = catalogue.load("fit_2d").cells["MIN_NEAR_SHARE"]
 DATASET = "8gaussians"

@@ -151,9 +151,9 @@ from pathlib import Path
 
 from ctlib.display import page
 from ctlib.launch import jobs, preflight, slurm
-from ctlib.records.recorded import results_root
+from ctlib.runs import profiling
+from ctlib.runs.recorded import results_root
 from ctlib.study import RunSpec
-from ctlib.training import profiling
 
 report = json.loads((results_root().parent / "benchmarks/cluster.json").read_text())
 # on_a_gpu reads that file, and "benchmarks/gpu.json" if make gpu-check has written it.

@@ -21,7 +21,7 @@ from functools import cache, partial
 from pandas import DataFrame, concat
 
 from ctlib.display import densities, page, plots
-from ctlib.records.recorded import results_root
+from ctlib.runs.recorded import results_root
 from ctlib.study import catalogue
 from ctlib.study.image_figures import sample_grids, show_together
 from ctlib.study.pools import Pool, leading, pools

@@ -9,8 +9,8 @@
 # %% [markdown]
 # # CT in your own loop
 #
-# You have a training loop, and want to try CT in it. For points in a few dimensions, descend
-# `ctlib.debiased_ct_loss(real, fake)`. Anything wider needs features. Here are recipes for photographs, for
+# You have a training loop, and want to try CT in it. For points and tables, descend
+# `ctlib.debiased_ct_loss(real, fake)`. Images need features. Here are recipes for photographs, for
 # images unlike any that a pretrained network knows, and for tables. They use only torch, scikit-learn and
 # `ctlib`'s [public names](api.md).
 
@@ -81,6 +81,18 @@ def fit_photographs(
 # To see how it is going, log `loss.fixed(real, fake)`. Without `learned=True` that is the whole loss, and there
 # is nothing to train: add it to a reconstruction loss as you would LPIPS, though it compares two *sets* of
 # images, and needs no pairs. This page downloads no encoder, so it does not run this recipe.
+#
+# It behaves as other modules do under `DistributedDataParallel`, `torch.compile` and mixed precision. A
+# gradient scaler skips a batch that is not finite, and the encoder stays frozen even if your model holds it too. With `group=`,
+# the ranks [share one batch](ranks.md).
+#
+# For labelled images, build the generator with `classes=10`, and give the labels to it and to the loss. A class is
+# compared with itself only if a batch holds two or more of it, so draw about four images of each class together.
+#
+# ```python
+# fake = generator(noise, labels)
+# value = loss(real, fake, real_labels=labels, fake_labels=labels)
+# ```
 #
 # ## From a DCGAN to CT
 #
@@ -190,60 +202,29 @@ page.show(
 #
 # ## A table of your own
 #
-# With no convolutions to keep, it is tempting to apply CT to the rows themselves. But
-# [in many dimensions](../toy_experiments/limits.py) a batch holds no close partner, and two
-# independent rows are about $\sqrt 2$ times as far from each other as from the mean. So a single
-# point in the middle costs less than a perfect sample:
-
-# %%
-torch.manual_seed(0)
-real, perfect = torch.randn(2, 256, 64)
-sharp = ctlib.GaussianNavigator(log_variance=-3.0)
-spread = ctlib.ct_loss(real, perfect, sharp)
-point = ctlib.ct_loss(real, torch.zeros(256, 64), sharp)
-page.say(f"A perfect sample costs {spread:.0f}, one point at the mean {point:.0f}.")
-
-# %% [markdown]
-# The paper's cure is an encoder that ascends CT. It makes a collapsed batch expensive, by sending it
-# far from the data. `FeatureHead` scales its output to unit length, so that it cannot win by inflating it.
-# Nothing bounds a table's values, so the encoder has to keep up, and steps every time.
+# A table needs no features: debiased CT compares the rows themselves. The generator gets as many noise inputs as the table
+# has columns, so that its samples can vary in every direction.
 
 
 # %%
-def fit_rows(rows: Tensor, steps: int, use_encoder: bool = True) -> nn.Module:
+def fit_rows(rows: Tensor, steps: int, debias: float = 0.45) -> nn.Module:
     """``rows`` should have mean 0, and variance 1 in an average column."""
     width = rows.shape[1]
-    generator = nn.Sequential(
-        nn.Linear(width, 256),
-        nn.PReLU(init=0.8),
-        nn.Linear(256, 256),
-        nn.PReLU(init=0.8),
-        nn.Linear(256, width),
-    )
-    for layer in generator[::2]:
-        nn.init.orthogonal_(layer.weight)  # start by spreading over every direction
-    encoder = nn.Sequential(nn.Linear(width, 256), nn.LeakyReLU(0.2))
-    encoder.append(ctlib.FeatureHead(256, 64))
-    navigator = ctlib.GaussianNavigator(log_variance=-2.5).requires_grad_(False)
-    rates = {"lr": 1e-3, "betas": (0.5, 0.99)}
-    descend = torch.optim.Adam(generator.parameters(), **rates)
-    ascend = torch.optim.Adam(encoder.parameters(), **rates, maximize=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(descend, steps)
-    features = encoder if use_encoder else nn.Identity()
-
-    for _ in range(steps):
-        real = rows[torch.randint(len(rows), (128,))]
+    hidden = [nn.Linear(width, 128), nn.ReLU(), nn.Linear(128, 128), nn.ReLU()]
+    generator = nn.Sequential(*hidden, nn.Linear(128, width))
+    adam = torch.optim.Adam(generator.parameters(), lr=0.01)
+    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, steps)
+    for real in torch.randint(len(rows), (steps, 128)):
         fake = generator(torch.randn(128, width))
-        ctlib.ct_loss(features(real), features(fake), navigator).backward()
-        for optimizer in (descend, ascend):
-            optimizer.step()
-            optimizer.zero_grad()
+        adam.zero_grad()
+        ctlib.debiased_ct_loss(rows[real], fake, debias=debias).backward()
+        adam.step()
         schedule.step()
     return generator
 
 
 # %% [markdown]
-# That is enough for embeddings, whose columns share a unit. A table's columns do not, and a squared
+# That is enough for embeddings, whose columns share a unit. A table's columns do not, and a
 # distance hears only the widest of them. So give each column its own scale, and undo it on the
 # samples. Mapping a column's quantiles to a normal's also takes out its skew, and keeps every sample
 # within the range of the data.
@@ -290,9 +271,9 @@ table, held_out = train_test_split(tumours.data, test_size=1 / 3, random_state=0
 count, sds = len(held_out), table.std(axis=0)
 
 
-def samples_of(scaled: np.ndarray, use_encoder: bool = True) -> np.ndarray:
+def samples_of(scaled: np.ndarray, debias: float = 0.45) -> np.ndarray:
     torch.manual_seed(0)
-    generator = fit_rows(torch.tensor(scaled).float(), steps, use_encoder)
+    generator = fit_rows(torch.tensor(scaled).float(), steps, debias)
     return generator(torch.randn(count, scaled.shape[1])).detach().double().numpy()
 
 
@@ -312,7 +293,7 @@ sources = {
     "the recipe": fit_table(table, steps)(count),
     "each column over its deviation": scaled_by(sds),
     "one scale for all columns": scaled_by(np.sqrt(np.mean(sds**2))),
-    "the recipe with no encoder": scaler.inverse_transform(samples_of(normal, use_encoder=False)),
+    "the recipe with debias=0": scaler.inverse_transform(samples_of(normal, debias=0)),
     "one Gaussian": scaler.inverse_transform(gaussian),
 }
 page.say(
@@ -349,8 +330,8 @@ page.show(
 )
 
 # %% [markdown]
-# With one scale, the narrow columns are noise. Without the encoder, the samples shrink toward the
-# middle. The recipe is not perfect, and on a table this small one Gaussian is a close rival, so run
+# With one scale, the narrow columns are noise. Without debiasing, the samples shrink toward the
+# middle, since [in many dimensions](../toy_experiments/limits.py) a row is nearer to the mean than to most other rows. The recipe is not perfect, and on a table this small one Gaussian is a close rival, so run
 # the check on yours. It has a blind spot: a generator that copied its training rows would pass, so
 # it says nothing about privacy. The recipe treats every column as a quantity, and may put a
 # category between two of its codes.

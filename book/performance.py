@@ -20,7 +20,7 @@ import json
 import statistics
 
 from ctlib.display import page
-from ctlib.records.recorded import results_root
+from ctlib.runs.recorded import results_root
 from ctlib.study import span
 
 report = json.loads((results_root().parent / "benchmarks/loss.json").read_text())

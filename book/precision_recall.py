@@ -34,7 +34,7 @@ from ctlib.display.curves import draw_curve, frame
 from ctlib.display.sliders import sliders
 from ctlib.metrics import frechet_distance, pr_curve_classifier, pr_curve_discrete, pr_curve_kmeans
 from ctlib.metrics.known_pairs import KnownPair
-from ctlib.records.recorded import results_root
+from ctlib.runs.recorded import results_root
 
 line = np.linspace(-9, 13, 881)
 

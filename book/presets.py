@@ -52,9 +52,9 @@
 
 # %% mystnb={"code_prompt_hide": "Hide each notebook's values", "code_prompt_show": "Show each notebook's values"} tags=["remove-input", "hide-output"]
 from ctlib.display import page
-from ctlib.records.results import PRESETS
+from ctlib.runs.results import PRESETS
+from ctlib.runs.spec import SETTINGS
 from ctlib.study import catalogue
-from ctlib.training.spec import SETTINGS
 
 
 def spaced(value: object) -> object:

@@ -23,14 +23,14 @@ from pathlib import Path
 
 from ctlib.display import page
 from ctlib.launch import jobs, preflight, slurm
-from ctlib.records.recorded import recorded, results_root
-from ctlib.records.results import Finding, Run
-from ctlib.records.table import table
+from ctlib.runs import profiling
+from ctlib.runs.recorded import recorded, results_root
+from ctlib.runs.results import Finding, Run
+from ctlib.runs.table import table
 from ctlib.study import Claim, RunSpec, catalogue
 from ctlib.study.claims import judge
 from ctlib.study.pools import Pool, leading, pools
 from ctlib.study.showing import pool_origin, show_verdicts, tally
-from ctlib.training import profiling
 
 PUBLISHED, SHORT, OURS = KINDS = (
     "the papers' claims, at the published settings",

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ctlib import analytic, data, metrics, models
     from ctlib.models.perceptual import PerceptualCT
-    from ctlib.records.models import load
-    from ctlib.records.table import load_results
+    from ctlib.runs.models import load
+    from ctlib.runs.table import load_results
     from ctlib.transport.costs import CTCosts, CTPlans, ct_costs, ct_loss, ct_plans
     from ctlib.transport.debiased import debiased_ct_loss
     from ctlib.transport.head import FeatureHead
@@ -39,8 +39,8 @@ __all__ = [
 # Each name is imported when it is first used, so that `ctlib status` need not wait for torch.
 _HOMES = {
     "models.perceptual": ["PerceptualCT"],
-    "records.models": ["load"],
-    "records.table": ["load_results"],
+    "runs.models": ["load"],
+    "runs.table": ["load_results"],
     "transport.costs": ["CTCosts", "CTPlans", "ct_costs", "ct_loss", "ct_plans"],
     "transport.debiased": ["debiased_ct_loss"],
     "transport.head": ["FeatureHead"],

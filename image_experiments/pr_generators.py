@@ -49,8 +49,8 @@ from ctlib.display import page, plots
 from ctlib.display.curves import draw_curve, draw_curves, frame, ramp
 from ctlib.metrics.curves import PRCurve
 from ctlib.metrics.scores import FeatureSet, compare
-from ctlib.records.recorded import recorded, results_root
-from ctlib.records.results import ResultsFolder
+from ctlib.runs.recorded import recorded, results_root
+from ctlib.runs.results import ResultsFolder
 from ctlib.study.experiment import Experiment
 from ctlib.study.image_figures import sample_grids
 from ctlib.study.measuring import (

@@ -13,9 +13,9 @@ from tqdm import tqdm
 import ctlib
 from ctlib.data.dataset import Dataset
 from ctlib.objectives import OBJECTIVES
+from ctlib.runs.spec import RunSpec
 from ctlib.training.loop import Trainer
 from ctlib.training.ranks import ALONE, joined
-from ctlib.training.spec import RunSpec
 from ctlib.transport import limits
 
 REAL_ROWS, FAKE_ROWS = (slice(0, 3), slice(3, 11)), (slice(0, 5), slice(5, 7))

@@ -5,8 +5,8 @@ import ast
 import jupytext
 import numpy as np
 
-from ctlib.records.results import Run, RunSummary
-from ctlib.records.table import table
+from ctlib.runs.results import Run, RunSummary
+from ctlib.runs.table import table
 from ctlib.study import cache, catalogue
 from ctlib.study.claims import judge
 from ctlib.study.execution import execute

@@ -17,10 +17,10 @@ from torch.utils.flop_counter import FlopCounterMode
 from ctlib import MLPNavigator
 from ctlib.data.dataset import LazyItems
 from ctlib.models.pretrained import ResNet18
-from ctlib.training import profiling
+from ctlib.runs import profiling
+from ctlib.runs.spec import RunSpec
 from ctlib.training.batches import Batches
 from ctlib.training.loop import Trainer
-from ctlib.training.spec import RunSpec
 
 BENCHMARKS = ROOT / "benchmarks"
 
@@ -170,7 +170,7 @@ def test_gpu_check_passes_on_a_cpu_without_jupyter_and_the_book_takes_its_figure
         (tmp_path / "benchmarks" / file.name).exists() or shutil.copy(file, out.parent)
     tables = []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("ctlib.records.recorded.results_root", lambda: tmp_path / "results")
+        patch.setattr("ctlib.runs.recorded.results_root", lambda: tmp_path / "results")
         patch.setattr("ctlib.display.page.table", lambda rows, *_: tables.append(list(rows)))
         for page in ("cluster", "performance"):
             runpy.run_path(str(ROOT / f"book/{page}.py"))

@@ -42,14 +42,14 @@ folder next to it."""
 
 NEEDS_RESULTS = """\
 from ctlib.errors import UserError
-from ctlib.records.recorded import results_root
+from ctlib.runs.recorded import results_root
 
 if not results_root().is_dir():
     raise UserError("this page shows recorded runs: copy the clone's results/ folder next to it")"""
 
 WRITES_BENCHMARKS = """\
 # The measurements that this page shows. Outside a clone, they are written next to the notebook.
-from ctlib.records.recorded import results_root
+from ctlib.runs.recorded import results_root
 
 for _name, _text in {files!r}.items():
     if not (_path := results_root().parent / _name).exists():

@@ -12,7 +12,7 @@ from ctlib.errors import UserError
 from ctlib.files import offline_for_now
 from ctlib.launch import preflight, slurm
 from ctlib.launch.submission import Submission
-from ctlib.training import profiling
+from ctlib.runs import profiling
 
 
 def submit(

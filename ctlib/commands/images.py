@@ -98,7 +98,7 @@ def sample(
 ) -> None:
     """Write PNGs from a trained generator, or samples.npy if it draws points."""
     from ctlib import devices
-    from ctlib.records import models
+    from ctlib.runs import models
 
     with one_line_errors():
         model = models.load(folder, run)

@@ -147,7 +147,7 @@ def record(
     pictures: Annotated[bool, typer.Option(help="Keep the figures and sample images.")] = True,
 ) -> None:
     """Copy a finished experiment's small outputs into results/, for the book to show."""
-    from ctlib.records import recorded
+    from ctlib.runs import recorded
 
     problems = []
     with one_line_errors():

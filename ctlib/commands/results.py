@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ctlib.commands.common import one_line_errors, print_table
-from ctlib.training.status import status as read_status
+from ctlib.runs.status import status as read_status
 
 
 def status(
@@ -42,8 +42,8 @@ def report(
     out: Annotated[Path, typer.Option(metavar="FOLDER", help="For the tables and plots.")],
 ) -> None:
     """Turn any runs into one table, with mean and spread over the seeds, and plots."""
-    from ctlib.records.report import write
-    from ctlib.records.table import load_results
+    from ctlib.runs.report import write
+    from ctlib.runs.table import load_results
 
     with one_line_errors():
         runs = load_results(*folders)

@@ -17,15 +17,15 @@ from tqdm import tqdm
 
 from ctlib.errors import UserError
 from ctlib.files import digest
-from ctlib.records.results import PRESETS, Results, ResultsFolder
+from ctlib.runs import status
+from ctlib.runs.processes import Launcher
+from ctlib.runs.results import PRESETS, Results, ResultsFolder
+from ctlib.runs.spec import SETTINGS
 from ctlib.settings import unknown_name
 from ctlib.study import catalogue
 from ctlib.study.definition import Study
 from ctlib.study.plan import Plan
-from ctlib.training import status
-from ctlib.training.processes import Launcher
 from ctlib.training.ranks import visible_gpus
-from ctlib.training.spec import SETTINGS
 
 MAX_JOBS = 10_000
 

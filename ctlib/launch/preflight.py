@@ -15,13 +15,12 @@ from ctlib.errors import UserError
 from ctlib.files import atomic_write, digest
 from ctlib.launch.jobs import Job
 from ctlib.metrics.features import Extractor
-from ctlib.records import recorded
-from ctlib.training import profiling
-from ctlib.training.folder import RunFolder
-from ctlib.training.profiling import Profile
-from ctlib.training.run import save_grid
-from ctlib.training.spec import RunSpec
-from ctlib.training.status import read_json
+from ctlib.runs import profiling, recorded
+from ctlib.runs.folder import RunFolder
+from ctlib.runs.logger import save_grid
+from ctlib.runs.profiling import Profile
+from ctlib.runs.spec import RunSpec
+from ctlib.runs.status import read_json
 
 PILOT_SECONDS = 60.0
 CPU_TIMED_WORK = 20_000  # batch x pixels x width^2, beyond which a CPU's step takes many seconds

@@ -10,9 +10,9 @@ import numpy as np
 from tqdm import tqdm
 
 from ctlib.errors import warn
+from ctlib.runs.status import watched
 from ctlib.study.measuring import spread
 from ctlib.training.loop import Trainer
-from ctlib.training.status import watched
 
 COLLAPSED = 0.2  # of the data's spread
 SETTLED_STEPS, NEAR_CHANCE = 500, 0.002  # healthy discriminators have come within 0.004

@@ -12,7 +12,7 @@ from ctlib.errors import UserError
 from ctlib.files import digest, plain_name
 from ctlib.launch.jobs import Job
 from ctlib.launch.preflight import pilot_folder
-from ctlib.training.spec import RunSpec
+from ctlib.runs.spec import RunSpec
 
 MAX_JOBS = 5000
 # Options of sbatch that have a flag of ctlib's, and those on which its jobs rely.

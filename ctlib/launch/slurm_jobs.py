@@ -19,11 +19,11 @@ from ctlib.devices import OTHER_BUILD, available
 from ctlib.errors import UserError
 from ctlib.launch import jobs, preflight
 from ctlib.launch.slurm import ask
+from ctlib.runs import status
+from ctlib.runs.folder import RunFolder
+from ctlib.runs.spec import RunSpec
 from ctlib.study import execution
-from ctlib.training import status
-from ctlib.training.folder import RunFolder
 from ctlib.training.ranks import joined
-from ctlib.training.spec import RunSpec
 from ctlib.training.stopping import Stopped
 
 FRUITLESS_RESTARTS = 3  # a limit that always comes before the first step must not loop for ever

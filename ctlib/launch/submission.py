@@ -16,9 +16,9 @@ from ctlib.files import OFFLINE, atomic_write, digest
 from ctlib.launch import slurm_jobs
 from ctlib.launch.jobs import Job, start_afresh
 from ctlib.launch.slurm import Cluster, Request, ask, jobs_of
-from ctlib.records.results import ResultsFolder
-from ctlib.training import profiling, status
-from ctlib.training.folder import RunFolder
+from ctlib.runs import profiling, status
+from ctlib.runs.folder import RunFolder
+from ctlib.runs.results import ResultsFolder
 
 WARNING_SECONDS = 120  # before the time limit, for the step in hand and the checkpoint
 MAX_ARRAY = 1000  # Slurm's own default

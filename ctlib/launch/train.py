@@ -10,17 +10,17 @@ from ctlib.data.images import has_colour, open_source
 from ctlib.devices import available
 from ctlib.errors import UserError, memory_advice, warn
 from ctlib.launch.reporting import Reporter, tensorboard
-from ctlib.records import models
+from ctlib.runs import models
+from ctlib.runs.folder import RunFolder, Settings
+from ctlib.runs.logger import Logger
+from ctlib.runs.spec import SETTINGS, RunSpec
 from ctlib.settings import unknown_name
 from ctlib.study import images
 from ctlib.study.measuring import image_distance, open_extractor
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.study.parameters import Form, Parameters, between
-from ctlib.training.folder import RunFolder, Settings
 from ctlib.training.loop import MEMORY_ADVICE, Trainer
 from ctlib.training.ranks import Ranks, joined
-from ctlib.training.run import Logger
-from ctlib.training.spec import SETTINGS, RunSpec
 from ctlib.training.stopping import INTERRUPTS
 
 ON_STYLEGAN2 = {"ct": "stylegan2_ct", "dcgan": "stylegan2", "debiased_ct": "stylegan2_debiased_ct"}

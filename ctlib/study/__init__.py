@@ -14,6 +14,7 @@ from ctlib.objectives.base import Objective
 from ctlib.objectives.ct import DebiasedCT, NavigatorObjective
 from ctlib.objectives.feature_ct import EncoderObjective
 from ctlib.objectives.gan import CriticObjective
+from ctlib.runs.spec import RunSpec
 from ctlib.study.claims import Claim, NotRun, Outcome, lowest, side_by_side
 from ctlib.study.definition import Study
 from ctlib.study.images import (
@@ -45,7 +46,6 @@ from ctlib.study.toys import (
     start_log_variance,
     toy_run,
 )
-from ctlib.training.spec import RunSpec
 
 __all__ = ["ACCEPTS", "ALIASES", "FOUND_SHARE", "FROM_PRESET", "IMAGE_METHODS", "MIXTURES", "NEAR"]
 __all__ += ["NOT_A_DIGIT", "PAPER_STEPS", "SETTINGS", "TOYS_2D", "TOY_METHODS", "Claim"]

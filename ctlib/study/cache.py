@@ -9,10 +9,10 @@ from pathlib import Path
 from ctlib.data.dataset import Dataset
 from ctlib.errors import UserError
 from ctlib.files import cache_subfolder
+from ctlib.runs.folder import RunFolder
+from ctlib.runs.identity import identity, settings_digest
+from ctlib.runs.spec import RunSpec
 from ctlib.training.checkpoint import load_latest
-from ctlib.training.folder import RunFolder
-from ctlib.training.identity import identity, settings_digest
-from ctlib.training.spec import RunSpec
 
 PRECIOUS_SECONDS = 600  # of unfinished training, which only the user may pass over
 

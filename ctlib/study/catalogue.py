@@ -11,7 +11,7 @@ from typing import Any
 
 from ctlib.errors import UserError
 from ctlib.provenance import SOURCE_ROOT
-from ctlib.records.results import PRESETS
+from ctlib.runs.results import PRESETS
 from ctlib.settings import unknown_name
 from ctlib.study.claims import Claim
 from ctlib.study.definition import Study

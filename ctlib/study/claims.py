@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from ctlib.records.results import Finding, Verdict
+from ctlib.runs.results import Finding, Verdict
 from ctlib.study.tables import span
 
 ENOUGH_SEEDS = 3

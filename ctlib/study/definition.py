@@ -12,10 +12,10 @@ from ctlib.data.dataset import Dataset
 from ctlib.data.images import Images
 from ctlib.data.named import EMBEDDED
 from ctlib.errors import UserError
+from ctlib.runs.spec import DEFAULTS, DIVISION, SETTINGS, RunSpec
 from ctlib.settings import unknown_name
 from ctlib.study.images import usual_micro_batch
 from ctlib.study.parameters import DECLARED, Defaults, Form, Parameters
-from ctlib.training.spec import DEFAULTS, DIVISION, SETTINGS, RunSpec
 
 MEASURING = {"samples", "extractor", "resolution"}
 # These say which seeds are run, where, and on which files. A claim is judged whatever they are.

@@ -11,16 +11,16 @@ from tqdm import tqdm
 
 from ctlib.data.dataset import Dataset
 from ctlib.errors import UserError
-from ctlib.records.results import Run, RunSummary
+from ctlib.runs import status
+from ctlib.runs.folder import RunFolder
+from ctlib.runs.identity import identity
+from ctlib.runs.logger import Logger
+from ctlib.runs.processes import Launcher
+from ctlib.runs.results import Run, RunSummary
+from ctlib.runs.spec import RunSpec
 from ctlib.study.toys import frozen_at
-from ctlib.training import status
-from ctlib.training.folder import RunFolder
-from ctlib.training.identity import identity
 from ctlib.training.loop import Diverged, Trainer
-from ctlib.training.processes import Launcher
 from ctlib.training.ranks import ALONE, Ranks, check_ranks, joined, visible_gpus
-from ctlib.training.run import Logger
-from ctlib.training.spec import RunSpec
 from ctlib.training.stopping import INTERRUPTS, Stopped
 
 Measure = Callable[[NDArray[Any], Dataset], dict[str, Any]]

@@ -22,10 +22,12 @@ from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
 from ctlib.errors import UserError
 from ctlib.files import cache_folder
-from ctlib.records import models
-from ctlib.records.recorded import recorded, results_root
-from ctlib.records.results import Group, ResultsFolder, Run
-from ctlib.records.table import table
+from ctlib.runs import models, status
+from ctlib.runs.folder import RunFolder
+from ctlib.runs.recorded import recorded, results_root
+from ctlib.runs.results import Group, ResultsFolder, Run
+from ctlib.runs.spec import RunSpec
+from ctlib.runs.table import table
 from ctlib.study import cache, first_cell, showing
 from ctlib.study.claims import Claim, judge
 from ctlib.study.definition import Study
@@ -33,10 +35,7 @@ from ctlib.study.execution import execute, trace, train_apart
 from ctlib.study.plan import Plan
 from ctlib.study.pools import Pool, holding, leading, pools
 from ctlib.study.tables import first_seed
-from ctlib.training import status
-from ctlib.training.folder import RunFolder
 from ctlib.training.loop import Diverged
-from ctlib.training.spec import RunSpec
 
 
 class Experiment:

@@ -13,7 +13,7 @@ from ctlib.display import page, plots
 from ctlib.display.curves import draw_curves
 from ctlib.display.scores import NEAREST, nearest_pairs
 from ctlib.metrics.digits import nearest_real
-from ctlib.records.recorded import REAL
+from ctlib.runs.recorded import REAL
 from ctlib.study.claims import Claim
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import COARSE_PIXELS, curves_by_method, measured_by

@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from ctlib.files import plain_name
 from ctlib.models.backbones import ImageBackboneName, check_image_backbone
+from ctlib.runs.spec import RunSpec
 from ctlib.study.methods import IMAGE_METHODS, Method
 from ctlib.study.parameters import Parameters, between
-from ctlib.training.spec import RunSpec
 
 PAPER_STEPS = 5 * (500 * 50_000 // 256)  # five on each batch of 500 CIFAR-10 epochs
 AVERAGED_IMAGES = 10_000  # the half-life of StyleGAN2's averaged generator

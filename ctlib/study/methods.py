@@ -7,8 +7,8 @@ from importlib.resources import files
 from typing import Any
 
 from ctlib.errors import UserError
-from ctlib.training.spec import SETTINGS as OF_RUNS
-from ctlib.training.spec import RunSpec
+from ctlib.runs.spec import SETTINGS as OF_RUNS
+from ctlib.runs.spec import RunSpec
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from ctlib.errors import UserError
 from ctlib.files import plain_name
 from ctlib.metrics.curves import MIN_SAMPLES
 from ctlib.metrics.features import FeatureName, checked_resolution
-from ctlib.records.results import PRESETS, Preset
+from ctlib.runs.results import PRESETS, Preset
+from ctlib.runs.spec import DIVISION, SETTINGS
 from ctlib.settings import Declared, checked, unknown_name
-from ctlib.training.spec import DIVISION, SETTINGS
 
 FROM_PRESET: Any = None
 """In a notebook's first cell: the preset, or else the method's recipe, supplies this value."""

@@ -12,13 +12,13 @@ from ctlib import provenance
 from ctlib.data.dataset import Dataset
 from ctlib.data.images import Images
 from ctlib.files import digest, plain_name
-from ctlib.records.results import Provenance, Results
+from ctlib.runs.folder import RunFolder
+from ctlib.runs.identity import identity
+from ctlib.runs.results import Provenance, Results
+from ctlib.runs.spec import RunSpec
 from ctlib.study import cache
 from ctlib.study.definition import Study
 from ctlib.study.parameters import Parameters
-from ctlib.training.folder import RunFolder
-from ctlib.training.identity import identity
-from ctlib.training.spec import RunSpec
 
 
 class Plan:

@@ -12,13 +12,13 @@ from ctlib.data.toy import MIXTURES, TOYS_2D
 from ctlib.display import page
 from ctlib.errors import UserError
 from ctlib.files import digest
-from ctlib.records.recorded import recorded
-from ctlib.records.results import Finding, ResultsFolder, Run
-from ctlib.records.table import table
+from ctlib.runs.recorded import recorded
+from ctlib.runs.results import Finding, ResultsFolder, Run
+from ctlib.runs.spec import RunSpec
+from ctlib.runs.table import table
 from ctlib.study.claims import Claim, judge
 from ctlib.study.definition import Study
 from ctlib.study.parameters import Parameters
-from ctlib.training.spec import RunSpec
 
 POOLED_OVER = {"seed", "repeats", "methods", "sweep", "device"}
 SCALE = ("steps", "width", "gpus", "micro_batch")

@@ -13,13 +13,13 @@ from matplotlib.figure import Figure
 from ctlib.data.named import DOWNLOADS
 from ctlib.display import page
 from ctlib.objectives.base import Objective
-from ctlib.records.recorded import recorded, results_root
-from ctlib.records.results import Finding, Results, ResultsFolder, Verdict
+from ctlib.runs.recorded import recorded, results_root
+from ctlib.runs.results import Finding, Results, ResultsFolder, Verdict
+from ctlib.runs.spec import RunSpec
 from ctlib.study import catalogue
 from ctlib.study.claims import Claim
 from ctlib.study.definition import Study
 from ctlib.study.pools import Pool, leading, pools
-from ctlib.training.spec import RunSpec
 
 MARKS = dict(zip(get_args(Verdict), "\N{CHECK MARK}\N{BALLOT X}?\N{EN DASH}", strict=True))
 OBSERVING = {"seed", "log_every", "snapshot_steps", "snapshot_size"}

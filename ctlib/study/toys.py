@@ -10,9 +10,9 @@ from ctlib.data.toy import MIXTURES, TOYS_2D
 from ctlib.errors import UserError
 from ctlib.metrics.density import covered_share, density_error, divergences
 from ctlib.metrics.toy import mode_metrics, sliced_wasserstein
+from ctlib.runs.spec import RunSpec
 from ctlib.study.methods import SETTINGS, TOY_METHODS, Method
 from ctlib.study.parameters import Parameters
-from ctlib.training.spec import RunSpec
 
 TUNED_STEPS = 1200
 

@@ -19,12 +19,12 @@ from ctlib.data.dataset import Dataset
 from ctlib.devices import autocast, float32_products, has_bfloat16, send
 from ctlib.errors import UserError, memory_advice
 from ctlib.objectives.base import Batch, Logged, Phase
+from ctlib.runs.spec import DIVISION, RunSpec
 from ctlib.training.batches import Batches, Real
 from ctlib.training.checkpoint import load_latest, save_checkpoint
 from ctlib.training.randomness import RandomState, Stream, seeded
 from ctlib.training.ranks import ALONE, Ranks, StopVote
 from ctlib.training.sampling import generate, update_average
-from ctlib.training.spec import DIVISION, RunSpec
 from ctlib.training.split_batch import SplitBatch, backward
 
 CHECKPOINT_SECONDS = 30.0

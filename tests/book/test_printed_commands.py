@@ -12,10 +12,10 @@ from ctlib.cli import app
 from ctlib.commands.common import split
 from ctlib.data.named import DOWNLOADS
 from ctlib.launch import jobs
-from ctlib.records.recorded import results_root
+from ctlib.runs.recorded import results_root
+from ctlib.runs.spec import SETTINGS
 from ctlib.study import catalogue, showing
 from ctlib.study.pools import pools
-from ctlib.training.spec import SETTINGS
 
 COMMANDS = typer.main.get_command(app).commands
 SOURCES = ["README.md", "book/*.md", "book/*.py", "*_experiments/*.py"]

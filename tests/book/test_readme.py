@@ -1,34 +1,65 @@
 """The README's code runs as it is printed, and its links lead somewhere."""
 
 import re
+import tomllib
 from pathlib import Path
 from typing import get_args
 
+import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 from PIL import Image
 from places import ROOT
+from sklearn.datasets import load_breast_cancer
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.model_selection import cross_val_score
 
 import ctlib
-from ctlib.data import load_images, toy_mixture
+from ctlib.data import load_images, toy_mixture, toy_points
 from ctlib.metrics import mode_metrics
-from ctlib.records.results import Verdict
+from ctlib.runs.results import Verdict
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 POINTS, IMAGES = re.findall(r"```python\n(.*?)```", README, flags=re.DOTALL)
 
 
-def test_ten_lines_are_ten():
-    assert [len(list(filter(None, code.splitlines()))) for code in (POINTS, IMAGES)] == [10, 10]
+def samples_of(data):
+    """What the lines for points draw, with ``data`` in the place of their own."""
+    own = 'ctlib.data.toy_points("25gaussians")'
+    exec(POINTS.replace(own, "given"), names := {"given": data})
+    return names["samples"].numpy()
 
 
-@pytest.mark.parametrize(("scale", "shift"), [(1, 0), (1e4, 1e6)])
-def test_the_lines_for_points_find_25_modes_and_their_weights_in_any_units(scale, shift):
-    names = {}
-    exec(POINTS.replace(".float()", f".float() * {scale} + {shift}"), names)
-    samples = (names["sample"](20_000).detach() - shift) / scale
-    found = mode_metrics(samples.numpy(), toy_mixture("25gaussians"))
+def test_the_lines_for_points_find_25_modes_and_their_weights_in_any_units():
+    scale, shift = np.array([1e4, 1e-3]), np.array([1e6, 0])
+    samples = (samples_of(toy_points("25gaussians") * scale + shift) - shift) / scale
+    found = mode_metrics(samples, toy_mixture("25gaussians"))
     assert found.modes_found == 25 and found.weight_error < 0.06 and found.near_share > 0.6
+
+
+def test_they_keep_the_shares_of_answers_of_yes_or_no_and_a_constant_column():
+    answers = np.array([[0, 0, 7], [0, 1, 7], [1, 0, 7], [1, 1, 7]]).repeat([70, 10, 10, 10], 0)
+    samples = samples_of(answers)
+    shares = np.bincount((samples[:, :2] > 0.5) @ [2, 1]) / len(samples)
+    assert shares == pytest.approx([0.7, 0.1, 0.1, 0.1], abs=0.03) and (samples[:, 2] == 7).all()
+
+
+def test_they_fool_a_classifier_on_a_table_whose_columns_differ_in_unit():
+    table = np.random.default_rng(0).permutation(load_breast_cancer().data)
+    rows, drawn = np.vstack([table[:190], samples_of(table[190:])[:190]]), np.arange(380) >= 190
+    forest = RandomForestClassifier(random_state=0)
+    assert cross_val_score(forest, rows, drawn, cv=3, scoring="roc_auc").mean() < 0.75
+
+
+def test_its_install_line_brings_what_its_evaluate_line_needs():
+    (extras,) = re.findall(r'pip install "\.\[(.*)\]"', README)
+    offered = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    assert any(
+        need.startswith("transformers") for own in extras.split(",") for need in offered[own]
+    )
+    assert ".venv" not in README[README.index("pip install") :]
 
 
 def test_the_lines_for_images_lower_their_loss(tmp_path, monkeypatch):

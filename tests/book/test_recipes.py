@@ -40,7 +40,7 @@ def test_the_dcgan_recipe_trains_in_mixed_precision(recipes, images):
     assert outputs[1].isfinite().all() and (outputs[0] != outputs[1]).float().mean() > 0.9
 
 
-def test_the_table_recipe_learns_the_covariance_where_raw_ct_collapses(recipes):
+def test_the_table_recipe_learns_the_covariance_where_plain_ct_collapses(recipes):
     rows = torch.tensor(load_digits().data).float()
     rows = (rows - rows.mean(dim=0)) / rows.var(dim=0).mean().sqrt()
 
@@ -49,7 +49,7 @@ def test_the_table_recipe_learns_the_covariance_where_raw_ct_collapses(recipes):
 
     true = rows.T.cov()
     assert (covariance(500) - true).norm() < 0.5 * (covariance(1) - true).norm()
-    assert covariance(300, use_encoder=False).trace() < 0.5 * true.trace()
+    assert covariance(300, debias=0).trace() < 0.5 * true.trace()
 
 
 def test_the_table_recipe_fools_a_classifier_on_columns_of_different_units(recipes):
@@ -78,6 +78,14 @@ def test_the_photograph_recipe_lowers_the_fixed_loss(recipes, images, mixed_prec
         return loss.fixed(images[::80], generator.train()(torch.randn(32, generator.latent_dim)))
 
     assert after(10) < 0.9 * after(0)
+
+
+def test_the_permutation_test_keeps_its_level_and_sees_a_difference(monkeypatch):
+    monkeypatch.setenv("MPLBACKEND", "agg")
+    p_value = runpy.run_path(str(ROOT / "book/two_samples.py"))["p_value"]
+    alike = [p_value(torch.randn(20, 3), torch.randn(15, 3), deals=19) for _ in range(200)]
+    assert np.mean(alike) == pytest.approx(0.525, abs=0.06)  # that of a uniform p-value
+    assert p_value(torch.randn(40, 3), 3 * torch.randn(30, 3)) == 1 / 200
 
 
 def test_adapting_raises_the_accuracy_and_finds_the_shares(monkeypatch):

@@ -19,7 +19,7 @@ from ctlib.data import load_images
 from ctlib.errors import UserError
 from ctlib.launch import jobs as launch
 from ctlib.launch import slurm
-from ctlib.training import profiling
+from ctlib.runs import profiling
 
 
 @pytest.fixture(autouse=True)

@@ -12,9 +12,9 @@ from tqdm import tqdm
 
 from ctlib.errors import UserError
 from ctlib.launch import jobs
+from ctlib.runs import status
+from ctlib.runs.processes import Launcher
 from ctlib.study import cache, execution
-from ctlib.training import status
-from ctlib.training.processes import Launcher
 from ctlib.training.ranks import joined
 
 

@@ -226,7 +226,7 @@ def test_status_shows_the_error_of_the_rank_that_failed_first(monkeypatch):
     def failing(train, *arguments):
         import torch
 
-        from ctlib.training.run import Logger
+        from ctlib.runs.logger import Logger
 
         def on_one_rank(*_):
             raise torch.distributed.DistBackendError("NCCL error: no route to the switch")

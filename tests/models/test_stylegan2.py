@@ -13,10 +13,10 @@ from ctlib.data import load_images
 from ctlib.models import build, stylegan2
 from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Batch
+from ctlib.runs.profiling import stand_in
+from ctlib.runs.spec import RunSpec
 from ctlib.study import catalogue
 from ctlib.training.loop import Trainer
-from ctlib.training.profiling import stand_in
-from ctlib.training.spec import RunSpec
 
 TAPS = torch.tensor([1.0, 3.0, 3.0, 1.0]).double() / 8
 

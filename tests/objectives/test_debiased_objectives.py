@@ -12,13 +12,13 @@ from ctlib.objectives.base import Batch
 from ctlib.objectives.feature_ct import GanDebiasedCT
 from ctlib.objectives.gan import GAN
 from ctlib.objectives.perceptual import FixedCT
+from ctlib.runs.profiling import stand_in
+from ctlib.runs.spec import RunSpec
 from ctlib.study.images import image_recipe
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.study.toys import recipe
 from ctlib.training import batches
 from ctlib.training.loop import Trainer
-from ctlib.training.profiling import stand_in
-from ctlib.training.spec import RunSpec
 
 
 @pytest.mark.parametrize(

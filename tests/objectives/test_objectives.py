@@ -15,11 +15,11 @@ from ctlib.metrics import sliced_wasserstein
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch
 from ctlib.objectives.kernels import squared_mmd
+from ctlib.runs.spec import RunSpec
 from ctlib.study import catalogue
 from ctlib.study.methods import TOY_METHODS
 from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
-from ctlib.training.spec import RunSpec
 
 ON_POINTS = [name for name in OBJECTIVES if not name.startswith(("stylegan2", *IN_FROZEN_ENCODER))]
 

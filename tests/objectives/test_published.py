@@ -9,9 +9,9 @@ from torch import nn
 from ctlib.errors import UserError
 from ctlib.models.backbones import Backbone
 from ctlib.objectives import embedding
+from ctlib.runs.spec import RunSpec
 from ctlib.study.toys import recipe
 from ctlib.training.loop import Trainer
-from ctlib.training.spec import RunSpec
 
 
 def watched(method, path, steps=10):

@@ -9,9 +9,9 @@ from pydantic import Field
 from ctlib.data.dataset import Dataset
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES
+from ctlib.runs.profiling import SILENT
 from ctlib.study import Method, Objective, RunSpec, catalogue, toy_run
 from ctlib.training.loop import Trainer
-from ctlib.training.profiling import SILENT
 
 OTHER = {"rho": 0.9, "navigator": "mlp", "navigator_batch_norm": True, "log_variance": -2}
 OTHER |= {"kernel": "distance", "cost": "kernel", "power": 2, "precision": "bfloat16"}

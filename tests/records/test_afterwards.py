@@ -19,9 +19,9 @@ import ctlib
 from ctlib.cli import app
 from ctlib.errors import UserError
 from ctlib.launch import preflight
+from ctlib.runs import status
 from ctlib.study import catalogue, execution
 from ctlib.study.experiment import Experiment
-from ctlib.training import status
 from ctlib.training.loop import Trainer
 
 
@@ -207,7 +207,7 @@ def test_a_failed_or_dead_run_says_so():
         trained(learning_rate=1e6, steps=40)
     assert "failed" in (table := command("status a")) and "non-finite" in table
     folder = Path(states()[0]["folder"])
-    code = "import sys, pathlib; from ctlib.training.status import note; "
+    code = "import sys, pathlib; from ctlib.runs.status import note; "
     code += "note(pathlib.Path(sys.argv[1]), state='running', error=None)"
     subprocess.run([sys.executable, "-c", code, folder], check=True)
     assert "has ended" in states()[0]["error"]

@@ -18,9 +18,9 @@ import ctlib
 from ctlib.cli import app
 from ctlib.files import atomic_write
 from ctlib.launch import jobs
+from ctlib.runs import status
+from ctlib.runs.logger import Logger
 from ctlib.study.experiment import Experiment
-from ctlib.training import status
-from ctlib.training.run import Logger
 from ctlib.training.stopping import Stopped
 
 TRAIN = "train photos --preset smoke --batch-size 4 --objective dcgan -p samples 40"

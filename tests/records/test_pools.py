@@ -9,7 +9,7 @@ from places import FIXTURES
 from studies import made_up, plan
 
 from ctlib.errors import UserError
-from ctlib.records.results import ResultsFolder
+from ctlib.runs.results import ResultsFolder
 from ctlib.study import catalogue, showing
 from ctlib.study.image_figures import show_recorded, show_together
 from ctlib.study.pools import holding, leading, pools

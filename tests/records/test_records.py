@@ -14,8 +14,8 @@ from typer.testing import CliRunner
 from ctlib.cli import app
 from ctlib.data import load_images
 from ctlib.display.plots import encoded, render
-from ctlib.records import recorded
-from ctlib.records.results import ResultsFolder
+from ctlib.runs import recorded
+from ctlib.runs.results import ResultsFolder
 from ctlib.study import catalogue
 from ctlib.study.image_figures import sample_grids
 from ctlib.study.pools import is_current, leading, pools

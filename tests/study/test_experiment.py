@@ -12,7 +12,7 @@ from studies import NAMES, executed, plan, trained
 from ctlib.data import load_images
 from ctlib.display import sliders
 from ctlib.errors import UserError
-from ctlib.records.results import PRESETS, ResultsFolder
+from ctlib.runs.results import PRESETS, ResultsFolder
 from ctlib.study import catalogue
 from ctlib.training.loop import Trainer
 

@@ -16,11 +16,11 @@ from torch.nn.functional import softplus
 import ctlib
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES, gan
+from ctlib.runs.identity import code_digest, settings_digest
 from ctlib.study import RunSpec, cache, catalogue, experiment
 from ctlib.study.plan import Plan
 from ctlib.training import loop
 from ctlib.training.checkpoint import load_checkpoint, save_checkpoint
-from ctlib.training.identity import code_digest, settings_digest
 
 TOY = RunSpec(dataset="8gaussians", backbone="deep_mlp", objective="gan", steps=3)
 LOSS = """
@@ -64,7 +64,7 @@ def test_another_process_finds_the_same_digests_after_training():
     for spec in specs:
         executed(spec)
     specs += [RunSpec(dataset="", steps=1, objective=name) for name in OBJECTIVES]
-    code = "import sys, pickle; from ctlib.training.identity import code_digest; "
+    code = "import sys, pickle; from ctlib.runs.identity import code_digest; "
     code += "print(*map(code_digest, pickle.load(sys.stdin.buffer)))"
     said = subprocess.check_output([sys.executable, "-c", code], input=cloudpickle.dumps(specs))
     found = said.decode().split()
@@ -86,7 +86,7 @@ def test_an_edit_to_the_library_trains_anew_and_is_gone_once_undone(monkeypatch,
 
 def test_a_score_or_a_figure_retrains_nothing(monkeypatch):
     before = code_digest(TOY)
-    monkeypatch.setattr("ctlib.training.run.sliced_wasserstein", lambda *_: 0.0)
+    monkeypatch.setattr("ctlib.runs.logger.sliced_wasserstein", lambda *_: 0.0)
     monkeypatch.setattr("ctlib.display.plots.FAKE", "red")
     assert code_digest(TOY) == before
 

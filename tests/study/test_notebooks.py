@@ -15,7 +15,7 @@ from places import ROOT
 
 from ctlib.data import load_images
 from ctlib.data.cifar import CLASSES
-from ctlib.records.recorded import record
+from ctlib.runs.recorded import record
 
 each_notebook = pytest.mark.parametrize(
     "path", sorted(ROOT.glob("*_experiments/*.py")), ids=lambda path: path.stem

@@ -18,7 +18,7 @@ from studies import NAMES, defined, plan
 from ctlib.data.points import load_toy
 from ctlib.errors import UserError
 from ctlib.objectives.kernels import kernel_cost
-from ctlib.records.results import PRESETS
+from ctlib.runs.results import PRESETS
 from ctlib.study import catalogue, measuring
 from ctlib.study.parameters import DECLARED
 from ctlib.study.plan import Plan

@@ -13,9 +13,9 @@ from processes import wait_for
 from studies import plan
 
 from ctlib.errors import UserError
+from ctlib.runs.identity import code_digest
 from ctlib.study import catalogue
 from ctlib.study.experiment import Experiment
-from ctlib.training.identity import code_digest
 
 CELLS = [
     c.source

@@ -10,10 +10,10 @@ from torch.utils._pytree import tree_leaves
 from ctlib import devices
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.distances import samples_loss
+from ctlib.runs.profiling import stand_in
 from ctlib.study import IMAGE_METHODS, SETTINGS, TOY_METHODS, RunSpec, recipe
 from ctlib.study.images import image_recipe
 from ctlib.training.loop import Trainer
-from ctlib.training.profiling import stand_in
 
 SMALL = {"width": 1 / 32, "batch_size": 8, "directions": 4, "precision": "auto", "steps": 2}
 SMALL |= {"navigator_width": 8, "pretrained": False, "dataset": "8gaussians"}

@@ -8,9 +8,9 @@ import torch
 
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES
+from ctlib.runs.profiling import stand_in
+from ctlib.runs.spec import RunSpec
 from ctlib.training.loop import Trainer
-from ctlib.training.profiling import stand_in
-from ctlib.training.spec import RunSpec
 
 SMALL = {"dataset": "", "size": 32, "width": 1 / 32, "batch_size": 8, "navigator": "gaussian"}
 

@@ -17,10 +17,10 @@ from processes import alive, wait_for
 from ctlib.data import load_images
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES
-from ctlib.training import status
+from ctlib.runs import status
+from ctlib.runs.spec import RunSpec
 from ctlib.training.checkpoint import load_checkpoint
 from ctlib.training.ranks import Ranks, StopVote
-from ctlib.training.spec import RunSpec
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
 TRAIN = ["-m", "ctlib", "train", "--preset", "smoke", "-p", "evaluate_every", "0"]

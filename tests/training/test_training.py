@@ -14,11 +14,11 @@ from places import FIXTURES
 from tqdm import tqdm
 
 from ctlib.errors import UserError
+from ctlib.runs.spec import RunSpec
 from ctlib.training import loop
 from ctlib.training.checkpoint import load_checkpoint, save_checkpoint
 from ctlib.training.loop import Diverged, Trainer
 from ctlib.training.randomness import Stream, batch_indices, seeded
-from ctlib.training.spec import RunSpec
 
 SHORT = {"steps": 12, "batch_size": 8, "log_every": 4, "decay_steps": 10}
 TOY = RunSpec(dataset="8gaussians", snapshot_steps=(3, 9), snapshot_size=5, **SHORT)

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, ValidationError
 from ctlib.data.dataset import Dataset
 from ctlib.errors import UserError
 from ctlib.files import atomic_write
-from ctlib.training.spec import RunSpec, StoredSpec
+from ctlib.runs.spec import RunSpec, StoredSpec
 
 PLAIN_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
 PlainName = Annotated[str, Field(pattern=PLAIN_NAME)]  # cannot lead out of a folder

@@ -20,13 +20,13 @@ from ctlib.data.listing import SAMPLED
 from ctlib.errors import UserError, memory_advice
 from ctlib.files import atomic_write, load_tensors, weights_digest
 from ctlib.models.mlp import Generator
-from ctlib.records.results import ResultsFolder, Run
+from ctlib.runs.folder import RunFolder, save_png
+from ctlib.runs.results import ResultsFolder, Run
+from ctlib.runs.spec import RunSpec
 from ctlib.settings import unknown_name
 from ctlib.training.checkpoint import load_latest
-from ctlib.training.folder import RunFolder, save_png
 from ctlib.training.loop import Trainer
 from ctlib.training.sampling import generate
-from ctlib.training.spec import RunSpec
 
 FORMAT = 1
 NETWORK = ("backbone", "size", "width", "channels")  # the settings that shape a generator

@@ -20,8 +20,8 @@ from tqdm import tqdm
 from ctlib import provenance
 from ctlib.data.dataset import Dataset
 from ctlib.files import digest
+from ctlib.runs.spec import RunSpec
 from ctlib.training.loop import Trainer
-from ctlib.training.spec import RunSpec
 
 # What we assume of a GPU: the arithmetic that it sustains, and its time to start an operator.
 FLOAT32_FLOPS, ROUNDED_FLOPS, LAUNCH_SECONDS = 20e12, 50e12, 10e-6

@@ -19,8 +19,8 @@ from torch import Tensor, nn
 from ctlib.data.dataset import Dataset
 from ctlib.files import digest
 from ctlib.models.backbones import Backbone
+from ctlib.runs.spec import DataSettings, LoopSettings, RunSpec
 from ctlib.training.loop import Trainer
-from ctlib.training.spec import DataSettings, LoopSettings, RunSpec
 
 WRAPPED = ("__wrapped__", "__func__", "fget", "func")  # by decorators, methods and properties
 

@@ -12,7 +12,7 @@ import numpy as np
 from ctlib.display.plots import encoded
 from ctlib.errors import UserError
 from ctlib.provenance import SOURCE_ROOT
-from ctlib.records.results import PLAIN_NAME, PRESETS, ResultsFolder, Run
+from ctlib.runs.results import PLAIN_NAME, PRESETS, ResultsFolder, Run
 
 PICTURES, ARRAYS = (".png", ".webp"), (".npy", ".npz")
 REAL = "real_"  # starts the name of a file that holds training images, which is never recorded

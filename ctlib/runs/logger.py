@@ -17,9 +17,9 @@ from ctlib.files import atomic_write
 from ctlib.metrics.distances import frechet_distance
 from ctlib.metrics.features import Extractor
 from ctlib.metrics.toy import sliced_wasserstein
-from ctlib.training import status
-from ctlib.training.folder import MEASURED_ON, RunFolder
-from ctlib.training.identity import code_digest
+from ctlib.runs import status
+from ctlib.runs.folder import MEASURED_ON, RunFolder
+from ctlib.runs.identity import code_digest
 from ctlib.training.loop import Trainer
 from ctlib.training.stopping import on_signals
 

@@ -8,10 +8,10 @@ from typing import Any
 import pandas as pd
 
 from ctlib.errors import UserError
-from ctlib.records.results import ResultsFolder, Run, RunSummary
-from ctlib.training.folder import MEASURED_ON, RunFolder
-from ctlib.training.spec import SETTINGS
-from ctlib.training.status import last_scored, read_json, read_log, saved_step
+from ctlib.runs.folder import MEASURED_ON, RunFolder
+from ctlib.runs.results import ResultsFolder, Run, RunSummary
+from ctlib.runs.spec import SETTINGS
+from ctlib.runs.status import last_scored, read_json, read_log, saved_step
 
 ABOUT = ["folder", "run", "experiment", "preset", "method", *RunSummary.model_fields]
 

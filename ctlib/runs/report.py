@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from ctlib.display import plots
 from ctlib.files import atomic_write
-from ctlib.records.table import ABOUT
+from ctlib.runs.table import ABOUT
 
 APART = ["status", "fingerprint", "code"]  # with the settings, these tell runs apart
 FEATURES = ["extractor", "resolution", "weights"]

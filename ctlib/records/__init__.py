@@ -1,3 +1,0 @@
-"""What a study leaves behind: ``results.json``, recorded runs, and tables of them."""
-
-__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""A run: its settings, identity, folder, log and status; and results, records and reports."""
+
+__all__: list[str] = []
