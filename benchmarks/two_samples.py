@@ -15,7 +15,7 @@ import ctlib
 from ctlib import provenance
 from ctlib.metrics.features import Extractor
 
-COUNT, TRIALS, DEALS, LEVEL = 100, 200, 39, 0.05
+COUNT, TRIALS, DEALS, LEVEL = 100, 600, 39, 0.05
 
 
 def energy(x: Tensor, y: Tensor) -> Tensor:
@@ -50,9 +50,7 @@ def shifted(rows: Tensor, labels: Tensor) -> dict[str, Tensor]:
         "every feature moves by a tenth of its deviation": own + 0.1 * sd * direction,
         "the spread is a tenth smaller": mean + 0.9 * (own - mean),
         "noise of 0.3 deviations is added": own + 0.3 * sd * torch.randn_like(own),
-        "a tenth of the rows are one row": torch.cat([own[:1].expand(COUNT // 10, -1), own])[
-            :COUNT
-        ],
+        "a tenth of the rows are one row": own[[0] * 10 + [*range(10, COUNT)]],
     }
 
 
@@ -73,10 +71,10 @@ if __name__ == "__main__":
     digits = ctlib.data.load_images("mnist5k", 32)
     features = torch.tensor(Extractor("resnet18", None, None, "cpu")(digits))
     trials = [rejections(features, torch.tensor(digits.labels)) for _ in trange(TRIALS)]
-    shares = {
-        name: torch.tensor([one[name] for one in trials]).double().mean(0) for name in trials[0]
-    }
-    power = {name: dict(zip(STATISTICS, own.tolist(), strict=True)) for name, own in shares.items()}
+    power = {}
+    for name in trials[0]:
+        shares = torch.tensor([trial[name] for trial in trials]).double().mean(dim=0)
+        power[name] = dict(zip(STATISTICS, shares.tolist(), strict=True))
     report = {"commit": provenance.commit(), "count": COUNT, "trials": TRIALS, "deals": DEALS}
     text = json.dumps(report | {"power": power}, indent=1)
     Path(__file__).with_suffix(".json").write_text(text + "\n")

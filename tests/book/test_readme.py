@@ -53,12 +53,9 @@ def test_they_fool_a_classifier_on_a_table_whose_columns_differ_in_unit():
 
 def test_its_install_line_brings_what_its_evaluate_line_needs():
     (extras,) = re.findall(r'pip install "\.\[(.*)\]"', README)
-    offered = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
-        "optional-dependencies"
-    ]
-    assert any(
-        need.startswith("transformers") for own in extras.split(",") for need in offered[own]
-    )
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needs = [need for own in extras.split(",") for need in project["optional-dependencies"][own]]
+    assert any(need.startswith("transformers") for need in needs)
     assert ".venv" not in README[README.index("pip install") :]
 
 
