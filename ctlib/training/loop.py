@@ -27,6 +27,7 @@ from ctlib.training.ranks import ALONE, Ranks, StopVote
 from ctlib.training.sampling import generate, update_average
 from ctlib.training.split_batch import SplitBatch, backward
 
+VERSION = 1  # raise it when the same objective, data and settings would train differently
 CHECKPOINT_SECONDS = 30.0
 SAVING_SHARE = 0.02  # of the time, at most: a large checkpoint is written less often
 MEMORY_ADVICE = "set a micro_batch, or lower batch_size, width or size"
