@@ -68,12 +68,13 @@ page.table(
         for shift, row in measured["power"].items()
     ],
     f"Power at the level 0.05, over {measured['trials']} trials of {measured['deals']} deals each, so differences "
-    f"under about 0.1 may be chance. Each side has {measured['count']} MNIST digits, as the 256 "
+    f"under about 0.05 may be chance. Each side has {measured['count']} MNIST digits, as the 256 "
     "features that ctlib evaluate calls resnet18. The first row should be near 0.05. "
     "python benchmarks/two_samples.py measures this again.",
 )
 
 # %% [markdown]
-# FINDING
+# Debiased CT notices missing classes and repeated rows more often than its rivals, since it looks at each point's
+# nearest partners. It is worse at a small shift of all the points, and none of the three sees a little noise.
 #
 # To learn *how* two sets differ, and not only whether, draw their [precision-recall curve](precision_recall.py).

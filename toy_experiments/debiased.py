@@ -55,7 +55,7 @@ show_lead("debiased", "densities", FIGURE)
 
 # %% [markdown]
 # CT gives some modes far too much mass, and debiased CT weighs them about as evenly as the data do. It takes
-# about half the time of the Sinkhorn divergence, which leaves fewer points between the modes.
+# less time than the Sinkhorn divergence, which leaves fewer points between the modes.
 #
 # ## The correction
 #
