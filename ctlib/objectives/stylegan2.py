@@ -39,7 +39,7 @@ class Regularised(Objective):
         self.generator.mixing = self.settings.mixing
         self.register_buffer("mean_length", torch.tensor(0.0))
 
-    def judged(self, images: Tensor) -> Tensor:
+    def penalised(self, images: Tensor) -> Tensor:
         """One number for each image, whose slope R1 penalises."""
         raise NotImplementedError
 
@@ -58,7 +58,7 @@ class Regularised(Objective):
 
     def slopes(self, batch: Batch) -> tuple[Tensor]:
         real = batch.real.detach().requires_grad_()
-        (slope,) = torch.autograd.grad(self.judged(real).sum(), real, create_graph=True)
+        (slope,) = torch.autograd.grad(self.penalised(real).sum(), real, create_graph=True)
         return (slope.square().sum(dim=(1, 2, 3)),)
 
     def r1_loss(self, slopes: Tensor) -> Loss:
@@ -85,7 +85,7 @@ class StyleGAN2(Regularised, GAN):
     class Settings(Regularised.Settings, GAN.Settings):
         pass
 
-    def judged(self, images: Tensor) -> Tensor:
+    def penalised(self, images: Tensor) -> Tensor:
         return self.critic(images)
 
 
@@ -102,7 +102,7 @@ class StyleGAN2CT(Regularised, AdversarialCT):
     class Settings(Regularised.Settings, AdversarialCT.Settings):
         pass
 
-    def judged(self, images: Tensor) -> Tensor:
+    def penalised(self, images: Tensor) -> Tensor:
         """The features along a random direction.
 
         On average, its squared slope is the sum of every feature's, for the price of one.
