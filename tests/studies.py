@@ -5,6 +5,7 @@ import ast
 import jupytext
 import numpy as np
 
+from ctlib.runs.identity import Code
 from ctlib.runs.results import Run, RunSummary
 from ctlib.runs.table import table
 from ctlib.study import cache, catalogue
@@ -21,9 +22,13 @@ def plan(name, **given):
     return Plan(study, study.resolve(**given)).runs
 
 
-def executed(spec, measure=lambda *_: {}, count=50, say=print):
+def folder_of(spec, say=print, fresh=False):
     data = spec.load_data()
-    return execute(spec, data, cache.folder_of(spec, data, say), measure, count)
+    return cache.folders_of([cache.Wanted(spec, data, Code.of(spec, data))], say, fresh)[0]
+
+
+def executed(spec, measure=lambda *_: {}, count=50, say=print):
+    return execute(spec, spec.load_data(), folder_of(spec, say), measure, count)
 
 
 def trained(name, **given):

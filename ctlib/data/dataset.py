@@ -1,7 +1,7 @@
 """A data set, and its passage to and from a network's units."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -14,17 +14,23 @@ from torch import Tensor
 from ctlib.data.toy import Mixture
 from ctlib.errors import UserError
 
-FINGERPRINTED = 256  # of items that are made on demand
+FINGERPRINTED = 256  # items that stand for a set, where a sample of it is enough
 
 
+@dataclass(frozen=True, eq=False)
 class LazyItems:
     """Stands in for an array of images that are made when an array of indices asks for them."""
 
     shape: tuple[int, ...]
+    read: Callable[[Any], NDArray[np.uint8]]
+    content: Callable[[], NDArray[Any]]  # a smaller array that changes whenever any image does
     dtype = np.dtype(np.uint8)
 
     def __len__(self) -> int:
         return self.shape[0]
+
+    def __getitem__(self, indices: Any) -> NDArray[np.uint8]:
+        return self.read(indices)
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,8 +49,18 @@ class Dataset:
     @cached_property
     def fingerprint(self) -> str:
         """Changes with what a network is shown, and not with the file's name or layout."""
+        items: Any = self.items
+        return self._digest(items.content() if isinstance(items, LazyItems) else items)
+
+    @cached_property
+    def fingerprints(self) -> tuple[str, ...]:
+        """Those that a stored run may hold. Earlier releases knew lazy items by a sample."""
+        lazy = isinstance(self.items, LazyItems)
+        sampled = [self.sample(FINGERPRINTED)] if lazy else []
+        return self.fingerprint, *map(self._digest, sampled)
+
+    def _digest(self, items: NDArray[Any]) -> str:
         digest = hashlib.sha256(repr(self.items.shape).encode())
-        items = self.sample(FINGERPRINTED) if isinstance(self.items, LazyItems) else self.items
         for part in (items, self.centre, self.scale):
             digest.update(np.ascontiguousarray(part).data)
         if self.classes:

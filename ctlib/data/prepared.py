@@ -1,8 +1,9 @@
 """Images made ready for training: decoded once, streamed, or stacked."""
 
+import hashlib
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,23 +20,19 @@ STACKS = 200_000
 BLOCK_BYTES = 2_000_000
 
 
-@dataclass(frozen=True)
-class _Lazy(LazyItems):
-    shape: tuple[int, ...]
-    read: Callable[[Any], NDArray[np.uint8]]
-
-    def __getitem__(self, indices: Any) -> NDArray[np.uint8]:
-        return self.read(indices)
-
-
 def decoded(images: Images) -> Any:
     """Decode the images into the cache. A set too large for that is decoded batch by batch."""
     shape = (len(images), images.channels, images.size, images.size)
-    if math.prod(shape) > MAX_PREPARED_BYTES:
-        return _Lazy(shape, images.read)
     rows = min(max(BLOCK_BYTES // math.prod(shape[1:]), 16), 128)
-    key, title = ["prepared", images.stamp()], f"reading {images.name}"
-    return cached_array("images", key, len(images), rows, images.read, title)
+    kept = partial(cached_array, count=len(images), rows=rows, title=f"reading {images.name}")
+    if math.prod(shape) <= MAX_PREPARED_BYTES:
+        return kept("images", ["prepared", images.stamp()], compute=images.read)
+
+    def digests(indices: range) -> NDArray[np.bytes_]:
+        return np.array([hashlib.sha256(image.data).digest() for image in images.read(indices)])
+
+    content = partial(kept, "images", ["digests", images.stamp()], compute=digests)
+    return LazyItems(shape, images.read, content)
 
 
 def prepare(images: Images) -> Dataset:
@@ -47,6 +44,8 @@ def prepare(images: Images) -> Dataset:
             f"all {len(images):,} images of {images.name} are the same at {images.size} pixels: "
             "check the files, the crop and the value range, or keep just one to train on it alone"
         )
+    if isinstance(items, LazyItems):
+        items.content()  # now, while any other ranks wait, since it reads every image once
     return Dataset(images.name, items, centre=127.5, scale=127.5, labels=images.labels)
 
 
@@ -56,6 +55,7 @@ def stacked(digits: Dataset, count: int = STACKS) -> Dataset:
         raise UserError(f"{digits.name} lacks the labels 0 to 9: stacking needs MNIST's")
     triples = np.random.default_rng(0).integers(len(digits.items), size=(count, 3))
     grey = digits.items[:, 0]
-    items: Any = _Lazy((count, 3, *grey.shape[1:]), lambda indices: grey[triples[indices]])
+    shape = (count, 3, *grey.shape[1:])
+    items: Any = LazyItems(shape, lambda indices: grey[triples[indices]], lambda: grey)
     labels = digits.labels[triples] @ np.array([100, 10, 1])
     return replace(digits, name=f"stacked {digits.name}", items=items, labels=labels)

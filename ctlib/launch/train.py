@@ -12,6 +12,7 @@ from ctlib.errors import UserError, memory_advice, warn
 from ctlib.launch.reporting import Reporter, tensorboard
 from ctlib.runs import models
 from ctlib.runs.folder import RunFolder, Settings
+from ctlib.runs.identity import Code, go_on
 from ctlib.runs.logger import Logger
 from ctlib.runs.spec import SETTINGS, RunSpec
 from ctlib.settings import unknown_name
@@ -63,6 +64,9 @@ def train(given: dict[str, Any], out: Path, say: Callable[[str], None]) -> int:
         folder = RunFolder(out)
         with ranks.writer_first():
             p, trainer = _open(given | {"device": device}, folder, ranks, held)
+            if ranks.writes:
+                code = Code.of(trainer.spec, trainer.data)
+                go_on(out, code, trainer.step, trainer.spec.steps, say)
         spec, data = trainer.spec, trainer.data
         board = held.enter_context(tensorboard(out, trainer.step)) if ranks.writes else None
         reporter, finished = Reporter(trainer, board, say), trainer.step == spec.steps
@@ -110,7 +114,7 @@ def _open(
     if (stored, done) != seen:  # another process was quicker
         p, spec = _plan(given, folder, stored, done)
         data = spec.load_data()
-    if stored and done and stored.data["fingerprint"] != data.fingerprint:
+    if stored and done and stored.data["fingerprint"] not in data.fingerprints:
         then, now = stored.data["shape"][0], len(data.items)
         differs = f"{then:,} images, not {now:,}" if then != now else "as many, but not the same"
         raise UserError(

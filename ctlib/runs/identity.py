@@ -1,33 +1,79 @@
-"""Whether two runs are the same: in their settings, their data's content and the code that trains.
+"""Whether two runs are the same: in their settings, their data's content and what the code does."""
 
-The code is read from memory, not from files, so a loss in a notebook's cell counts, and so does a
-module that was reloaded. Comments and the text of docstrings do not.
-"""
-
-import dis
+import ast
 import hashlib
-import re
-import sys
-from collections.abc import Iterator, Mapping
-from functools import cache, partial
-from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Literal
 
-import numpy as np
-from torch import Tensor, nn
+from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ctlib.data.dataset import Dataset
-from ctlib.files import digest
-from ctlib.models.backbones import Backbone
-from ctlib.runs.spec import DataSettings, LoopSettings, RunSpec
-from ctlib.training.loop import Trainer
+from ctlib.data.source import file_stamp
+from ctlib.errors import UserError
+from ctlib.files import atomic_write, digest
+from ctlib.models import pretrained
+from ctlib.runs.probe import Probe, agree, miniature, probe
+from ctlib.runs.source import source_of
+from ctlib.runs.spec import DataSettings, RunSpec
+from ctlib.training import loop
 
-WRAPPED = ("__wrapped__", "__func__", "fget", "func")  # by decorators, methods and properties
+Probes = dict[tuple[RunSpec, tuple[int, ...], int], Probe]
+OTHER_ENCODER = f"with other weights in the frozen encoder, which {pretrained.LOCAL_COPY} chooses"
 
 
-def identity(spec: RunSpec, fingerprint: str) -> str:
-    """Two digests, joined by a hyphen: of the settings and the data, and of the code."""
-    return f"{settings_digest(spec, fingerprint)}-{code_digest(spec)}"
+class Code(BaseModel):
+    """``code.json``: what trains a run."""
+
+    model_config = ConfigDict(ser_json_inf_nan="constants")
+
+    format: Literal[1] = 1
+    loop: int  # its version
+    encoder: str  # a digest of the frozen encoder's weights, if the method reads any
+    source: str  # of a method that is not ctlib's
+    probe: Probe
+
+    @classmethod
+    def of(cls, spec: RunSpec, data: Dataset, probes: Probes | None = None) -> "Code":
+        """Runs that share ``probes`` try each method once, whatever their seeds and lengths."""
+        probes = {} if probes is None else probes
+        key = miniature(spec), tuple(data.items.shape[1:]), min(len(data.classes), 2)
+        if key not in probes:
+            probes[key] = probe(*key)
+        encoder = _encoder() if getattr(spec, "pretrained", False) else ""
+        source = source_of(spec.loss) if spec.loss else ""
+        return cls(loop=loop.VERSION, encoder=encoder, source=source, probe=probes[key])
+
+    @classmethod
+    def read(cls, folder: Path) -> "Code | None":
+        """None for a run of an earlier release, which kept none."""
+        with suppress(OSError, ValidationError):
+            return cls.model_validate_json((folder / "code.json").read_bytes())
+        return None
+
+    def write(self, folder: Path) -> None:
+        with atomic_write(folder / "code.json") as file:
+            file.write(self.model_dump_json(indent=1).encode() + b"\n")
+
+    @property
+    def name(self) -> str:
+        """For tables. Its numbers are so coarse that machines seldom round them apart."""
+        coarse = [f"{values[0]:.1e}" for values in self.probe.values()]
+        return digest([self.loop, self.encoder, self.source, coarse])[:10]
+
+    def difference(self, then: "Code | None") -> str:
+        """How a run was trained, in words, if that is not as this code would."""
+        if then is None:
+            return "by an earlier release, which kept no record of what its code did"
+        if then.encoder != self.encoder:
+            return OTHER_ENCODER
+        if _tree(then.source) != _tree(self.source):
+            return "before an edit to the method"
+        if then.loop != self.loop:
+            return "by another version of the training loop"
+        return "" if agree(then.probe, self.probe) else "by code with another loss or gradient"
 
 
 def settings_digest(spec: RunSpec, fingerprint: str) -> str:
@@ -35,77 +81,38 @@ def settings_digest(spec: RunSpec, fingerprint: str) -> str:
     return digest([settings, fingerprint])
 
 
-def code_digest(spec: RunSpec) -> str:
-    """Of the method, the loop and the networks, with all that they refer to by name."""
-    loop = Trainer, Backbone, Dataset.batch, LoopSettings.rate_factor, RunSpec.parts
-    words = _words([spec.kind, spec.loss, *loop])
-    return hashlib.sha256("\n".join(words).encode()).hexdigest()[:10]
+def go_on(folder: Path, code: Code, done: int, due: int, say: Callable[[str], None]) -> None:
+    """A folder that the user has named goes on with today's code, but only in its own encoder."""
+    how = code.difference(Code.read(folder)) if done else ""
+    if how == OTHER_ENCODER:
+        raise UserError(f"{folder} was trained {how}: give those, or train into another folder")
+    if how:
+        rest = " It goes on with today's code." * (done < due)
+        say(f"{folder} was trained to step {done:,} {how}.{rest}")
+    if done < due and (how or not done):
+        code.write(folder)
 
 
-def _words(value: Any) -> Iterator[str]:
-    """Depth first, and each object once."""
-    pending, seen = [value], {}
-    while pending:
-        if isinstance(value := pending.pop(), str | bytes | int | float | None):
-            yield repr(value)
-        elif isinstance(value, list | tuple | Mapping):
-            pending += reversed([*(value.items() if isinstance(value, Mapping) else value)])
-        elif isinstance(value, set | frozenset):
-            yield from sorted(map(repr, value))
-        elif isinstance(value, np.ndarray | Tensor):
-            array = value.detach().cpu().double().numpy() if isinstance(value, Tensor) else value
-            yield hashlib.sha256(array.tobytes()).hexdigest()
-        elif id(value) not in seen:
-            seen[id(value)] = value
-            pending.append(_contents(value))
+def _tree(source: str) -> str:
+    """Versions of Python print the same statements differently."""
+    with suppress(SyntaxError, ValueError):
+        return ast.dump(ast.parse(source))
+    return source
 
 
-def _contents(value: Any) -> Any:
-    """What decides how an object behaves. Another package's code goes by its name alone."""
-    if isinstance(value, ModuleType):
-        return value.__name__
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_names, value.co_consts
-    if isinstance(value, partial):
-        return value.func, value.args, value.keywords
-    if isinstance(value, type):
-        if _foreign(value.__module__):
-            return value.__qualname__
-        members = sorted(vars(value).items())
-        kept = [(k, v) for k, v in members if not k.startswith("__") or isinstance(v, FunctionType)]
-        return kept, value.__bases__
-    if isinstance(value, FunctionType) and not _foreign(value.__globals__.get("__name__", "")):
-        return _function(value)
-    if isinstance(value, nn.Module):
-        return type(value), repr(value), value.state_dict()
-    if not _foreign(type(value).__module__):
-        return type(value), getattr(value, "__dict__", None)
-    inner = [getattr(value, name) for name in WRAPPED if hasattr(value, name)]
-    return inner or re.sub(r" at 0x\w+", "", repr(value))
-
-
-def _function(function: FunctionType) -> Any:
-    code, scope = function.__code__, function.__globals__
-    names = sorted(_loaded(code, "LOAD_GLOBAL", "LOAD_NAME"))
-    used = [scope[name] for name in names if name in scope]
-    names = sorted(_loaded(code, "LOAD_ATTR", "LOAD_METHOD"))
-    modules = [m for m in used if isinstance(m, ModuleType) and not _foreign(m.__name__)]
-    used += [getattr(m, name) for m in modules for name in names if name in dir(m)]
-    constants = [None if constant == function.__doc__ else constant for constant in code.co_consts]
-    enclosed = [cell.cell_contents for cell in function.__closure__ or ()]
-    defaults = function.__defaults__, function.__kwdefaults__
-    return code.co_code, code.co_names, constants, defaults, enclosed, used
+def _encoder() -> str:
+    if not (file := pretrained.weights_file()).is_file():
+        pretrained.ResNet18()  # it names the cause and the fix
+    return _weights_digest(file, file_stamp([file]))
 
 
 @cache
-def _loaded(code: CodeType, *by: str) -> set[str]:
-    inner = (_loaded(const, *by) for const in code.co_consts if isinstance(const, CodeType))
-    return {step.argval for step in dis.get_instructions(code) if step.opname in by}.union(*inner)
+def _weights_digest(file: Path, _stamp: str) -> str:
+    """Of the tensors, so that a copy with another header is the same."""
+    from safetensors import deserialize
 
-
-def _foreign(module: str) -> bool:
-    package = module.partition(".")[0]
-    if package in ("ctlib", "__main__"):
-        return False
-    file = getattr(sys.modules.get(package), "__file__", None) or ""
-    return package in sys.stdlib_module_names or "-packages" in file  # site- or dist-
+    pretrained.ResNet18()
+    found = hashlib.sha256()
+    for name, tensor in sorted(deserialize(file.read_bytes())):
+        found.update(name.encode() + tensor["data"])
+    return found.hexdigest()[:16]

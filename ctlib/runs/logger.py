@@ -19,7 +19,7 @@ from ctlib.metrics.features import Extractor
 from ctlib.metrics.toy import sliced_wasserstein
 from ctlib.runs import status
 from ctlib.runs.folder import MEASURED_ON, RunFolder
-from ctlib.runs.identity import code_digest
+from ctlib.runs.identity import Code
 from ctlib.training.loop import Trainer
 from ctlib.training.stopping import on_signals
 
@@ -73,7 +73,8 @@ class Logger:
         self._scored_with = {key: options[key] for key in MEASURED_ON if key in options} or None
         if trainer.step < spec.steps:
             hardware = provenance.hardware(str(trainer.device), trainer.ranks.count)
-            made = {"code": code_digest(spec), "commit": provenance.commit(), "hardware": hardware}
+            name = code.name if (code := Code.read(self.folder.path)) else ""
+            made = {"code": name, "commit": provenance.commit(), "hardware": hardware}
             self.folder.describe(spec, trainer.data, options=options, made_by=made)
         else:
             earlier = {"made_by": stored.made_by} if stored else {}

@@ -80,14 +80,13 @@ def _load(path: Path, content: bytes) -> Notebook:
         ]
     except (ValueError, LookupError, TypeError):
         raise UserError(f"{path} is no Jupyter notebook: save it from JupyterLab") from None
-    names: dict[str, Any] = {"__name__": "__notebook__"}
+    names: dict[str, Any] = {"__name__": "__notebook__", "In": []}  # as in a kernel
     first_cell = {}
     for number, (tags, source) in enumerate(cells, start=1):
         if "parameters" in tags or "study" in tags:
+            names["In"].append(source)
             try:
-                # Statement by statement, as in a kernel, so that a loss compiles to the same code.
-                for statement in ast.parse(source).body:
-                    exec(compile(ast.Module([statement], []), path.name, "exec"), names)
+                exec(compile(source, path.name, "exec"), names)
             except Exception as error:
                 raise UserError(
                     f"cell {number} of {path} fails ({type(error).__name__}: {error}): "

@@ -13,7 +13,7 @@ from ctlib.data.dataset import Dataset
 from ctlib.errors import UserError
 from ctlib.runs import status
 from ctlib.runs.folder import RunFolder
-from ctlib.runs.identity import identity
+from ctlib.runs.identity import Code, settings_digest
 from ctlib.runs.logger import Logger
 from ctlib.runs.processes import Launcher
 from ctlib.runs.results import Run, RunSummary
@@ -59,7 +59,11 @@ def planned_data(spec: RunSpec, folder: RunFolder, ranks: Ranks) -> Dataset:
     """In another process than the one that chose the folder."""
     with ranks.writer_first():
         data = spec.load_data()
-    if identity(spec, data.fingerprint) != folder.path.name:
+        names = tuple(settings_digest(spec, known) for known in data.fingerprints)
+    planned = Code.read(folder.path)
+    source = {"source": planned.source} if planned else {}  # a cell's text stays in its kernel
+    changed = Code.of(spec, data).model_copy(update=source).difference(planned)
+    if changed or not folder.path.name.startswith(names):
         raise UserError(
             "the data or the code have changed since this run was planned: "
             "give the command again, or restart the notebook's kernel"

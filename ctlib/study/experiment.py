@@ -56,9 +56,9 @@ class Experiment:
         self._plan = Plan(self.study, self.parameters)
         self.plan = self._plan.runs
         self._require_current()
-        self._blank = self._plan.results(
-            provenance.hardware(self.parameters.device)
-        )  # reads the data
+        self._blank = self._plan.results(provenance.hardware(self.parameters.device))
+        self._own = [spec for spec in self.plan if spec.loss]  # whose methods are the notebook's
+        self._wanted = self._plan.wanted(self._own)
         home = cache_folder() / "outputs" if self._in_book else Path("runs")
         usual = home / f"{study.name}-{p.preset}-{self._blank.identity[:8]}"
         self._folder = ResultsFolder(Path(p.output_dir or usual).expanduser(), self._blank)
@@ -89,12 +89,15 @@ class Experiment:
         self._require_current()
         if not self.plan:
             return
-        if self._plan.results().identity != self._blank.identity:
+        if self._plan.wanted(self._own, anew=True) != self._wanted:
             raise UserError("the loss was edited: run the cell with Experiment(...) again")
         showing.show_plan(self.plan)
         self._runs, count = None, len(self.plan)
         with self.writing() as output:  # one that cannot be had is named before the training
             self._plan.link(folders := self._plan.folders(self._say), output.path)
+            if source := "\n".join(dict.fromkeys(run.code.source for run in self._wanted)):
+                with output.write("method.py") as file:
+                    file.write(source.encode())
             self._say_stored(folders[:count])
             runs = self._execute_all("runs", list(zip(self.plan, folders, strict=False)))
             if frames := self._plan.frames:
@@ -280,7 +283,8 @@ class Experiment:
         return run
 
     def _sound(self, spec: RunSpec) -> Run:
-        run = self._execute(spec, cache.folder_of(spec, self._plan.data(spec), self._say))
+        (folder,) = cache.folders_of(self._plan.wanted([spec], anew=True), self._say)
+        run = self._execute(spec, folder)
         if run.problem:
             raise UserError(run.problem)
         return run

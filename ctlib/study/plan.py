@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +13,7 @@ from ctlib.data.dataset import Dataset
 from ctlib.data.images import Images
 from ctlib.files import digest, plain_name
 from ctlib.runs.folder import RunFolder
-from ctlib.runs.identity import identity
+from ctlib.runs.identity import Code, Probes
 from ctlib.runs.results import Provenance, Results
 from ctlib.runs.spec import RunSpec
 from ctlib.study import cache
@@ -27,6 +27,7 @@ class Plan:
     def __init__(self, study: Study, p: Parameters, sets: dict[Any, Dataset] | None = None) -> None:
         self.study, self.parameters, self._sets = study, p, {} if sets is None else sets
         self.runs, self.frames = study.runs(p), study.frames(p)
+        self._probes: Probes = {}
         self.saved_parameters = study.acting(p, self.runs)
 
     @cached_property
@@ -39,13 +40,19 @@ class Plan:
             self._sets[spec.source] = spec.load_data()
         return self._sets[spec.source]
 
+    def wanted(self, specs: Sequence[RunSpec], anew: bool = False) -> list[cache.Wanted]:
+        """Each with its data and code. A method is probed once, unless ``anew`` asks again."""
+        probes = {} if anew else self._probes
+        return [cache.Wanted(s, self.data(s), Code.of(s, self.data(s), probes)) for s in specs]
+
     def results(self, hardware: str = "") -> Results:
         """With nothing measured yet."""
         study, p = self.study, self.parameters
         sets = [data.describe() for data in dict.fromkeys(map(self.data, self.runs))]
         sets = sets or [self.images.describe()]
         joined = {"name": ", ".join(dict.fromkeys(s["name"] for s in sets)), "sets": sets}
-        runs = [(s.label, identity(s, self.data(s).fingerprint)) for s in self.runs]
+        runs = [(run.spec.label, run.path().name) for run in self.wanted(self.runs)]
+        runs = runs or [("", self.images.stamp())]  # which `describe` only samples
         chosen = {"preset": p.preset} | study.form.changed(p)
         flags = [word for name, value in chosen.items() for word in ("-p", name, _typed(value))]
         return Results(
@@ -63,7 +70,7 @@ class Plan:
 
     def folders(self, say: Callable[[str], None], fresh: bool = False) -> list[RunFolder]:
         """Those of the runs, and then of the sliders' frames."""
-        return [cache.folder_of(s, self.data(s), say, fresh) for s in self.runs + self.frames]
+        return cache.folders_of(self.wanted(self.runs + self.frames), say, fresh)
 
     def link(self, folders: list[RunFolder], output_dir: Path) -> None:
         """Show the runs' folders in ``progress/``, where the system allows links."""

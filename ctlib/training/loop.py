@@ -241,7 +241,7 @@ class Trainer:
     def _resume(self, state: dict[str, Any]) -> None:
         free = ("steps", "value_range", *DIVISION)  # the fingerprint tells if the range mattered
         changed = [name for name in self.spec.differences(state["settings"]) if name not in free]
-        changed += ["data"] * (state["data"] != self.data.fingerprint)
+        changed += ["data"] * (state["data"] not in self.data.fingerprints)
         if changed:
             raise UserError(
                 f"{self.checkpoint} was trained with other {', '.join(changed)}: "

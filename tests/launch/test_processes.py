@@ -7,14 +7,14 @@ from contextlib import suppress
 
 import pytest
 import torch
-from studies import plan
+from studies import folder_of, plan
 from tqdm import tqdm
 
 from ctlib.errors import UserError
 from ctlib.launch import jobs
 from ctlib.runs import status
 from ctlib.runs.processes import Launcher
-from ctlib.study import cache, execution
+from ctlib.study import execution
 from ctlib.training.ranks import joined
 
 
@@ -39,7 +39,7 @@ def started(monkeypatch):
 @pytest.mark.parametrize(("device", "first"), [("cuda", "45"), ("cuda:2", "44")])
 def test_a_notebooks_jobs_take_a_gpu_each_unless_one_is_named(started, device, first):
     specs = plan("fit_2d", preset="smoke", repeats=2)
-    runs = [(spec, cache.folder_of(spec, spec.load_data(), print)) for spec in specs]
+    runs = [(spec, folder_of(spec)) for spec in specs]
     with suppress(UserError):
         execution.train_apart(runs, device, 2, tqdm)
     assert sorted(gpus[0] for gpus in started) == list(first)

@@ -13,7 +13,7 @@ from processes import wait_for
 from studies import plan
 
 from ctlib.errors import UserError
-from ctlib.runs.identity import code_digest
+from ctlib.runs.identity import Code
 from ctlib.study import catalogue
 from ctlib.study.experiment import Experiment
 
@@ -162,7 +162,10 @@ def test_a_loss_that_is_edited_after_training_is_not_shown_as_trained(kernel, tm
 
 
 def test_a_kernel_and_the_command_line_agree_on_a_cells_code(kernel, tmp_path):
-    assert stored(tmp_path)["runs"][0]["code"] == code_digest(plan("fit_2d")[0])
+    (spec,), (link,) = plan("fit_2d", preset="smoke"), (tmp_path / "progress").iterdir()
+    code = Code.of(spec, spec.load_data())
+    assert Code.read(link) == code and stored(tmp_path)["runs"][0]["code"] == code.name
+    assert (tmp_path / "method.py").read_text() == code.source and "class CT(" in code.source
 
 
 def test_any_setting_may_join_the_first_cell(kernel, tmp_path):
