@@ -14,7 +14,8 @@ book: $(READY)
 # The tests that start no kernel, browser, rank or cluster, and train for seconds at most.
 QUICK := ctlib tests/data tests/models tests/test_analytic.py tests/test_layers.py \
 	tests/metrics/test_scores.py tests/objectives/test_published.py tests/records/test_records.py \
-	tests/study/test_claims.py tests/study/test_plans.py tests/training/test_training.py \
+	tests/study/test_claims.py tests/study/test_plans.py tests/runs/test_checkpoints.py \
+	tests/training/test_loop.py tests/training/test_version.py \
 	tests/transport/test_costs.py tests/transport/test_keywords.py
 
 check: $(READY)

@@ -18,8 +18,8 @@ from tqdm import tqdm
 
 from ctlib import provenance
 from ctlib.runs.profiling import count, stand_in
+from ctlib.runs.trainer import RunTrainer
 from ctlib.study import catalogue
-from ctlib.training.loop import Trainer
 
 
 def step(size: int, batch_size: int, width: float = 1.0) -> dict[str, Any]:
@@ -27,9 +27,8 @@ def step(size: int, batch_size: int, width: float = 1.0) -> dict[str, Any]:
     study = catalogue.load("high_resolution").study
     given = {"preset": "paper", "methods": "stylegan2_ct", "size": size, "steps": 1, "width": width}
     (spec,) = study.runs(study.resolve(**given, batch_size=batch_size, repeats=1))
-    with tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(spec, stand_in(spec), Path(folder, "run.pt"))
-        trainer.train()
+    trainer = RunTrainer(spec, stand_in(spec))
+    trainer.train()
     return {
         "batch_size": batch_size,
         "micro_batch": spec.micro_batch,

@@ -26,8 +26,8 @@ from ctlib.launch import jobs
 from ctlib.metrics import frechet_distance, kid
 from ctlib.metrics.features import Extractor
 from ctlib.runs import profiling
+from ctlib.runs.trainer import SILENT, RunTrainer
 from ctlib.study import RunSpec, catalogue
-from ctlib.training.loop import Trainer
 
 HERE = Path(__file__).resolve().parent
 LOSS = runpy.run_path(str(HERE / "loss.py"))
@@ -37,7 +37,7 @@ SCORE_TOLERANCE = 1e-3
 
 def cuda_tests() -> bool:
     command = [sys.executable, "-m", "pytest", "-q", "-o", "addopts=", "-m", "cuda"]
-    folders = ["tests/transport", "tests/training", "tests/models"]
+    folders = ["tests/transport", "tests/training", "tests/models", "tests/runs"]
     return subprocess.run([*command, *folders], cwd=HERE.parent).returncode == 0
 
 
@@ -56,12 +56,12 @@ def losses(device: str) -> dict[str, dict[str, float]]:
 def resume_gap(notebook: str, device: str) -> float:
     """Between the weights of a straight run and those of one that was stopped half-way."""
     study = catalogue.load(notebook).study
-    (spec,) = study.runs(study.resolve(preset="smoke", steps=6))
+    (spec,) = study.runs(study.resolve(preset="smoke", steps=6, deterministic=True))
     with tempfile.TemporaryDirectory() as folder:
-        ends = []
+        ends, data = [], spec.load_data()
         for name, steps in (("straight", 6), ("resumed", 3), ("resumed", 6)):
-            trainer = Trainer(spec.but(steps=steps), spec.load_data(), Path(folder, name), device)
-            trainer.train(profiling.SILENT)
+            trainer = RunTrainer(spec.but(steps=steps), data, Path(folder, name), device)
+            trainer.train(SILENT)
             ends.append(trainer.objective.state_dict())
     return max(float((ends[0][key] - value).abs().max()) for key, value in ends[2].items())
 
@@ -97,9 +97,7 @@ def main(
     print(f"Checking on {record['hardware']}.", flush=True)
     failures = ["the CUDA tests fail"] * (not cuda_tests())
 
-    torch.use_deterministic_algorithms(True, warn_only=True)
     record["resume_gaps"] = {name: resume_gap(name, device) for name in ("fit_2d", "mnist")}
-    torch.use_deterministic_algorithms(False)
     failures += [f"{name} resumes inexactly" for name, gap in record["resume_gaps"].items() if gap]
     record["score_gap"], record["loss"] = score_gap(device), losses(device)
     failures += ["scores differ from the CPU's"] * (not record["score_gap"] < SCORE_TOLERANCE)

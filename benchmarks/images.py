@@ -5,8 +5,6 @@ Run ``python benchmarks/images.py MNIST_FOLDER IMAGES``. It writes ``images.json
 
 import json
 import sys
-import tempfile
-import time
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -15,9 +13,8 @@ from ctlib import provenance
 from ctlib.data import idx, load_images, prepared
 from ctlib.launch import train
 from ctlib.metrics.features import Extractor
+from ctlib.runs.trainer import RunTrainer
 from ctlib.study import image_run
-from ctlib.training.batches import Batches
-from ctlib.training.loop import Trainer
 
 STEPS = 60
 
@@ -39,20 +36,11 @@ def profile(images: str, streamed: bool, steps: int = STEPS, preset: str = "cpu"
         prepared, "MAX_PREPARED_BYTES", 0 if streamed else prepared.MAX_PREPARED_BYTES
     ):
         data = spec.load_data()
-    waits, get = [], Batches.__getitem__
-
-    def timed(batches: Batches, number: int) -> Any:
-        started = time.perf_counter()
-        batch = get(batches, number)
-        waits.append(time.perf_counter() - started)
-        return batch
-
-    with tempfile.TemporaryDirectory() as folder, patch.object(Batches, "__getitem__", timed):
-        trainer = Trainer(spec, data, Path(folder, "checkpoint.pt"))
-        trainer.train()
+    trainer = RunTrainer(spec, data)
+    trainer.train()
     shares = {
         "step_seconds": trainer.seconds / steps,
-        "loading_share": sum(waits) / trainer.seconds,
+        "loading_share": trainer.batches.waited / trainer.seconds,
     }
     return {"data": data.name, "streamed": streamed, "steps": steps} | shares
 

@@ -21,9 +21,9 @@ from ctlib import provenance
 from ctlib.devices import autocast
 from ctlib.runs.profiling import stand_in
 from ctlib.runs.spec import RunSpec
+from ctlib.runs.trainer import RunTrainer
 from ctlib.study.images import image_recipe
 from ctlib.study.methods import IMAGE_METHODS
-from ctlib.training.loop import Trainer
 
 SIDE = 1024  # of the matrices whose product sets the machine's rate
 
@@ -43,7 +43,7 @@ def profile(size: int, precision: str, repeats: int = 9, **changes: Any) -> dict
     fields |= {"dataset": "", "width": 1 / 4, "pretrained": False}  # the weights cost no time
     spec = RunSpec(fields | changes, size=size, precision=precision)
     with tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(spec, stand_in(spec), Path(folder, "checkpoint.pt"))
+        trainer = RunTrainer(spec, stand_in(spec), Path(folder, "checkpoint.pt"))
         trainer.train(partial(tqdm, disable=True))
     objective, step = trainer.objective, partial(trainer._step, defaultdict(list))
     noise = torch.randn(spec.batch_size, objective.generator.latent_dim)

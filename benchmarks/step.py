@@ -24,9 +24,9 @@ from tqdm import tqdm
 
 from ctlib import provenance
 from ctlib.runs.spec import RunSpec
+from ctlib.runs.trainer import RunTrainer
 from ctlib.study.methods import TOY_METHODS
 from ctlib.study.toys import recipe
-from ctlib.training.loop import Trainer
 from ctlib.training.randomness import Stream, seeded
 
 PUBLISHED = {
@@ -50,7 +50,7 @@ class Products(TorchDispatchMode):
         return op(*args, **kwargs or {})
 
 
-def library_step(trainer: Trainer) -> None:
+def library_step(trainer: RunTrainer) -> None:
     with seeded(trainer.device, trainer.spec.seed, Stream.STEP, trainer.step):
         trainer._step(defaultdict(list))
 
@@ -63,7 +63,7 @@ def algorithm_1(real: Tensor, fake: Tensor, navigator: nn.Module) -> Tensor:
     return (forward + backward) / 2
 
 
-def plain_loop(trainer: Trainer) -> Step:
+def plain_loop(trainer: RunTrainer) -> Step:
     """The same step in plain torch, on copies of the networks. It returns the generator's loss."""
     spec, networks = trainer.spec, trainer.objective
     generator, navigator = copy.deepcopy(networks.generator), copy.deepcopy(networks.navigator)
@@ -96,7 +96,7 @@ def plain_loop(trainer: Trainer) -> Step:
     return step
 
 
-def measure(trainer: Trainer, rounds: int) -> dict[str, Any]:
+def measure(trainer: RunTrainer, rounds: int) -> dict[str, Any]:
     """Median CPU seconds per step, with the loops and a large product taking turns."""
     work: dict[str, Step] = {"ctlib": partial(library_step, trainer)}
     if hasattr(trainer.objective, "navigator"):
@@ -122,7 +122,7 @@ def measure(trainer: Trainer, rounds: int) -> dict[str, Any]:
 
 def stages(method: str, folder: Path, training: int, rounds: int) -> dict[str, dict[str, Any]]:
     spec = RunSpec(PUBLISHED[method], dataset="8gaussians", steps=training or 1, log_every=1000)
-    trainer = Trainer(spec, spec.load_data(), folder / f"{method}.pt")
+    trainer = RunTrainer(spec, spec.load_data(), folder / f"{method}.pt")
     found = {"new": measure(trainer, rounds)}
     if training:
         trainer.train(partial(tqdm, disable=True))

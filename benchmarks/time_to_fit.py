@@ -19,9 +19,9 @@ from ctlib.files import atomic_write
 from ctlib.metrics import mode_metrics, sliced_wasserstein
 from ctlib.metrics.density import density_error
 from ctlib.runs.spec import RunSpec
+from ctlib.runs.trainer import RunTrainer
 from ctlib.study import catalogue
 from ctlib.study.toys import recipe
-from ctlib.training.loop import Trainer
 
 MIN_NEAR_SHARE = catalogue.load("fit_2d").cells["MIN_NEAR_SHARE"]
 DATASET = "8gaussians"
@@ -53,10 +53,10 @@ def race(spec: RunSpec) -> dict[str, Any]:
     """Train until the first check that passes, or to the end, and measure there."""
     data = spec.load_data()
     with tempfile.TemporaryDirectory() as folder:
-        trainer = Trainer(spec, data, Path(folder) / "checkpoint.pt")
+        trainer = RunTrainer(spec, data, Path(folder) / "checkpoint.pt")
         stops = range(spec.log_every, spec.steps + 1, spec.log_every)
         for stop in tqdm(stops, desc=f"{spec.label}, seed {spec.seed}", leave=False):
-            trainer.spec = spec.model_copy(update={"steps": stop})
+            trainer.settings = spec.model_copy(update={"steps": stop})
             trainer.train(partial(tqdm, disable=True))
             samples = data.restore(trainer.sample(5000))
             modes = mode_metrics(samples, data.mixture)

@@ -93,6 +93,19 @@ def float32_products(tf32: bool = False) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def kernels(tf32: bool, deterministic: bool) -> Iterator[None]:
+    """For a block in which every step has the same shapes, so that cuDNN may time its kernels."""
+    with ExitStack() as stack, float32_products(tf32):
+        stack.callback(setattr, torch.backends.cudnn, "benchmark", torch.backends.cudnn.benchmark)
+        torch.backends.cudnn.benchmark = not deterministic
+        if deterministic and not torch.are_deterministic_algorithms_enabled():
+            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # which cuBLAS then needs
+            torch.use_deterministic_algorithms(True, warn_only=True)  # some operators have none
+            stack.callback(torch.use_deterministic_algorithms, False)
+        yield
+
+
 def pinned(values: Tensor, device: torch.device) -> Tensor:
     if device.type != "cuda" or not values.is_cpu:
         return values

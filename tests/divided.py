@@ -4,6 +4,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import core
 import numpy as np
 import torch
 from torch import distributed as dist
@@ -11,11 +12,8 @@ from torch import nn
 from tqdm import tqdm
 
 import ctlib
-from ctlib.data.dataset import Dataset
 from ctlib.objectives import OBJECTIVES
-from ctlib.runs.spec import RunSpec
-from ctlib.training.loop import Trainer
-from ctlib.training.ranks import ALONE, joined
+from ctlib.training.ranks import ALONE, Ranks
 from ctlib.transport import limits
 
 REAL_ROWS, FAKE_ROWS = (slice(0, 3), slice(3, 11)), (slice(0, 5), slice(5, 7))
@@ -32,7 +30,6 @@ LOSSES = [
     for extra in ("plain", "weights", "cost", "wrapped", "second_order", *DEBIASED)
     for streamed in (False, True)
 ]
-IN_FROZEN_ENCODER = ("perceptual_ct", "fixed_ct", "feature_gan")
 # Losses with no navigator.
 UNGUIDED = ("points", "points with labels", "images", "images wrapped with labels", "fixed")
 WITH_CLASSES = ("perceptual_ct with classes", "feature_gan with classes", "gan with classes")
@@ -97,28 +94,24 @@ def unguided_loop(name, group=None):
     return [loss.detach(), *(p.grad for p in parameters)]
 
 
-def trained(objective, folder, ranks=ALONE, micro_batch=None, rate=1e-12):
+def trained(objective, ranks=ALONE, micro_batch=None, rate=1e-12):
     """Every update's gradients, and the state at the end. No network has batch norm."""
     objective, _, conditional = objective.partition(" ")
-    fields = {"backbone": "deep_mlp", "batch_size": 12, "steps": 3, "navigator_width": 8}
+    fields = {"navigator": "mlp", "batch_size": 12, "steps": 3, "navigator_width": 8}
     items = np.random.default_rng(0).normal(size=(40, 1 if objective == "wasserstein_1d" else 2))
-    if objective.startswith(("stylegan2", *IN_FROZEN_ENCODER)) or conditional:
+    if objective.startswith(("stylegan2", *core.IN_FROZEN_ENCODER)) or conditional:
         fields |= {"backbone": "stylegan2", "width": 1 / 128, "batch_size": 16, "steps": 2}
         items = np.random.default_rng(0).normal(size=(40, 3, 32, 32))
-    if objective in IN_FROZEN_ENCODER:
+    if objective in core.IN_FROZEN_ENCODER:
         fields["pretrained"], items = False, items[:16]
     if objective.endswith("_debiased_ct"):
         fields["temperature"] = 0.1
     rates = dict.fromkeys(("learning_rate", "encoder_rate", "navigator_rate"), rate)
     schedule = {"critic_steps": 2, "steps_per_batch": 2, "encoder_interval": 2, "reuse_real": True}
     recipe = fields | rates | schedule | {"directions": 4, "debias": 0.5, "sinkhorn_steps": 2}
-    spec = RunSpec(recipe, dataset="", objective=objective)
-    spec = spec.model_copy(update={"micro_batch": micro_batch})
-    data = Dataset("", items, labels=np.arange(len(items)) % 3)
-    with ranks.writer_first():
-        trainer = Trainer(
-            spec, data.with_classes(()) if conditional else data, Path(folder), "cpu", ranks
-        )
+    labels = np.arange(len(items)) % 3 if conditional else None
+    recipe |= {"labels": labels, "ranks": ranks, "micro_batch": micro_batch}
+    trainer = core.trainer(objective, items, **recipe)
     gradients = []
 
     def note(optimizer, *_):
@@ -140,20 +133,22 @@ def assert_same_training(found, expected):
 
 if __name__ == "__main__":
     out, results = Path(sys.argv[1]), {}
-    with joined("cpu") as (ranks, _):
-        for case in LOSSES:
-            results[case] = own_loop(*case, ranks.group)
-        for name in UNGUIDED:
-            results[name] = unguided_loop(name, ranks.group)
-        for name in OBJECTIVES:
-            results[name] = trained(name, out / name, ranks)
-            results[name, "learning"] = trained(name, out / f"{name}-2", ranks, 4, rate=1e-2)
-        for name in WITH_CLASSES:
-            results[name] = trained(name, out / name, ranks)
-        results["both"] = trained("stylegan2_ct", out / "both", ranks, 4)
-        try:
-            points = torch.zeros(2, 1 + ranks.index)
-            ctlib.ct_loss(points, points, ctlib.GaussianNavigator(), group=ranks.group)
-        except ValueError as error:
-            results["mismatch"] = str(error)
+    dist.init_process_group("gloo")
+    ranks = Ranks(dist.get_rank(), dist.get_world_size(), dist.group.WORLD)
+    for case in LOSSES:
+        results[case] = own_loop(*case, ranks.group)
+    for name in UNGUIDED:
+        results[name] = unguided_loop(name, ranks.group)
+    for name in OBJECTIVES:
+        results[name] = trained(name, ranks)
+        results[name, "learning"] = trained(name, ranks, 4, rate=1e-2)
+    for name in WITH_CLASSES:
+        results[name] = trained(name, ranks)
+    results["both"] = trained("stylegan2_ct", ranks, 4)
+    try:
+        points = torch.zeros(2, 1 + ranks.index)
+        ctlib.ct_loss(points, points, ctlib.GaussianNavigator(), group=ranks.group)
+    except ValueError as error:
+        results["mismatch"] = str(error)
+    dist.destroy_process_group()
     torch.save(results, out / f"{ranks.index}.pt")

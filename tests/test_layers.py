@@ -1,6 +1,9 @@
 """Imports inside ctlib point down the order that book/extending.md states."""
 
 import ast
+import os
+import shutil
+import subprocess
 import sys
 from graphlib import TopologicalSorter
 from importlib.util import resolve_name
@@ -12,12 +15,19 @@ LAYERS = [
     {"cli", "commands"},
     {"launch"},
     {"study"},
-    {"records"},
-    {"training", "display"},
-    {"objectives", "metrics"},
-    {"models", "data", "transport", "analytic"},
+    {"runs"},
+    {"display"},
+    {"metrics"},
+    {"data"},
+    {"training"},
+    {"objectives"},
+    {"models"},
+    {"analytic"},
+    {"transport"},
     {"errors", "files", "devices", "settings", "provenance"},
 ]
+HARNESS = set().union(*LAYERS[: LAYERS.index({"training"})])
+CORE_TESTS = ["transport", "models", "objectives", "training", "test_analytic.py"]
 DEPTH = {part: depth for depth, layer in enumerate(LAYERS) for part in layer}
 ENTRY_POINTS = {"ctlib.__init__", "ctlib.__main__"}
 SOURCES = {
@@ -69,7 +79,7 @@ def test_no_parts_import_each_other():
     [
         ("from ctlib.data.toy import Mixture\nfrom . import curves\nimport ctlib.errors", set()),
         ("def late():\n    from ctlib.study.claims import Claim", {"study"}),
-        ("from ..training import loop", {"training"}),
+        ("from ..runs import spec", {"runs"}),
         ("from ctlib import data, display, objectives", {"display"}),
         ("import ctlib", {"__init__"}),
     ],
@@ -94,3 +104,20 @@ def test_the_book_states_this_order():
     section = (ROOT / "book/extending.md").read_text().split("## Layers")[1].split("\n## ")[0]
     rows = [line.split("|")[1] for line in section.splitlines() if line.startswith("| `")]
     assert [set(row.split("`")[1::2]) for row in rows] == LAYERS
+
+
+def test_the_core_s_tests_need_no_harness(tmp_path):
+    """All are collected, and one that trains is run. CTLIB_WHOLE_CORE=1 runs them all."""
+    left_out = shutil.ignore_patterns("__pycache__", "cli.py", *HARNESS)
+    for folder in ("ctlib", "tests"):
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=left_out)
+    chosen = [] if os.environ.get("CTLIB_WHOLE_CORE") else ["-k", "raises_its_version"]
+    paths = [f"tests/{name}" for name in CORE_TESTS]
+    code = (
+        "import sys, pytest, ctlib, importlib.util as u; "
+        "assert not u.find_spec('ctlib.runs'); sys.exit(pytest.main())"
+    )
+    command = [sys.executable, "-c", code, "-q", *chosen, *paths]
+    subprocess.run(
+        command, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(tmp_path)}, check=True
+    )

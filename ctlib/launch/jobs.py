@@ -19,13 +19,13 @@ from ctlib.errors import UserError
 from ctlib.files import digest
 from ctlib.runs import status
 from ctlib.runs.processes import Launcher
+from ctlib.runs.ranks import visible_gpus
 from ctlib.runs.results import PRESETS, Results, ResultsFolder
 from ctlib.runs.spec import SETTINGS
 from ctlib.settings import unknown_name
 from ctlib.study import catalogue
 from ctlib.study.definition import Study
 from ctlib.study.plan import Plan
-from ctlib.training.ranks import visible_gpus
 
 MAX_JOBS = 10_000
 

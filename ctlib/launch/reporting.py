@@ -11,8 +11,8 @@ from tqdm import tqdm
 
 from ctlib.errors import warn
 from ctlib.runs.status import watched
+from ctlib.runs.trainer import RunTrainer
 from ctlib.study.measuring import spread
-from ctlib.training.loop import Trainer
 
 COLLAPSED = 0.2  # of the data's spread
 SETTLED_STEPS, NEAR_CHANCE = 500, 0.002  # healthy discriminators have come within 0.004
@@ -20,7 +20,7 @@ SETTLED_STEPS, NEAR_CHANCE = 500, 0.002  # healthy discriminators have come with
 
 @dataclass
 class Reporter:
-    trainer: Trainer
+    trainer: RunTrainer
     board: Any
     say: Callable[[str], None]
     _bar: tqdm | None = None

@@ -21,10 +21,10 @@ from ctlib.launch import jobs, preflight
 from ctlib.launch.slurm import ask
 from ctlib.runs import status
 from ctlib.runs.folder import RunFolder
+from ctlib.runs.ranks import joined
 from ctlib.runs.spec import RunSpec
+from ctlib.runs.stopping import Stopped
 from ctlib.study import execution
-from ctlib.training.ranks import joined
-from ctlib.training.stopping import Stopped
 
 FRUITLESS_RESTARTS = 3  # a limit that always comes before the first step must not loop for ever
 

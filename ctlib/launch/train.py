@@ -14,15 +14,17 @@ from ctlib.runs import models
 from ctlib.runs.folder import RunFolder, Settings
 from ctlib.runs.identity import Code, go_on
 from ctlib.runs.logger import Logger
+from ctlib.runs.ranks import joined
 from ctlib.runs.spec import SETTINGS, RunSpec
+from ctlib.runs.stopping import INTERRUPTS
+from ctlib.runs.trainer import RunTrainer
 from ctlib.settings import unknown_name
 from ctlib.study import images
 from ctlib.study.measuring import image_distance, open_extractor
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.study.parameters import Form, Parameters, between
-from ctlib.training.loop import MEMORY_ADVICE, Trainer
-from ctlib.training.ranks import Ranks, joined
-from ctlib.training.stopping import INTERRUPTS
+from ctlib.training.loop import MEMORY_ADVICE
+from ctlib.training.ranks import Ranks
 
 ON_STYLEGAN2 = {"ct": "stylegan2_ct", "dcgan": "stylegan2", "debiased_ct": "stylegan2_debiased_ct"}
 # These may differ each time. The others belong to the run.
@@ -77,7 +79,7 @@ def train(given: dict[str, Any], out: Path, say: Callable[[str], None]) -> int:
             where = device if ranks.count == 1 else f"{ranks.count} ranks"
             say(f"{start}: {spec.label} on {held_images}, on {where}.")
 
-        def score(trainer: Trainer) -> dict[str, float]:
+        def score(trainer: RunTrainer) -> dict[str, float]:
             distance = image_distance(trainer.restored_sample(p.samples), data, p)
             return {f"{p.extractor}/frechet_distance": distance}
 
@@ -103,7 +105,7 @@ def train(given: dict[str, Any], out: Path, say: Callable[[str], None]) -> int:
 
 def _open(
     given: dict[str, Any], folder: RunFolder, ranks: Ranks, held: ExitStack
-) -> tuple[Parameters, Trainer]:
+) -> tuple[Parameters, RunTrainer]:
     """The run as far as it has come. The rank that writes adds the folder's lock to ``held``."""
     seen = folder.settings(), folder.steps_done()
     p, spec = _plan(given, folder, *seen)  # a mistake is named before anything is written
@@ -124,7 +126,7 @@ def _open(
     if ranks.writes and not done:  # it would hold nothing but the settings of a failed start
         folder.checkpoint.unlink(missing_ok=True)
     spec = spec.but(gpus=ranks.count, micro_batch=p.micro_batch or images.usual_micro_batch(spec))
-    trainer = Trainer(spec, data, folder.checkpoint, p.device, ranks)
+    trainer = RunTrainer(spec, data, folder.checkpoint, p.device, ranks)
     if p.init_from and not trainer.step:
         models.start_from(p.init_from, trainer)
     if ranks.writes and p.evaluate_every:

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from ctlib.devices import Precision
 from ctlib.models.backbones import Backbone
-from ctlib.settings import Declared, Weight
+from ctlib.settings import Declared, Weight, checked
 from ctlib.transport.shared import Group
 
 Logged = tuple[Tensor, dict[str, Tensor]]  # what to descend, and named scalars for the log
@@ -82,7 +82,7 @@ class Objective(nn.Module):
 
     def __init__(self, backbone: Backbone, **settings: Any) -> None:
         super().__init__()
-        self.settings: Any = self.Settings(**settings)
+        self.settings: Any = checked(self.Settings, settings)
         self.generator = backbone.generator()
         self.build(backbone)
 
@@ -148,7 +148,8 @@ class PenaltySettings(Declared):
 
 
 def logged(loss: Loss) -> Logged:
-    return (loss, {}) if isinstance(loss, Tensor) else loss
+    value, scalars = loss if isinstance(loss, tuple) else (loss, {})
+    return torch.as_tensor(value), scalars
 
 
 @contextmanager

@@ -16,9 +16,9 @@ from ctlib.data.dataset import Dataset
 from ctlib.data.pictures import tile
 from ctlib.errors import UserError
 from ctlib.files import atomic_write
+from ctlib.runs.checkpoint import load_latest
 from ctlib.runs.spec import RunSpec, StoredSpec
 from ctlib.runs.status import read_log
-from ctlib.training.checkpoint import load_latest
 
 MEASURED_ON = ("extractor", "resolution", "weights", "samples")  # these options define a score
 

@@ -20,14 +20,14 @@ from ctlib.metrics.toy import sliced_wasserstein
 from ctlib.runs import status
 from ctlib.runs.folder import MEASURED_ON, RunFolder
 from ctlib.runs.identity import Code
-from ctlib.training.loop import Trainer
-from ctlib.training.stopping import on_signals
+from ctlib.runs.stopping import on_signals
+from ctlib.runs.trainer import RunTrainer
 
 SCORED, PIXELS = 500, 8  # by the rough score
 FRAMES, FRAME_SIDE = 40, 512  # of the animation, at most
 
 
-def rough_score(trainer: Trainer) -> dict[str, float]:
+def rough_score(trainer: RunTrainer) -> dict[str, float]:
     """One that needs no network."""
     data, images = trainer.data, trainer.spec.on_images
     count = SCORED if not images or data.items.shape[-1] <= 64 else 64
@@ -45,11 +45,11 @@ def rough_score(trainer: Trainer) -> dict[str, float]:
 class Logger:
     """Keeps a folder up to date with its trainer. The rank that writes holds the folder's lock."""
 
-    trainer: Trainer
+    trainer: RunTrainer
     folder: RunFolder
     grid_every: int
     evaluate_every: int
-    score: Callable[[Trainer], dict[str, float]] = rough_score
+    score: Callable[[RunTrainer], dict[str, float]] = rough_score
     on_entry: Callable[[dict[str, Any]], None] = lambda _entry: None
     _scored_with: dict[str, Any] | None = None
 
@@ -104,7 +104,7 @@ class Logger:
             draw(self.folder.path)
 
 
-def save_grid(trainer: Trainer, folder: RunFolder) -> None:
+def save_grid(trainer: RunTrainer, folder: RunFolder) -> None:
     columns = 8 if trainer.data.items.shape[-1] <= 256 else 2
     folder.save_grid(trainer.step, trainer.restored_sample(columns**2), columns)
 

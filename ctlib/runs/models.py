@@ -20,12 +20,12 @@ from ctlib.data.listing import SAMPLED
 from ctlib.errors import UserError, memory_advice
 from ctlib.files import atomic_write, load_tensors, weights_digest
 from ctlib.models.mlp import Generator
+from ctlib.runs.checkpoint import load_latest
 from ctlib.runs.folder import RunFolder, save_png
 from ctlib.runs.results import ResultsFolder, Run
 from ctlib.runs.spec import RunSpec
+from ctlib.runs.trainer import RunTrainer
 from ctlib.settings import unknown_name
-from ctlib.training.checkpoint import load_latest
-from ctlib.training.loop import Trainer
 from ctlib.training.sampling import generate
 
 FORMAT = 1
@@ -147,7 +147,7 @@ def write_samples(
             save_png(image, folders[i % len(folders)] / f"{i:06d}.png", durable=False)
 
 
-def start_from(folder: str, trainer: Trainer) -> None:
+def start_from(folder: str, trainer: RunTrainer) -> None:
     """Give a new run the weights of another's generator, and of its other networks if they fit."""
     model, new = load(folder), trainer.objective.state_dict()
     earlier = (load_latest(RunFolder(Path(folder).expanduser()).checkpoint) or {}).get("networks")

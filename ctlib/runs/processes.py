@@ -23,7 +23,7 @@ import cloudpickle
 from joblib import cpu_count
 
 from ctlib.errors import UserError
-from ctlib.training.stopping import INTERRUPTS, Stopped, on_signals
+from ctlib.runs.stopping import INTERRUPTS, Stopped, on_signals
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

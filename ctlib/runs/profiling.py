@@ -1,11 +1,8 @@
 """What a run will cost: timed on a device, or counted on tensors that have no values."""
 
-import tempfile
 import threading
 import weakref
 from collections.abc import Callable
-from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -21,14 +18,13 @@ from ctlib import provenance
 from ctlib.data.dataset import Dataset
 from ctlib.files import digest
 from ctlib.runs.spec import RunSpec
-from ctlib.training.loop import Trainer
+from ctlib.runs.trainer import SILENT, RunTrainer
 
 # What we assume of a GPU: the arithmetic that it sustains, and its time to start an operator.
 FLOAT32_FLOPS, ROUNDED_FLOPS, LAUNCH_SECONDS = 20e12, 50e12, 10e-6
 SAME_COST = {"seed", "steps", "rho", "snapshot_steps", "snapshot_size", "log_every", "gpus"}
 SAME_COST |= {"learning_rate", "navigator_rate", "encoder_rate", "log_variance", "rare_weight"}
-SAME_COST |= {"decay_steps", "freeze_step", "micro_batch"}
-SILENT = partial(tqdm, disable=True)
+SAME_COST |= {"decay_steps", "freeze_step", "micro_batch", "deterministic"}
 
 
 class Profile(BaseModel):
@@ -59,23 +55,22 @@ def stand_in(spec: RunSpec) -> Dataset:
 
 def profile(
     spec: RunSpec, data: Dataset, device: str, seconds: float, bar: Callable[..., tqdm] = SILENT
-) -> tuple[Profile, Trainer]:
+) -> tuple[Profile, RunTrainer]:
     """A step to warm up, a round in which every phase has its turn, and up to ``seconds`` more."""
     process, resident = psutil.Process(), []
-    with tempfile.TemporaryDirectory() as folder:
-        short = spec.model_copy(update={"steps": 1, "snapshot_steps": ()})
-        trainer = Trainer(short, data, Path(folder, "run.pt"), device, saves=False)
-        if on_gpu := trainer.device.type == "cuda":
-            torch.cuda.reset_peak_memory_stats(device)
-        trainer.train(SILENT)
-        warm, waited = trainer.seconds, trainer.batches.waited
-        timer = threading.Timer(seconds, trainer.stop)
-        for steps in (max(2, *(phase.interval for phase in trainer.phases)), spec.steps):
-            trainer.spec = short.model_copy(update={"steps": 1 + steps})
-            trainer.train(bar, spec.title, lambda: resident.append(process.memory_info().rss))
-            if not timer.ident:
-                timer.start()
-        timer.cancel()
+    short = spec.model_copy(update={"steps": 1, "snapshot_steps": ()})
+    trainer = RunTrainer(short, data, device=device)
+    if on_gpu := trainer.device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
+    trainer.train(SILENT)
+    warm, waited = trainer.seconds, trainer.batches.waited
+    timer = threading.Timer(seconds, trainer.stop)
+    for steps in (max(2, *(phase.interval for phase in trainer.phases)), spec.steps):
+        trainer.settings = short.model_copy(update={"steps": 1 + steps})
+        trainer.train(bar, spec.title, lambda: resident.append(process.memory_info().rss))
+        if not timer.ident:
+            timer.start()
+    timer.cancel()
     taken, steps = trainer.seconds - warm, trainer.step - 1
     found = Profile(
         hardware=provenance.hardware(device),
@@ -116,9 +111,8 @@ class Counter(TorchDispatchMode):
 def count(spec: RunSpec) -> dict[str, float]:
     """An average step's arithmetic and operators, and its bytes in float32, Adam's included."""
     flops = operators = 0.0
-    with tempfile.TemporaryDirectory() as folder:
-        untrained = spec.but({"pretrained": False})  # which needs no download
-        trainer = Trainer(untrained, stand_in(spec), Path(folder, "run.pt"), "meta")
+    untrained = spec.but({"pretrained": False})  # which needs no download
+    trainer = RunTrainer(untrained, stand_in(spec), device="meta")
     with Counter() as counter:
         for network in filter(None, (trainer.objective, trainer.average)):
             network.state_dict()  # shows the counter the weights

@@ -8,7 +8,6 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
-    NonNegativeInt,
     PlainSerializer,
     PositiveInt,
 )
@@ -25,12 +24,12 @@ from ctlib.models.backbones import IMAGE_BACKBONES, MAX_WIDTH, Backbone, Backbon
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Objective, OfFunction
 from ctlib.settings import Declared, Share, checked, unknown_name
-from ctlib.transport.shared import shares
+from ctlib.training.ranks import Ranks
+from ctlib.training.settings import LoopSettings
+from ctlib.training.split_batch import SplitBatch
 
-FINAL_RATE = 0.01
 IN_NOTEBOOK = "notebook:"  # begins the name of an objective that is not ctlib's
 DIVISION = {"gpus", "micro_batch"}
-Steps = Annotated[int, Field(ge=0, le=10**8)]
 
 
 class DataSettings(Declared):
@@ -73,46 +72,16 @@ class NetworkSettings(Declared):
     """the scale generator's starting log variance, -10 to 10"""
 
 
-class LoopSettings(Declared):
-    seed: int = Field(0, ge=0)
-    """fixes everything that is random"""
-    steps: int = Field(ge=1, le=10**8)
-    """training steps in each run"""
+class BatchSettings(Declared):
     batch_size: int = Field(100, ge=1, le=5000)
     """points or images on each side of a mini-batch"""
     flip: bool = False
     """mirror half the images from left to right"""
     gpus: int = Field(1, ge=1, le=4096)
-    """ranks that share an image run: one for each card, or processes on a CPU"""
-    micro_batch: PositiveInt | None = None
-    """the most images that a rank computes at one time"""
-    steps_per_batch: PositiveInt = 1
-    """generator steps on each batch of data"""
-    decay_steps: Steps = 0
-    """steps over which the rates fall; 0 holds them"""
-    decay: Literal["cosine", "linear"] = "cosine"
-    """how they fall: along a cosine to 1%, or in a line to 0"""
-    epoch_decay: float = Field(1.0, gt=0, le=1)
-    """factor on the rates after each epoch; 1 holds them"""
-    freeze_step: NonNegativeInt | None = None
-    """from this step on, only the generator learns"""
-    half_life: Steps = 0
-    """steps after which weights count half in the averaged generator; 0 for none"""
-    log_every: PositiveInt = 100
-    """steps per entry of the history"""
-    snapshot_steps: tuple[int, ...] = ()
-    """steps at which samples are kept"""
-    snapshot_size: NonNegativeInt = 0
-    """how many are kept each time"""
-
-    def rate_factor(self, step: int, epoch: int) -> float:
-        """Scales every rate. It ignores ``steps``, so a longer run has the same beginning."""
-        progress = min(step / self.decay_steps, 1.0) if self.decay_steps else 0.0
-        cosine = FINAL_RATE + (1 - FINAL_RATE) * (1 + math.cos(math.pi * progress)) / 2
-        return (cosine if self.decay == "cosine" else 1 - progress) * self.epoch_decay**epoch
+    """ranks that share an image run: one for each GPU, or processes on a CPU"""
 
 
-class RunSpec(LoopSettings, NetworkSettings, DataSettings):
+class RunSpec(LoopSettings, BatchSettings, NetworkSettings, DataSettings):
     """The settings that one run reads. Those of its method are attributes too.
 
     Args:
@@ -182,7 +151,7 @@ class RunSpec(LoopSettings, NetworkSettings, DataSettings):
     def settings(self) -> dict[str, Any]:
         """Those that are not at their defaults, less the label and the data's location."""
         # Only StyleGAN2's networks, in groups of four, meet a divided batch as they do a whole one.
-        parts = [part.stop - part.start for share in self.parts() for part in share]
+        parts = SplitBatch(self.batch_size, Ranks(count=self.gpus), self.micro_batch).sizes()
         whole = len(parts) == 1 or (self.backbone == "stylegan2" and math.gcd(*parts) % 4 == 0)
         idle = {"dataset", "columns", "label", *(DIVISION if whole else ())}
         found = self.values().items()
@@ -217,17 +186,6 @@ class RunSpec(LoopSettings, NetworkSettings, DataSettings):
     def source(self) -> tuple[Any, ...]:
         """Runs with equal sources load the same data."""
         return self.on_images, *(getattr(self, name) for name in DataSettings.model_fields)
-
-    def parts(self) -> list[list[slice]]:
-        """For each rank, the rows of a batch that it computes at one time."""
-        most = self.micro_batch or self.batch_size
-        return [
-            [
-                slice(row, min(row + most, share.stop))
-                for row in range(share.start, share.stop, most)
-            ]
-            for share in shares(self.batch_size, self.gpus)
-        ]
 
     def load_data(self) -> Dataset:
         if self.stacked:

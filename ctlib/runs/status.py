@@ -16,7 +16,7 @@ import psutil
 
 from ctlib.errors import UserError
 from ctlib.files import atomic_write, plain_name
-from ctlib.training.stopping import Stopped
+from ctlib.runs.stopping import Stopped
 
 SILENT_SECONDS = 1800  # after which a run on another machine counts as dead
 KEYS = ("run", "state", "step", "steps", "seconds_left", "score", "score_step", "error")

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 from ctlib.data.dataset import Dataset
 from ctlib.errors import UserError
 from ctlib.files import cache_folder, cache_subfolder, digest
+from ctlib.runs.checkpoint import load_latest
 from ctlib.runs.folder import RunFolder
 from ctlib.runs.identity import Code, settings_digest
 from ctlib.runs.spec import RunSpec
-from ctlib.training.checkpoint import load_latest
 
 PRECIOUS_SECONDS = 600  # of training, which only the user may pass over
 

@@ -16,12 +16,14 @@ from ctlib.runs.folder import RunFolder
 from ctlib.runs.identity import Code, settings_digest
 from ctlib.runs.logger import Logger
 from ctlib.runs.processes import Launcher
+from ctlib.runs.ranks import check_ranks, joined, visible_gpus
 from ctlib.runs.results import Run, RunSummary
 from ctlib.runs.spec import RunSpec
+from ctlib.runs.stopping import INTERRUPTS, Stopped
+from ctlib.runs.trainer import RunTrainer
 from ctlib.study.toys import frozen_at
-from ctlib.training.loop import Diverged, Trainer
-from ctlib.training.ranks import ALONE, Ranks, check_ranks, joined, visible_gpus
-from ctlib.training.stopping import INTERRUPTS, Stopped
+from ctlib.training.loop import Diverged
+from ctlib.training.ranks import ALONE, Ranks
 
 Measure = Callable[[NDArray[Any], Dataset], dict[str, Any]]
 Bar = Callable[..., tqdm]
@@ -37,13 +39,13 @@ def train(
     bar: Bar,
     ranks: Ranks = ALONE,
     signals: Iterable[int] = INTERRUPTS,
-) -> Trainer:
+) -> RunTrainer:
     """To the last step, or raise. A second process waits, and then finds the run finished."""
     with ExitStack() as stack:
         with ranks.writer_first():
             if ranks.writes:
                 stack.enter_context(folder.locked(wait=True))
-            trainer = Trainer(spec, data, folder.checkpoint, device, ranks)
+            trainer = RunTrainer(spec, data, folder.checkpoint, device, ranks)
         every = max(spec.steps // LOOKS, LEAST_GAP)
         title = f"{spec.title}, seed {spec.seed}"
         caught = Logger(trainer, folder, every, every).train(signals, bar, title)
@@ -111,7 +113,7 @@ def execute(
             train_apart([(spec, folder)], device, 1, bar)
         problem, trainer = "", train(spec, data, folder, device, bar)
     except Diverged as error:
-        problem, trainer = str(error), Trainer(spec, data, folder.checkpoint, device)
+        problem, trainer = str(error), RunTrainer(spec, data, folder.checkpoint, device)
     samples, stored = trainer.restored_sample(count), folder.settings()
     assert stored
     summary = RunSummary(

@@ -1,3 +1,7 @@
-"""The one training loop, its specifications and its checkpoints."""
+"""The one training loop: an objective, batches and loop settings go in."""
 
-__all__: list[str] = []
+from ctlib.training.batches import Batches
+from ctlib.training.loop import Trainer
+from ctlib.training.settings import LoopSettings
+
+__all__ = ["Batches", "LoopSettings", "Trainer"]

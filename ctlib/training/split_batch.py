@@ -43,6 +43,11 @@ class SplitBatch:
         starts = range(share.start, share.stop, self.micro or self.count)
         return [slice(start, min(start + starts.step, share.stop)) for start in starts]
 
+    def sizes(self) -> list[int]:
+        """Of every rank's parts."""
+        every = shares(self.count, self.ranks.count)
+        return [part.stop - part.start for share in every for part in self.parts(share)]
+
     def check(self, objective: Objective, phases: list[Phase]) -> None:
         """Refuse a split that the networks cannot work with."""
         ranks, together = self.ranks.count, objective.rows_together
@@ -51,9 +56,8 @@ class SplitBatch:
             raise UserError(
                 f"batch_size is {self.count}, too few for {ranks} ranks: give {needed} or more"
             )
-        sizes = [p.stop - p.start for share in shares(self.count, ranks) for p in self.parts(share)]
         normed = any(isinstance(layer, _BatchNorm) for layer in objective.modules())
-        least = max(together, 2 if normed else 1)
+        sizes, least = self.sizes(), max(together, 2 if normed else 1)
         if len(sizes) > 1 and (min(sizes) < least or any(n % together for n in sizes[:-1])):
             raise UserError(
                 f"these networks cannot take parts of {', '.join(map(str, sizes[:8]))}: "

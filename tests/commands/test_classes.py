@@ -13,9 +13,9 @@ from test_train import ctlib
 from ctlib import load, models
 from ctlib.data import load_images
 from ctlib.data.dataset import Dataset
+from ctlib.runs.checkpoint import load_checkpoint, save_checkpoint
 from ctlib.training import loop
 from ctlib.training.batches import Batches
-from ctlib.training.checkpoint import load_checkpoint, save_checkpoint
 
 SMALL = "--preset smoke --batch-size 8 -p evaluate_every 0"
 COLOURS = {"blue": (30, 30, 220), "Red": (220, 30, 30), "rosé": (30, 220, 30)}
@@ -67,7 +67,7 @@ def test_a_run_with_classes_and_flips_resumes_exactly(objective):
 def test_a_hundred_classes_take_turns_whatever_their_sizes():
     labels = np.arange(100).repeat([5, 2, *[40] * 98])
     data = Dataset("", np.arange(len(labels))[:, None], labels=labels).with_classes(())
-    batches = Batches(data, 0, 32, torch.device("cpu"), slice(None), flip=False)
+    batches = Batches(data.items, 32, data.labels)
     items, found = map(torch.cat, zip(*(batches[number] for number in range(50)), strict=True))
     assert (labels[items[:, 0].long()] == found.numpy()).all() and found.bincount().eq(16).all()
     groups = zip(items.view(-1, 4), found.view(-1, 4), strict=True)
@@ -117,7 +117,7 @@ def test_every_generator_takes_labels(backbone):
 
 def test_an_epoch_with_flips_shows_each_image_both_ways():
     images = np.random.default_rng(0).integers(255, size=(6, 1, 2, 3), dtype=np.uint8)
-    batches = Batches(Dataset("", images), 0, 4, torch.device("cpu"), slice(None), flip=True)
+    batches = Batches(images, 4, flip=True)
     seen = torch.cat([batches[number].items for number in range(3)])
     assert sorted(seen.tolist()) == sorted([*images.tolist(), *images[..., ::-1].tolist()])
 

@@ -16,7 +16,7 @@ from typer.testing import CliRunner
 
 from ctlib.cli import app
 from ctlib.launch import jobs as launch
-from ctlib.training.checkpoint import load_checkpoint
+from ctlib.runs.checkpoint import load_checkpoint
 
 CTLIB = [sys.executable, "-m", "ctlib", "reproduce"]
 

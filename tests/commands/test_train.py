@@ -20,9 +20,9 @@ from typer.testing import CliRunner
 
 from ctlib.cli import app
 from ctlib.data import load_images, prepared
+from ctlib.runs.checkpoint import load_checkpoint
 from ctlib.runs.folder import RunFolder
 from ctlib.training import loop
-from ctlib.training.checkpoint import load_checkpoint
 
 TRAIN = "train few --preset smoke --batch-size 8 -p evaluate_every 0"
 

@@ -14,8 +14,8 @@ from ctlib.errors import UserError
 from ctlib.launch import jobs
 from ctlib.runs import status
 from ctlib.runs.processes import Launcher
+from ctlib.runs.ranks import joined
 from ctlib.study import execution
-from ctlib.training.ranks import joined
 
 
 @pytest.fixture

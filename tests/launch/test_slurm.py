@@ -19,7 +19,7 @@ from typer.testing import CliRunner
 
 from ctlib.cli import app
 from ctlib.launch.submission import Submission
-from ctlib.training.checkpoint import load_checkpoint
+from ctlib.runs.checkpoint import load_checkpoint
 
 NOTEBOOK = "natural_images"
 STEPS = 150

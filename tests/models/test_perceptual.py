@@ -1,15 +1,14 @@
 """``PerceptualCT`` and its encoder. Nothing here is downloaded."""
 
+import core
 import pytest
 import torch
 from safetensors.torch import save_file
+from sklearn.datasets import load_sample_image
 from torch import nn
 from torch.nn.functional import batch_norm, conv2d, max_pool2d
-from typer.testing import CliRunner
 
 import ctlib
-from ctlib.cli import app
-from ctlib.data import load_images
 from ctlib.errors import UserError
 from ctlib.models.pretrained import IMAGENET, ResNet18
 from ctlib.models.views import views_of
@@ -21,7 +20,10 @@ def small(**options):
 
 @pytest.fixture(scope="module")
 def photos():
-    return load_images("photos", 32)[:64] / 127.5 - 1
+    """Patches of one of scikit-learn's photographs."""
+    photo = torch.tensor(load_sample_image("china.jpg")).movedim(-1, 0)[:, :384:3, :624:3]
+    patches = photo.unfold(1, 32, 13).unfold(2, 32, 25).flatten(1, 2).movedim(1, 0)
+    return patches[core.noise(64).argsort()] / 127.5 - 1
 
 
 def test_the_encoder_is_a_resnet_with_its_batch_norms(encoder_weights):
@@ -49,9 +51,6 @@ def test_with_no_network_the_error_names_both_remedies(monkeypatch, tmp_path):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
     with pytest.raises(UserError, match=r"ctlib fetch.*CTLIB_ENCODER"):
         ctlib.PerceptualCT()
-    for line in ("fetch", "fetch debiased_images --preset smoke -p pretrained True"):
-        result = CliRunner().invoke(app, line.split())
-        assert result.exit_code == 1 and "CTLIB_ENCODER" in result.output
 
 
 @pytest.mark.parametrize("harm", ["missing", "pickle", "other shapes"])
@@ -63,7 +62,6 @@ def test_a_wrong_local_file_is_named(monkeypatch, tmp_path, encoder_weights, har
         save_file(encoder_weights | {"layer1.0.conv1.weight": torch.ones(64, 64, 1, 1)}, file)
     with pytest.raises(UserError, match="holds no ResNet-18"):
         ctlib.PerceptualCT()
-    assert CliRunner().invoke(app, ["fetch"]).exit_code == 1
 
 
 @pytest.mark.parametrize("shape", [(1, 28, 28), (3, 33, 47), (3, 64, 64), (1, 1024, 1024)])

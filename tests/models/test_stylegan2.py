@@ -2,21 +2,14 @@
 
 import math
 
+import core
 import pytest
 import torch
-from PIL import Image
 from torch.nn import functional
-from typer.testing import CliRunner
 
-from ctlib.cli import app
-from ctlib.data import load_images
 from ctlib.models import build, stylegan2
 from ctlib.models.backbones import Backbone
 from ctlib.objectives.base import Batch
-from ctlib.runs.profiling import stand_in
-from ctlib.runs.spec import RunSpec
-from ctlib.study import catalogue
-from ctlib.training.loop import Trainer
 
 TAPS = torch.tensor([1.0, 3.0, 3.0, 1.0]).double() / 8
 
@@ -27,8 +20,7 @@ def filtered(maps, padding):
 
 
 def objective(name, **fields):
-    recipe = {"backbone": "stylegan2", "features": 4, "width": 1 / 128, "navigator": "gaussian"}
-    return RunSpec(recipe, dataset="", steps=1, objective=name, **fields).build((3, 32, 32))
+    return core.build(name, (3, 32, 32), "stylegan2", 1 / 128, features=4, **fields)
 
 
 @pytest.mark.parametrize(
@@ -126,53 +118,10 @@ def test_the_penalties_are_lazy_and_the_rates_make_up_for_it():
 
 @pytest.mark.parametrize("name", ["stylegan2", "stylegan2_ct"])
 @pytest.mark.parametrize(("batch_size", "micro_batch"), [(1, None), (5, None), (7, 3), (6, 1)])
-def test_any_batch_size_moves_every_weight(tmp_path, name, batch_size, micro_batch):
-    fields = {"backbone": "stylegan2", "size": 32, "width": 1 / 64, "navigator": "gaussian"}
-    spec = RunSpec(fields, dataset="", objective=name, batch_size=batch_size, steps=1)
-    run = Trainer(spec.but(micro_batch=micro_batch), stand_in(spec), tmp_path / "c")
+def test_any_batch_size_moves_every_weight(name, batch_size, micro_batch):
+    fields = {"backbone": "stylegan2", "width": 1 / 64, "steps": 1, "micro_batch": micro_batch}
+    run = core.trainer(name, core.noise(8, 3, 32, 32), batch_size, **fields)
     start = {key: value.clone() for key, value in run.objective.named_parameters()}
     run.train()
     still = {key for key, value in run.objective.named_parameters() if value.equal(start[key])}
     assert still <= {"navigator.log_variance"}  # one pair leaves it no choice
-
-
-def test_train_and_sample_with_truncation(tmp_path, monkeypatch):
-    def ctlib(line, status=0):
-        result = CliRunner().invoke(app, line.split())
-        assert result.exit_code == status, (result.output, result.exception)
-        return result.output
-
-    monkeypatch.chdir(tmp_path)
-    train = "train photos --preset smoke --batch-size 5 -p evaluate_every 0 --out"
-    for _ in range(2):
-        output = ctlib(f"{train} a --objective debiased_ct --backbone stylegan2 --micro-batch 4")
-    assert "already" in output
-    assert '"stylegan2_debiased_ct"' in (tmp_path / "a/settings.json").read_text()
-    spreads = []
-    for out, psi in (("all", 1), ("again", 1), ("typical", 0.1)):
-        ctlib(f"sample a --out {out} --count 8 --truncation {psi}")
-        spreads.append(load_images(out, 32)[:].float().std(dim=0).mean())
-    assert spreads[0] == spreads[1] > 2 * spreads[2]
-    assert Image.open("all/000000.png").size == (32, 32)
-    assert "its own networks" in ctlib(f"{train} b --objective stylegan2 --backbone resnet", 1)
-    assert "r1 means nothing to perceptual_ct" in ctlib(f"{train} b -p r1 3", 1)
-    assert "choose from 32, 64, 128, 256" in ctlib(f"{train} b --size 1024", 1)
-    ctlib(f"{train} b")
-    assert "only StyleGAN2" in ctlib("sample b --out c --truncation 0.5", 1)
-
-
-def test_the_paper_preset_is_the_paper_s_five_models_and_a_baseline():
-    study = catalogue.load("high_resolution").study
-    *plan, baseline = study.runs(study.resolve(preset="paper", repeats=1))
-    assert (baseline.objective, baseline.dataset, baseline.size) == ("stylegan2", "ffhq", 256)
-    assert [(s.backbone, s.dataset, s.size, s.width) for s in plan] == [
-        ("resnet", "lsun", 128, 1),
-        ("resnet", "celeba_hq", 256, 1),
-        ("stylegan2", "lsun", 256, 1),
-        ("stylegan2", "ffhq", 256, 1),
-        ("stylegan2", "ffhq", 1024, 1),
-    ]
-    last = plan[-1]
-    assert (last.steps * last.batch_size, last.half_life, last.r1) == (25_000_000, 312, 10)
-    own = study.runs(study.resolve(preset="paper", dataset="my/cats", repeats=1))
-    assert len(own) == 5 and all("cats" in s.label and "ffhq" not in s.label for s in own)

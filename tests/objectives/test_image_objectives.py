@@ -1,64 +1,16 @@
 """The objectives that only the image studies use, each against its definition."""
 
-from collections import Counter
-from dataclasses import replace
-
 import pytest
 import torch
-from torch import nn
+from core import build
 
 from ctlib import GaussianNavigator, ct_costs
-from ctlib.launch import train
 from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch
 from ctlib.objectives.ct import sliced_costs
 from ctlib.objectives.kernels import kernel, kernel_cost, squared_mmd
 from ctlib.objectives.presgan import posterior_mean
-from ctlib.study import RunSpec, image_run
-from ctlib.study.methods import IMAGE_METHODS
-from ctlib.training.loop import Trainer
-
-
-def build(name, **fields):
-    recipe = {"navigator": "gaussian", "backbone": "deep_mlp", "dataset": "", "steps": 1}
-    return RunSpec(recipe, objective=name, **fields).build((2,))
-
-
-def trainer(path, method, steps, preset="smoke", **given):
-    small = {"width": 1 / 32, "batch_size": 8, "dataset": "mnist5k"}
-    p = train.resolve(small | {"preset": preset, "steps": steps} | given)
-    spec = image_run(p.but(directions=20, navigator_width=8), method)
-    data = spec.model_copy(update={"size": None, "backbone": "dcgan"}).load_data()
-    return Trainer(spec, replace(data, items=data.items[::200]), path)
-
-
-@pytest.mark.parametrize("method", IMAGE_METHODS)
-@pytest.mark.parametrize(("preset", "precision"), [("smoke", "bfloat16"), ("paper", "float32")])
-def test_a_resumed_run_is_the_straight_one_bit_for_bit(tmp_path, method, preset, precision):
-    samples = []
-    for name, steps in (("straight", 4), ("resumed", 1), ("resumed", 3), ("resumed", 4)):
-        run = trainer(tmp_path / name, method, steps, preset, precision=precision)
-        run.train()
-        samples.append(run.sample(3))
-    assert samples[0].equal(samples[-1]) and not samples[0].equal(samples[-2])
-
-
-def test_the_encoder_meets_a_batch_of_data_once_after_each_of_its_steps(tmp_path):
-    run, calls = trainer(tmp_path / "c", "ct", 10, "paper"), Counter()
-    run.objective.encoder.register_forward_hook(
-        lambda _, inputs, output: calls.update([(inputs[0].requires_grad, output.requires_grad)])
-    )
-    run.train()
-    assert calls == {(True, True): 10, (False, False): 2, (False, True): 4}
-
-
-def test_the_average_forgets_at_its_half_life(tmp_path):
-    run = trainer(tmp_path / "c", "ct", 104, half_life=4, learning_rate=1e-30)
-    run.step = 100
-    nn.init.constant_(run.average[0].bias, 1), nn.init.constant_(run.objective.generator[0].bias, 3)
-    run.train()
-    assert run.average[0].bias.allclose(torch.tensor(2.0))
 
 
 def test_the_hinge_loss_and_its_doubled_generator_batch():

@@ -3,81 +3,27 @@
 import sys
 from itertools import permutations
 
+import core
 import numpy as np
 import pytest
 import torch
-from divided import IN_FROZEN_ENCODER
+from core import build
 from scipy.special import logsumexp
 
 from ctlib import GaussianNavigator, ct_loss, debiased_ct_loss
 from ctlib.errors import UserError
-from ctlib.metrics import sliced_wasserstein
-from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch
 from ctlib.objectives.kernels import squared_mmd
-from ctlib.runs.spec import RunSpec
-from ctlib.study import catalogue
-from ctlib.study.methods import TOY_METHODS
-from ctlib.study.toys import recipe
-from ctlib.training.loop import Trainer
-
-ON_POINTS = [name for name in OBJECTIVES if not name.startswith(("stylegan2", *IN_FROZEN_ENCODER))]
 
 
-def build(name, dim=2, **fields):
-    recipe = {"navigator": "gaussian", "backbone": "deep_mlp", "dataset": "", "steps": 1}
-    return RunSpec(recipe, objective=name, **fields).build((dim,))
-
-
-def trainer(name, path, steps, **fields):
-    dataset = "mixture_1d" if name == "wasserstein_1d" else "half_moons"
-    fields = {
-        "navigator": "gaussian",
-        "log_variance": -2,
-        "directions": 3,
-        "batch_size": 32,
-        "temperature": 0.1 if name == "gan_debiased_ct" else None,
-    } | fields
+def trainer(name, steps, **fields):
     rates = {"learning_rate": 3e-3, "encoder_rate": 3e-3, "decay_steps": 300}
-    spec = RunSpec(
-        rates | fields, dataset=dataset, objective=name, steps=steps, backbone="deep_mlp"
-    )
-    return Trainer(spec, spec.load_data(), path)
-
-
-@pytest.mark.parametrize("name", ON_POINTS)
-def test_every_objective_moves_the_samples_toward_the_data(name, tmp_path):
-    dataset = "mixture_1d" if name == "wasserstein_1d" else "8gaussians"
-    entropy = catalogue.load("limits").cells["METHODS"]["entropy"]
-    borrowed = {"corrected_ct": entropy, "ct_mmd": "adversarial_ct", "swg_ct": "gan_ct"}
-    method = borrowed.get(name, name if name in TOY_METHODS else "gan")
-    fields = {"directions": 8} | recipe(method, dataset, 400, published=False) | {"objective": name}
-    fields |= {"temperature": 0.1, "debias": 0.45} if name == "gan_debiased_ct" else {}
-    spec = RunSpec(fields, dataset=dataset, steps=400, batch_size=50)
-    run = Trainer(spec, spec.load_data(), tmp_path / "c")
-    before = sliced_wasserstein(run.data.items, run.sample(500), 20)
-    run.train()
-    assert sliced_wasserstein(run.data.items, run.sample(500), 20) < 0.6 * before
-
-
-@pytest.mark.parametrize("name", ON_POINTS)
-def test_freezing_stops_all_but_the_generator_and_survives_a_restart(name, tmp_path):
-    def weights(path, steps):
-        run = trainer(name, tmp_path / path, steps, freeze_step=3, critic_steps=2, debias=0.3)
-        run.train()
-        return {key: value.clone() for key, value in run.objective.named_parameters()}
-
-    early, frozen, _, late = (weights("resumed", steps) for steps in (2, 3, 4, 6))
-    torch.testing.assert_close(late, weights("straight", 6), rtol=0, atol=0)
-    for network in {key.partition(".")[0] for key in late}:
-        keys = [key for key in late if key.startswith(network)]
-        assert any(not early[key].equal(frozen[key]) for key in keys)
-        assert any(not frozen[key].equal(late[key]) for key in keys) == (network == "generator")
+    return core.trainer(name, core.ring(), 32, steps=steps, log_variance=-2, **rates | fields)
 
 
 @pytest.mark.parametrize(("floor", "waits"), [(3.99, True), (1e-9, False)])
-def test_below_the_floor_only_the_encoder_learns(floor, waits, tmp_path):
-    runs = [trainer("adversarial_ct", tmp_path / str(f), 1, loss_floor=f) for f in (floor, 0)]
+def test_below_the_floor_only_the_encoder_learns(floor, waits):
+    runs = [trainer("adversarial_ct", 1, loss_floor=f) for f in (floor, 0)]
     start = {key: value.clone() for key, value in runs[0].objective.named_parameters()}
     for run in runs:
         run.train()
@@ -89,15 +35,15 @@ def test_below_the_floor_only_the_encoder_learns(floor, waits, tmp_path):
 
 
 @pytest.mark.parametrize(("floor", "waits"), [(3.99, True), (1e-9, False)])
-def test_a_generator_that_descends_the_mmd_waits_for_ct_too(floor, waits, tmp_path):
-    run = trainer("ct_mmd", tmp_path / "c", 1, loss_floor=floor)
+def test_a_generator_that_descends_the_mmd_waits_for_ct_too(floor, waits):
+    run = trainer("ct_mmd", 1, loss_floor=floor)
     start = [value.clone() for value in run.objective.generator.parameters()]
     run.train()
     assert all(map(torch.equal, start, run.objective.generator.parameters())) == waits
 
 
-def test_the_critic_takes_its_steps_on_different_batches(tmp_path):
-    run, seen = trainer("wgan_gp", tmp_path / "c", 2, critic_steps=5), []
+def test_the_critic_takes_its_steps_on_different_batches():
+    run, seen = trainer("wgan_gp", 2, critic_steps=5), []
     features = run.objective.critic_features
     run.objective.critic_features = lambda real, fake: seen.append(real) or features(real, fake)
     run.train()
@@ -107,7 +53,7 @@ def test_the_critic_takes_its_steps_on_different_batches(tmp_path):
 def test_wasserstein_is_the_cheapest_of_all_pairings():
     real, fake = torch.randn(2, 6, 1)
     best = min((real - fake[list(order)]).square().mean() for order in permutations(range(6)))
-    torch.testing.assert_close(build("wasserstein_1d", 1).loss(real, fake), best)
+    torch.testing.assert_close(build("wasserstein_1d", (1,)).loss(real, fake), best)
     with pytest.raises(UserError, match="use swd"):
         build("wasserstein_1d").loss(*torch.randn(2, 6, 2))
 
@@ -126,7 +72,7 @@ def test_sinkhorn_without_geomloss_gives_the_install_command(monkeypatch):
 
 def test_on_a_line_every_slice_is_plain_ct():
     real, fake = torch.randn(2, 9, 1)
-    loss, _ = build("sliced_ct", 1, directions=5, rho=0.3).loss(real, fake)
+    loss, _ = build("sliced_ct", (1,), directions=5, rho=0.3).loss(real, fake)
     torch.testing.assert_close(loss, ct_loss(real, fake, GaussianNavigator(), 0.3))
 
 
@@ -198,9 +144,9 @@ def test_debiasing_subtracts_a_term_that_the_navigator_ignores():
     torch.testing.assert_close(objective.navigator.log_variance.grad, navigator.log_variance.grad)
 
 
-def test_the_floor_holds_the_temperature(tmp_path):
+def test_the_floor_holds_the_temperature():
     def last_phi(name):
-        run = trainer(name, tmp_path / name, 60, navigator_rate=0.05, min_log_variance=-2.2)
+        run = trainer(name, 60, navigator_rate=0.05, min_log_variance=-2.2)
         run.train()
         return run.history[-1]["log_variance"]
 
@@ -213,4 +159,4 @@ def test_the_debiased_objective_is_the_public_loss_and_names_what_it_cannot_do()
     with pytest.raises(UserError, match="batch_size 2 or more"):
         objective.loss(real[:1], fake[:1])
     with pytest.raises(UserError, match="use gaussian or mlp"):
-        build("debiased_ct", 1, navigator="embedding")
+        build("debiased_ct", (1,), navigator="embedding")

@@ -1,4 +1,4 @@
-"""The authors' schedules, by counting optimiser steps; and the networks of their 1-D study."""
+"""The networks of the authors' 1-D study, and their first weights."""
 
 import math
 
@@ -9,43 +9,6 @@ from torch import nn
 from ctlib.errors import UserError
 from ctlib.models.backbones import Backbone
 from ctlib.objectives import embedding
-from ctlib.runs.spec import RunSpec
-from ctlib.study.toys import recipe
-from ctlib.training.loop import Trainer
-
-
-def watched(method, path, steps=10):
-    """A published run, the phases whose optimisers stepped, and the noise that each was given."""
-    spec = RunSpec(**recipe(method, "8gaussians", steps, True), dataset="8gaussians", steps=steps)
-    run, order, noise = Trainer(spec, spec.load_data(), path / "c"), [], []
-    for phase in run.phases:
-        phase.optimizer.register_step_post_hook(lambda *_, name=phase.name: order.append(name))
-    run.objective.generator.register_forward_pre_hook(lambda _, inputs: noise.append(inputs[0]))
-    run.train()
-    return run, order, noise
-
-
-@pytest.mark.parametrize(
-    ("method", "expected", "draws"),
-    [
-        ("ct", ["generator"] * 10, 10),
-        ("swd", ["generator"] * 10, 10),
-        ("adversarial_ct", ["generator", "encoder"] * 10, 10),
-        ("gan", ["generator", "critic"] * 10, 20),
-        ("wgan_gp", (["critic", "generator"] + ["critic"] * 4) * 2, 12),
-    ],
-)
-def test_what_each_method_does_with_ten_batches(method, expected, draws, tmp_path):
-    _, order, noise = watched(method, tmp_path)
-    assert order == expected
-    assert len({batch.sum().item() for batch in noise}) == draws
-
-
-def test_the_toy_encoder_is_not_normalised_and_learns_at_the_generators_rate(tmp_path):
-    run, points = watched("adversarial_ct", tmp_path, 1)[0], torch.randn(5, 2)
-    assert run.objective.encode(points).equal(run.objective.encoder(points))
-    rates = [group["lr"] for phase in run.phases for group in phase.optimizer.param_groups]
-    assert rates == [2e-4, 4e-5, 2e-4]
 
 
 def test_the_networks_of_the_1d_study():

@@ -20,9 +20,9 @@ from ctlib.cli import app
 from ctlib.errors import UserError
 from ctlib.launch import preflight
 from ctlib.runs import status
+from ctlib.runs.trainer import RunTrainer
 from ctlib.study import catalogue, execution
 from ctlib.study.experiment import Experiment
-from ctlib.training.loop import Trainer
 
 
 @pytest.fixture(autouse=True)
@@ -184,14 +184,14 @@ def states():
 
 
 def test_status_follows_each_run(monkeypatch):
-    seen, step = [], Trainer._step
+    seen, step = [], RunTrainer._step
 
     def watched_step(trainer, log):
         if trainer.step == 3:
             seen.append(states())
         step(trainer, log)
 
-    monkeypatch.setattr(Trainer, "_step", watched_step)
+    monkeypatch.setattr(RunTrainer, "_step", watched_step)
     monkeypatch.setattr(execution, "LEAST_GAP", 1)
     runs = trained(repeats=2)
     first, second = seen[0]

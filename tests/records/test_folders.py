@@ -20,8 +20,8 @@ from ctlib.files import atomic_write
 from ctlib.launch import jobs
 from ctlib.runs import status
 from ctlib.runs.logger import Logger
+from ctlib.runs.stopping import Stopped
 from ctlib.study.experiment import Experiment
-from ctlib.training.stopping import Stopped
 
 TRAIN = "train photos --preset smoke --batch-size 4 --objective dcgan -p samples 40"
 

@@ -13,8 +13,8 @@ from ctlib.data import load_images
 from ctlib.display import sliders
 from ctlib.errors import UserError
 from ctlib.runs.results import PRESETS, ResultsFolder
+from ctlib.runs.trainer import RunTrainer
 from ctlib.study import catalogue
-from ctlib.training.loop import Trainer
 
 
 def fit(**given):
@@ -35,7 +35,7 @@ def test_every_preset_takes_a_step(name, preset, tmp_path):
     specs = plan(name, preset=preset, steps=1, batch_size=8, **embedded)
     kinds = {(s.objective, s.label.partition("rho")[0], s.backbone): s for s in specs}
     for number, spec in enumerate(kinds.values()):
-        trainer = Trainer(spec, spec.load_data(), tmp_path / f"{number}.pt")
+        trainer = RunTrainer(spec, spec.load_data(), tmp_path / f"{number}.pt")
         before = trainer.sample(2)
         trainer.train()
         assert not np.array_equal(before, trainer.sample(2))

@@ -28,6 +28,7 @@ from ctlib.data import prepared
 from ctlib.errors import Caution, UserError
 from ctlib.objectives import gan
 from ctlib.runs import probe
+from ctlib.runs.checkpoint import load_checkpoint, save_checkpoint
 from ctlib.runs.identity import Code, settings_digest
 from ctlib.runs.profiling import stand_in
 from ctlib.study import (
@@ -41,7 +42,6 @@ from ctlib.study import (
 )
 from ctlib.study.plan import Plan
 from ctlib.training import loop
-from ctlib.training.checkpoint import load_checkpoint, save_checkpoint
 
 TOY = RunSpec(dataset="8gaussians", backbone="deep_mlp", objective="gan", steps=3)
 PACKAGE = "def cost(gap):\n    return gap.abs().sum()"

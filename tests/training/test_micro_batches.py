@@ -2,35 +2,32 @@
 
 import weakref
 
+import core
 import divided
 import pytest
 import torch
 
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES
-from ctlib.runs.profiling import stand_in
-from ctlib.runs.spec import RunSpec
-from ctlib.training.loop import Trainer
 
-SMALL = {"dataset": "", "size": 32, "width": 1 / 32, "batch_size": 8, "navigator": "gaussian"}
+SMALL = {"backbone": "dcgan", "width": 1 / 32, "batch_size": 8, "steps": 1}
 
 
-def trainer(path, micro_batch, **fields):
-    recipe = SMALL | {"objective": "adversarial_ct", "backbone": "dcgan", "steps": 1}
-    spec = RunSpec(recipe, micro_batch=micro_batch, **fields)
-    return Trainer(spec, stand_in(spec), path)
+def trainer(micro_batch, objective="adversarial_ct", **fields):
+    images = core.noise(8, 3, 32, 32)
+    return core.trainer(objective, images, micro_batch=micro_batch, **SMALL | fields)
 
 
 @pytest.mark.parametrize("objective", [*OBJECTIVES, *divided.WITH_CLASSES])
-def test_the_gradient_is_the_whole_batch_s(objective, tmp_path):
-    found = divided.trained(objective, tmp_path / "parts", micro_batch=8)
-    divided.assert_same_training(found, divided.trained(objective, tmp_path / "whole"))
+def test_the_gradient_is_the_whole_batch_s(objective):
+    found = divided.trained(objective, micro_batch=8)
+    divided.assert_same_training(found, divided.trained(objective))
 
 
 @pytest.mark.parametrize("objective", ["adversarial_ct", "gan", "mmd"])
-def test_spectral_norm_and_batch_counts_step_as_often_as_without_them(objective, tmp_path):
-    still = {"learning_rate": 1e-30, "encoder_rate": 0.0, "even_start": False, "steps": 2}
-    runs = [trainer(tmp_path / str(m), m, objective=objective, **still) for m in (None, 2)]
+def test_spectral_norm_and_batch_counts_step_as_often_as_without_them(objective):
+    still = {"learning_rate": 1e-30, "encoder_rate": 0.0, "steps": 2}
+    runs = [trainer(m, objective=objective, **still) for m in (None, 2)]
     start = {name: buffer.clone() for name, buffer in runs[0].objective.named_buffers()}
     for run in runs:
         run.train()
@@ -40,9 +37,9 @@ def test_spectral_norm_and_batch_counts_step_as_often_as_without_them(objective,
     assert all(whole[name].equal(parts[name]) for name in counted)
 
 
-def test_only_one_part_s_graph_is_held_at_a_time(tmp_path):
+def test_only_one_part_s_graph_is_held_at_a_time():
     def peak(micro_batch):
-        run, held, most = trainer(tmp_path / str(micro_batch), micro_batch), weakref.WeakSet(), [0]
+        run, held, most = trainer(micro_batch), weakref.WeakSet(), [0]
 
         class Saved:
             def __init__(self, tensor):
@@ -62,6 +59,6 @@ def test_only_one_part_s_graph_is_held_at_a_time(tmp_path):
     ("micro_batch", "fields", "multiple"),
     [(7, {}, 2), (1, {}, 2), (6, {"objective": "pacgan", "pack": 4}, 4)],
 )
-def test_parts_that_the_networks_cannot_take_are_refused(tmp_path, micro_batch, fields, multiple):
+def test_parts_that_the_networks_cannot_take_are_refused(micro_batch, fields, multiple):
     with pytest.raises(UserError, match=f"multiples of {multiple}"):
-        trainer(tmp_path / "c", micro_batch, **fields)
+        trainer(micro_batch, **fields)

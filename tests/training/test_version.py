@@ -2,10 +2,9 @@
 
 import numpy as np
 import pytest
+from core import trainer
 
-from ctlib.data.dataset import Dataset
-from ctlib.runs.spec import RunSpec
-from ctlib.training.loop import VERSION, Trainer
+from ctlib.training.loop import VERSION
 
 USUAL = {"backbone": "deep_mlp", "steps": 8, "batch_size": 8, "learning_rate": 0.003, "seed": 1}
 CASES = {
@@ -30,16 +29,15 @@ PINNED = {
 }
 
 
-def outcome(name, folder):
-    data = Dataset("", np.sin(np.arange(40.0)).reshape(20, 2) + 1, labels=np.arange(20) % 3)
-    spec = RunSpec(USUAL | CASES[name], dataset="", objective=name)
-    spec = spec.model_copy(update={"flip": name == "ct"})
-    trainer = Trainer(spec, data.with_classes(()) if name == "gan" else data, folder / name)
-    trainer.train()
-    return [*trainer.sample(1)[0].tolist(), trainer.history[-1]["generator_loss"]]
+def outcome(name):
+    points = np.sin(np.arange(40.0)).reshape(20, 2) + 1
+    labels = np.arange(20) % 3 if name == "gan" else None
+    run = trainer(name, points, labels=labels, **USUAL | CASES[name])
+    run.train()
+    return [*run.sample(1)[0].tolist(), run.history[-1]["generator_loss"]]
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_change_to_the_loop_raises_its_version(name, tmp_path):
+def test_a_change_to_the_loop_raises_its_version(name):
     advice = "the loop trains differently: raise VERSION, and pin the new values beside the old"
-    assert outcome(name, tmp_path) == pytest.approx(PINNED[VERSION][name], abs=1e-4), advice
+    assert outcome(name) == pytest.approx(PINNED[VERSION][name], abs=1e-4), advice

@@ -6,12 +6,12 @@ import sys
 
 import pytest
 import torch
+from core import ring
 from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
 from ctlib import GaussianNavigator, debiased_ct_loss
-from ctlib.data import toy_points
 from ctlib.transport.fast import distances
 
 
@@ -267,7 +267,7 @@ def test_a_generator_learns_which_class_is_where():
     ids=["recipe", "unbalanced", "overdone", "navigator"],
 )
 @pytest.mark.parametrize(("rho", "batch"), [(1, 64), (0.75, 64), (0.5, 2)])
-@pytest.mark.parametrize("data", [torch.tensor(toy_points("8gaussians")).float(), 3 * ANSWERS])
+@pytest.mark.parametrize("data", [ring(), 3 * ANSWERS])
 def test_no_setting_throws_the_samples_away(options, rho, batch, data):
     samples = trained(data, batch, 400, 3e-3, rho=rho, **options)
     assert samples.norm(dim=1).max() < 5 * data.norm(dim=1).max()

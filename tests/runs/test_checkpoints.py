@@ -1,24 +1,19 @@
-"""The loop: seeds, resumption, checkpoints and divergence."""
+"""A run on disk: seeds, resumption, checkpoints and divergence."""
 
 import dataclasses
-import io
 import shutil
 from pathlib import Path
 
-import numpy as np
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from places import FIXTURES
-from tqdm import tqdm
 
 from ctlib.errors import UserError
+from ctlib.runs.checkpoint import load_checkpoint, save_checkpoint
 from ctlib.runs.spec import RunSpec
+from ctlib.runs.trainer import RunTrainer
 from ctlib.training import loop
-from ctlib.training.checkpoint import load_checkpoint, save_checkpoint
-from ctlib.training.loop import Diverged, Trainer
-from ctlib.training.randomness import Stream, batch_indices, seeded
+from ctlib.training.loop import Diverged
 
 SHORT = {"steps": 12, "batch_size": 8, "log_every": 4, "decay_steps": 10}
 TOY = RunSpec(dataset="8gaussians", snapshot_steps=(3, 9), snapshot_size=5, **SHORT)
@@ -32,7 +27,7 @@ IMAGE = RunSpec(
 
 
 def trainer(spec, path, device="cpu", **changes):
-    return Trainer(spec.model_copy(update=changes), spec.load_data(), path, device)
+    return RunTrainer(spec.model_copy(update=changes), spec.load_data(), path, device)
 
 
 def trained(spec, path, **changes):
@@ -152,28 +147,6 @@ def test_the_encoder_ascends_on_its_own_steps(tmp_path):
     still = {"learning_rate": 1e-30, "navigator_rate": 0.0, "encoder_interval": 1, "decay_steps": 0}
     history = trained(IMAGE, tmp_path / "d", **still).history
     assert history[-1]["generator_loss"] > 1.2 * history[0]["generator_loss"]
-
-
-def test_progress_is_shown(tmp_path):
-    screen = io.StringIO()
-    trainer(TOY, tmp_path / "c").train(
-        lambda **options: tqdm(file=screen, mininterval=0, **options)
-    )
-    assert "12/12" in screen.getvalue()
-
-
-@given(batch_size=st.integers(1, 30), count=st.integers(1, 12))
-def test_each_epoch_shows_each_item_once(batch_size, count):
-    order = np.concatenate([batch_indices(0, n, batch_size, count) for n in range(count)])
-    assert (np.sort(order.reshape(batch_size, count)) == np.arange(count)).all()
-
-
-def test_streams_differ():
-    def draw(*key):
-        with seeded(torch.device("cpu"), *key):
-            return torch.rand(1).item()
-
-    assert len({draw(0, Stream.STEP, 1), draw(1, Stream.STEP, 0), draw(0, Stream.SAMPLES, 1)}) == 3
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -11,9 +11,9 @@ from ctlib import devices
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.distances import samples_loss
 from ctlib.runs.profiling import stand_in
+from ctlib.runs.trainer import RunTrainer
 from ctlib.study import IMAGE_METHODS, SETTINGS, TOY_METHODS, RunSpec, recipe
 from ctlib.study.images import image_recipe
-from ctlib.training.loop import Trainer
 
 SMALL = {"width": 1 / 32, "batch_size": 8, "directions": 4, "precision": "auto", "steps": 2}
 SMALL |= {"navigator_width": 8, "pretrained": False, "dataset": "8gaussians"}
@@ -34,7 +34,7 @@ def trainer(method, folder, device, micro_batch=None):
     spec = RunSpec(RECIPES[method] | SMALL | on_line).model_copy(
         update={"micro_batch": micro_batch}
     )
-    return Trainer(spec, stand_in(spec), folder / "run.pt", device)
+    return RunTrainer(spec, stand_in(spec), folder / "run.pt", device)
 
 
 class Probe(TorchDispatchMode):
@@ -112,7 +112,7 @@ def test_a_run_chooses_whether_a_card_rounds_to_tf32(precision, due, tmp_path):
         return torch.backends.cudnn.conv.fp32_precision, torch.backends.cuda.matmul.fp32_precision
 
     spec, seen, before = RunSpec(RECIPES["toy ct"] | SMALL, precision=precision), set(), modes()
-    run = Trainer(spec, spec.load_data(), tmp_path / "c")
+    run = RunTrainer(spec, spec.load_data(), tmp_path / "c")
     run.objective.generator.register_forward_hook(lambda *_: seen.update(modes()))
     run.train()
     assert seen == {due} and modes() == before and spec.values()["precision"] == precision
