@@ -70,6 +70,7 @@ def plain_modes() -> Iterator[None]:
 def float32_products(tf32: bool = False) -> Iterator[None]:
     """Left alone, torch rounds a convolution's inputs to TF32 on an A100 or later."""
     backends: Any = torch.backends
+    newer = hasattr(backends, "fp32_precision")  # from torch 2.9 on
     with ExitStack() as stack:
 
         def change(read: Callable[[], Any], write: Callable[[Any], None], value: Any) -> None:
@@ -81,11 +82,14 @@ def float32_products(tf32: bool = False) -> Iterator[None]:
         def switch(level: Any, name: str, value: Any) -> None:
             change(partial(getattr, level, name), partial(setattr, level, name), value)
 
+        for level in (backends.cudnn, backends.cuda.matmul, backends.mkldnn.matmul) if newer else ():
+            if level.fp32_precision == "none":  # other switches make it read as set
+                stack.callback(setattr, level, "fp32_precision", "none")
         # The compiler still reads the older switches, so they must agree with the newer ones.
         switch(backends.cudnn, "allow_tf32", tf32)
         products = torch.get_float32_matmul_precision, torch.set_float32_matmul_precision
         change(*products, "high" if tf32 else "highest")
-        if hasattr(backends, "fp32_precision"):  # from torch 2.9 on; a level inherits from above
+        if newer:  # a level inherits from above
             for level in (backends, backends.mkldnn.matmul, backends.mkldnn.conv):
                 switch(level, "fp32_precision", "ieee")
             for level in (backends.cudnn, backends.cuda.matmul, backends.cudnn.conv):

@@ -88,7 +88,7 @@ def test_styles_mix_at_one_layer_nine_times_in_ten_and_only_in_training():
 def test_truncation_draws_samples_toward_one_picture():
     generator = objective("stylegan2").generator.eval()
     noise = torch.randn(16, generator.latent_dim)
-    spreads = [generator(noise, psi).std(dim=0).mean() for psi in (1, 0.5, 0)]
+    spreads = [generator(noise, truncation=psi).std(dim=0).mean() for psi in (1, 0.5, 0)]
     assert spreads[0] > spreads[1] > 1000 * spreads[2]
 
 

@@ -160,9 +160,9 @@ def test_the_data_are_encoded_once_if_they_fit_and_train_the_same_if_not(tmp_pat
         spec = RunSpec(**fields | small, dataset="", size=32)
         trainer, seen = RunTrainer(spec, stand_in(spec), tmp_path / name), []
         (encoder,) = trainer.objective.perceptual._encoder
-        encoder.register_forward_pre_hook(lambda _, x: seen.append(len(x[0]) * (not x[0].grad_fn)))
+        encoder.register_forward_pre_hook(lambda _, x: seen.extend([] if x[0].grad_fn else x[0]))
         trainer.train()
-        return sum(seen), trainer.history[-1]["fixed_loss"]
+        return sum(image.any() for image in seen), trainer.history[-1]["fixed_loss"]
 
     once = train("once")
     monkeypatch.setattr(batches, "MAX_ENCODED_BYTES", 1000)
