@@ -31,7 +31,8 @@ def accuracy(folder: str) -> dict[str, float]:
 
 def profile(images: str, streamed: bool, steps: int = STEPS, preset: str = "cpu") -> dict[str, Any]:
     """The time that the loop waits for its batches."""
-    spec = image_run(train.resolve({"preset": preset, "dataset": images, "steps": steps}), "ct")
+    p = train.resolve({"preset": preset, "dataset": images, "steps": steps})
+    spec = image_run(p, "adversarial_ct")
     with patch.object(
         prepared, "MAX_PREPARED_BYTES", 0 if streamed else prepared.MAX_PREPARED_BYTES
     ):

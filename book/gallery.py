@@ -164,7 +164,7 @@ scores("encoders", "method.str.match('CT|SWG')")
 
 # %% [markdown]
 # ```bash
-# ctlib reproduce encoders --preset paper -p methods swg,gan_ct,swg_ct,mmd_ct,ct
+# ctlib reproduce encoders --preset paper -p methods swg,gan_ct,swg_ct,mmd_ct,adversarial_ct
 # ```
 #
 # ### Table 2
@@ -203,7 +203,7 @@ scores("natural_images", "size == 32 and (method == 'CT' or method.str.contains(
 
 # %% [markdown]
 # ```bash
-# ctlib reproduce natural_images --preset paper -p methods ct,ablation
+# ctlib reproduce natural_images --preset paper -p methods adversarial_ct,ablation
 # ```
 #
 # ### Fig. 5
@@ -216,7 +216,7 @@ photographs("CT", "DCGAN")
 
 # %% [markdown]
 # ```bash
-# ctlib reproduce natural_images --preset paper -p methods ct,sngan_ct \
+# ctlib reproduce natural_images --preset paper -p methods adversarial_ct,sngan_ct \
 #     -p dataset cifar10 -p dataset img_align_celeba.zip -p dataset bedroom_train_lmdb
 # ```
 #
@@ -307,7 +307,7 @@ picture("encoders", "samples", "Real images, and samples from each space.")
 
 # %% [markdown]
 # ```bash
-# ctlib reproduce encoders --preset paper -p methods gan_ct,swg_ct,mmd_ct,ct
+# ctlib reproduce encoders --preset paper -p methods gan_ct,swg_ct,mmd_ct,adversarial_ct
 # ```
 #
 # ### Fig. 13

@@ -10,7 +10,8 @@
 # # Methods
 #
 # The experiments compare these objectives. All run on one training loop. Each is a short class in
-# `ctlib/objectives/`, which the pages that train it print.
+# `ctlib/objectives/`, which the pages that train it print. A name means the same loss on points and on
+# images. `dcgan`, `sngan` and `sngan_ct` are published models, so their names also choose the networks.
 #
 # ## On toy data
 #
@@ -88,18 +89,18 @@ page.table(rows, "The short recipes on eight Gaussians. The encoder rate is also
 #
 # | Name | The generator descends | Also trained |
 # |---|---|---|
-# | `ct` | CT on an encoder's outputs, 256 at `gpu` and `paper` | The encoder, which ascends CT |
+# | `adversarial_ct` | CT on an encoder's outputs, 256 at `gpu` and `paper` | The encoder, which ascends CT |
 # | `dcgan` | The non-saturating loss | A discriminator |
 # | `gan_ct` | CT on its last hidden layer | The same discriminator |
 # | `fixed_ct` | Our [debiased CT in a frozen encoder](../image_experiments/debiased_images.py#the-method) | |
 # | `perceptual_ct` | That, plus debiased CT in the hidden layers of small heads on the encoder | The heads, as discriminators with the hinge loss |
 # | `feature_gan` | The heads' negated logits | The same heads |
-# | `debiased_ct`, `stylegan2_debiased_ct` | Debiased CT on a discriminator's features, plus `gan_weight` times the GAN's own loss | The discriminator of `dcgan`, or of `stylegan2` |
+# | `gan_debiased_ct`, `stylegan2_debiased_ct` | Debiased CT on a discriminator's features, plus `gan_weight` times the GAN's own loss | The discriminator of `dcgan`, or of `stylegan2` |
 # | `swg`, `swg_ct` | The sliced Wasserstein distance, or CT, on random slices of that layer. CT scales the slices to unit spread. | The same discriminator |
 # | `mmd`, `mmd_ct` | As on toy data | As on toy data |
-# | `ct_mmd` | The MMD on an encoder's outputs | The encoder and navigator of `ct` |
+# | `ct_mmd` | The MMD on an encoder's outputs | The encoder and navigator of `adversarial_ct` |
 # | `sngan` | The critic's negated score, on a batch twice as large; ResNets | A critic with the hinge loss |
-# | `sngan_ct` | `ct` with ResNets | |
+# | `sngan_ct` | `adversarial_ct` with ResNets | |
 # | `stylegan2` | The non-saturating loss and a path-length penalty | A discriminator with R1, and no spectral norm |
 # | `stylegan2_ct` | CT on that discriminator's outputs, now many, and the same penalty | That network, which ascends CT [less R1](../image_experiments/high_resolution.py) |
 # | `pacgan` | The non-saturating loss | A discriminator that sees 2 samples of one kind at once, or 4 at `gpu` and `paper` |
@@ -128,7 +129,7 @@ from ctlib.study.methods import IMAGE_METHODS
 
 names = ["learning_rate", "encoder_rate", "beta1", "beta2", "features", "log_variance"]
 on_digits = [name for name, method in IMAGE_METHODS.items() if method.digits]
-on_photographs = ["ct", "debiased_ct", "dcgan", "stylegan2", "stylegan2_ct"]
+on_photographs = ["adversarial_ct", "gan_debiased_ct", "dcgan", "stylegan2", "stylegan2_ct"]
 on_photographs += ["perceptual_ct", "fixed_ct", "feature_gan"]
 for title, digits, methods, more in (
     ("Stacked-MNIST", True, on_digits, ["encoder_interval", "logit_scale"]),
@@ -143,7 +144,7 @@ for title, digits, methods, more in (
 
 # %% [markdown]
 # The effort was not equal. On Stacked-MNIST, CT had over a dozen tries on other networks and three on
-# these. DCGAN had about twenty, PacGAN nine, `debiased_ct` three and VEEGAN one. PresGAN uses DCGAN's recipe untried.
-# On CIFAR-10, CT had over thirty, `debiased_ct` about twenty-five, DCGAN ten and `gan_ct` one. `stylegan2` and
+# these. DCGAN had about twenty, PacGAN nine, `gan_debiased_ct` three and VEEGAN one. PresGAN uses DCGAN's recipe untried.
+# On CIFAR-10, CT had over thirty, `gan_debiased_ct` about twenty-five, DCGAN ten and `gan_ct` one. `stylegan2` and
 # `stylegan2_ct` had a handful each, at a sixteenth of the width, and `stylegan2_debiased_ct` one. The other methods borrow the recipe of CT or of DCGAN untried, so a poor
 # result from them at `cpu` says little. The tries in the frozen encoder are on [its page](../image_experiments/debiased_images.py#recorded-runs).

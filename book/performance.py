@@ -292,7 +292,7 @@ page.command(
 )
 
 # %% [markdown]
-# A step of `ctlib train --objective ct`, and the share of it spent waiting for data. Streamed
+# A step of `ctlib train --objective adversarial_ct`, and the share of it spent waiting for data. Streamed
 # images are decoded on a second thread. CT's encoder takes no gradient from the data in the
 # generator's step, and while a batch is repeated, as at `paper`, its features are kept.
 

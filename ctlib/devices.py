@@ -82,8 +82,10 @@ def float32_products(tf32: bool = False) -> Iterator[None]:
         def switch(level: Any, name: str, value: Any) -> None:
             change(partial(getattr, level, name), partial(setattr, level, name), value)
 
-        for level in (backends.cudnn, backends.cuda.matmul, backends.mkldnn.matmul) if newer else ():
-            if level.fp32_precision == "none":  # other switches make it read as set
+        for level in (
+            (backends.cudnn, backends.cuda.matmul, backends.mkldnn.matmul) if newer else ()
+        ):
+            if level.fp32_precision == "none":  # other switches would leave it set
                 stack.callback(setattr, level, "fp32_precision", "none")
         # The compiler still reads the older switches, so they must agree with the newer ones.
         switch(backends.cudnn, "allow_tf32", tf32)

@@ -27,7 +27,7 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # a path to images, or photos (embedded) or cifar10 (downloaded)
-methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,dcgan_64,feature_gan,perceptual_ct,fixed_ct,debiased_ct,ct,balance,labels,labels_long
+methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,dcgan_64,feature_gan,perceptual_ct,fixed_ct,gan_debiased_ct,adversarial_ct,balance,labels,labels_long
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run; at cpu, what each method does in about three minutes
@@ -113,9 +113,9 @@ draw_lead(
 # |---|---|---|
 # | `dcgan` | DCGAN | The verdict of a discriminator that starts from nothing. |
 # | `dcgan_64` | DCGAN, batch 64 | The same, in fewer steps on batches of 64 in place of 16. |
-# | `debiased_ct` | GAN + debiased CT | That verdict times `gan_weight`, plus debiased CT in that discriminator's last hidden layer and at each place of its last map. |
+# | `gan_debiased_ct` | GAN + debiased CT | That verdict times `gan_weight`, plus debiased CT in that discriminator's last hidden layer and at each place of its last map. |
 # | `feature_gan` | feature GAN | The verdicts of such heads, on the same frozen views. |
-# | `ct` | CT | The paper's loss, in an encoder that ascends it. |
+# | `adversarial_ct` | CT | The paper's loss, in an encoder that ascends it. |
 #
 # The feature GAN is the real test, since it has the same encoder and the same kind of heads.
 # All train the same generator. At `cpu` each gets the steps that take it ten minutes on one core,
@@ -131,7 +131,6 @@ from pandas import DataFrame
 
 from ctlib.study import (
     ACCEPTS,
-    ALIASES,
     IMAGE_METHODS,
     Claim,
     Dataset,
@@ -148,7 +147,7 @@ from ctlib.study import (
     span,
 )
 
-COMPARED = ["dcgan", "feature_gan", "perceptual_ct", "fixed_ct", "debiased_ct"]
+COMPARED = ["dcgan", "feature_gan", "perceptual_ct", "fixed_ct", "gan_debiased_ct"]
 RHOS = (0, 0.25, 0.5, 0.75, 1)
 EQUAL_TIME = {  # steps, by the images' size
     "dcgan": {32: 9300, 64: 3750},
@@ -156,8 +155,8 @@ EQUAL_TIME = {  # steps, by the images' size
     "feature_gan": {32: 1500, 64: 1300},
     "perceptual_ct": {32: 1250, 64: 1250},
     "fixed_ct": {32: 1650, 64: 1450},
-    "debiased_ct": {32: 2500, 64: 750},
-    "ct": {32: 2600, 64: 1100},
+    "gan_debiased_ct": {32: 2500, 64: 750},
+    "adversarial_ct": {32: 2600, 64: 1100},
 }
 LABELLED, LONG_STEPS = ["dcgan_64", "feature_gan", "perceptual_ct"], 8000
 LONG = "perceptual CT with labels, longer"
@@ -236,8 +235,7 @@ study = Study(
     plan=plan,
     measure=measure,
     traced=True,
-    methods=[*COMPARED, "dcgan_64", "ct", "balance", "labels", "labels_long"],
-    aliases=ALIASES,
+    methods=[*COMPARED, "dcgan_64", "adversarial_ct", "balance", "labels", "labels_long"],
     accepts=ACCEPTS,
     minutes={"quick": 0.6, "cpu": 110},
     kept=lambda spec: 12 if spec.label.startswith("rho") else 16,

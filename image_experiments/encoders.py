@@ -28,7 +28,7 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # a path to images, or photos (embedded) or cifar10 (downloaded)
-methods: str = FROM_PRESET  # which to train, separated by commas: swg,gan_ct,swg_ct,mmd_ct,ct,grid
+methods: str = FROM_PRESET  # which to train, separated by commas: swg,gan_ct,swg_ct,mmd_ct,adversarial_ct,grid
 critic_loss: Optional[str] = None  # train only the grid's cells whose critic has this loss: mmd or ct
 generator_loss: Optional[str] = None  # likewise for the generator: mmd or ct
 kernel: Optional[str] = None  # likewise for the kernel: rational_quadratic or distance
@@ -78,7 +78,6 @@ from typing import Literal
 
 from ctlib.study import (
     ACCEPTS,
-    ALIASES,
     Claim,
     Parameters,
     RunSpec,
@@ -89,14 +88,14 @@ from ctlib.study import (
     photo_presets,
 )
 
-SPACES = "gan_ct,swg_ct,mmd_ct,ct"
+SPACES = "gan_ct,swg_ct,mmd_ct,adversarial_ct"
 METHODS = ["swg", *SPACES.split(","), "grid"]
 # By the critic's loss, and then the generator's.
 CELLS = {
     ("mmd", "mmd"): "mmd",
     ("mmd", "ct"): "mmd_ct",
     ("ct", "mmd"): "ct_mmd",
-    ("ct", "ct"): "ct",
+    ("ct", "ct"): "adversarial_ct",
 }
 KERNELS = ("rational_quadratic", "distance")
 # Our loss floor is a squared distance of 1.7. This is what each kernel makes it cost.
@@ -140,7 +139,6 @@ study = Study(
     plan=plan,
     measure=photo_metrics,
     methods=METHODS,
-    aliases=ALIASES,
     accepts=ACCEPTS
     | {
         "critic_loss": Literal["mmd", "ct"],

@@ -104,7 +104,6 @@ from pandas import DataFrame
 
 from ctlib.study import (
     ACCEPTS,
-    ALIASES,
     IMAGE_METHODS,
     Claim,
     Dataset,
@@ -206,7 +205,6 @@ study = Study(
     plan=plan,
     measure=measure,
     methods=METHODS,
-    aliases=ALIASES,
     accepts=ACCEPTS,
     reproduces={
         "Fig. 6": "High-resolution samples",

@@ -153,7 +153,7 @@ def plan(p: Parameters) -> list[RunSpec]:
 
 
 def debiased_defaults(p: Parameters, _given: set[str]) -> dict[str, object]:
-    method = IMAGE_METHODS["debiased_ct"]
+    method = IMAGE_METHODS["gan_debiased_ct"]
     fields = method.short | {"objective": method.objective, "steps_per_batch": 1}
     if p.preset in ("smoke", "quick"):
         fields |= SETTINGS["digits"]["debiased"]

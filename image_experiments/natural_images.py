@@ -27,7 +27,7 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # a path to images, or photos (embedded) or cifar10 (downloaded)
-methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,ct,swg,swg_ct,mmd,mmd_ct,sngan,sngan_ct,stylegan2,stylegan2_ct,debiased_ct,ablation
+methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,adversarial_ct,swg,swg_ct,mmd,mmd_ct,sngan,sngan_ct,stylegan2,stylegan2_ct,gan_debiased_ct,ablation
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
@@ -78,7 +78,6 @@ from functools import partial
 
 from ctlib.study import (
     ACCEPTS,
-    ALIASES,
     IMAGE_METHODS,
     Claim,
     Parameters,
@@ -91,14 +90,14 @@ from ctlib.study import (
 )
 
 WITH_CT = {
-    "dcgan": "ct",
+    "dcgan": "adversarial_ct",
     "swg": "swg_ct",
     "mmd": "mmd_ct",
     "sngan": "sngan_ct",
     "stylegan2": "stylegan2_ct",
 }
 PAIRED = [name for pair in WITH_CT.items() for name in pair]
-METHODS = [*PAIRED, "debiased_ct", "ablation"]
+METHODS = [*PAIRED, "gan_debiased_ct", "ablation"]
 
 
 def plan(p: Parameters) -> list[RunSpec]:
@@ -107,7 +106,7 @@ def plan(p: Parameters) -> list[RunSpec]:
     ]
     if "ablation" in p.chosen(METHODS):
         specs += [
-            image_run(p, "ct", rho=rho, label=f"CT, rho = {rho:g}")
+            image_run(p, "adversarial_ct", rho=rho, label=f"CT, rho = {rho:g}")
             for rho in (1, 0.75, 0.25, 0)
         ]
     return specs
@@ -116,14 +115,13 @@ def plan(p: Parameters) -> list[RunSpec]:
 study = Study(
     "image_experiments/natural_images",
     presets=photo_presets(
-        quick={"methods": "dcgan,ct"},
-        cpu={"methods": "dcgan,ct,ablation"},
+        quick={"methods": "dcgan,adversarial_ct"},
+        cpu={"methods": "dcgan,adversarial_ct,ablation"},
         paper={"methods": ",".join([*PAIRED, "ablation"])},
     ),
     plan=plan,
     measure=photo_metrics,
     methods=METHODS,
-    aliases=ALIASES,
     accepts=ACCEPTS,
     reproduces={
         "Fig. 5": "Samples of CIFAR-10, CelebA and LSUN",

@@ -27,7 +27,7 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # mnist5k (embedded), mnist (downloaded), or a folder of MNIST's IDX files
-methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,veegan,pacgan,presgan,ct,forward,backward,debiased_ct
+methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,veegan,pacgan,presgan,adversarial_ct,forward,backward,gan_debiased_ct
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
@@ -83,7 +83,7 @@ draw_lead(
 # backward cost ($\rho = 0$). Its rivals are a plain GAN and three that were designed against
 # collapse; [Methods](../book/methods.py) defines them. All get the same networks, batch and number
 # of generator steps, though PresGAN's steps cost several times as much. `gpu` adds a GAN with our own
-# [debiased CT added](debiased_images.ipynb#the-rivals), as does `-p methods debiased_ct`.
+# [debiased CT added](debiased_images.ipynb#the-rivals), as does `-p methods gan_debiased_ct`.
 #
 # `gpu` and `paper` use the DCGAN of Table 7. The smaller presets use networks of our own, which pass
 # all three channels through one small digit network and join them by dense layers. Those learn
@@ -101,7 +101,6 @@ from pandas import DataFrame
 
 from ctlib.study import (
     ACCEPTS,
-    ALIASES,
     NOT_A_DIGIT,
     Claim,
     Dataset,
@@ -122,15 +121,15 @@ ENDS = {
     "forward": {"rho": 1, "label": FORWARD},
     "backward": {"rho": 0, "label": BACKWARD},
 }
-TABLE_6 = ["dcgan", "veegan", "pacgan", "presgan", "ct", *ENDS]
-METHODS = [*TABLE_6, "debiased_ct"]
+TABLE_6 = ["dcgan", "veegan", "pacgan", "presgan", "adversarial_ct", *ENDS]
+METHODS = [*TABLE_6, "gan_debiased_ct"]
 
 
 def plan(p: Parameters) -> list[RunSpec]:
     return [
         image_run(
             p,
-            "ct" if name in ENDS else name,
+            "adversarial_ct" if name in ENDS else name,
             stacked=True,
             **ENDS.get(name, {}),
         )
@@ -171,7 +170,7 @@ study = Study(
             "steps": 250,
             "width": 0.5,
             "samples": 2000,
-            "methods": "dcgan,ct,backward",
+            "methods": "dcgan,adversarial_ct,backward",
         },
         "cpu": {"backbone": "stacked", "steps": 1500},
         "gpu": {"steps": 50_000, "precision": "auto", "methods": ",".join(METHODS)},
@@ -180,7 +179,6 @@ study = Study(
     plan=plan,
     measure=measure,
     methods=METHODS,
-    aliases=ALIASES,
     accepts=ACCEPTS,
     reproduces={
         "Fig. 14": "Stacked-MNIST samples",

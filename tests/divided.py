@@ -105,7 +105,8 @@ def trained(objective, ranks=ALONE, micro_batch=None, rate=1e-12):
     if objective in core.IN_FROZEN_ENCODER:
         fields["pretrained"], items = False, items[:16]
     if objective.endswith("_debiased_ct"):
-        fields["temperature"] = 0.1
+        # In a narrower critic the samples' features lie so close that their distances round.
+        fields |= {"temperature": 0.1, "width": 1 / 64}
     rates = dict.fromkeys(("learning_rate", "encoder_rate", "navigator_rate"), rate)
     schedule = {"critic_steps": 2, "steps_per_batch": 2, "encoder_interval": 2, "reuse_real": True}
     recipe = fields | rates | schedule | {"directions": 4, "debias": 0.5, "sinkhorn_steps": 2}

@@ -18,7 +18,8 @@ from ctlib.commands.common import (
 )
 from ctlib.errors import UserError
 
-_METHODS = tomllib.loads((files("ctlib") / "study/methods.toml").read_text("utf-8"))["image"]
+_RECIPES = tomllib.loads((files("ctlib") / "study/methods.toml").read_text("utf-8"))
+_METHODS = ", ".join(_RECIPES["image"])
 
 
 def train(
@@ -30,7 +31,7 @@ def train(
     preset: Annotated[str | None, typer.Option(help=f"One of {PRESETS}. Default: cpu.")] = None,
     objective: Annotated[
         str | None,
-        typer.Option(help=f"One of {', '.join(_METHODS)}. Default: perceptual_ct; at paper, ct."),
+        typer.Option(help=f"One of {_METHODS}. Default: perceptual_ct; at paper, adversarial_ct."),
     ] = None,
     backbone: Annotated[
         str | None, typer.Option(help="dcgan, resnet, stylegan2 or small_dcgan.")
@@ -63,7 +64,7 @@ def train(
     """Train a generator on images.
 
     The same command resumes, and a larger --steps goes on. What you leave out then comes from DIR.
-    Ctrl-C saves first. For several cards: torchrun --nproc-per-node N -m ctlib train ...
+    Ctrl-C saves first. For several GPUs: torchrun --nproc-per-node N -m ctlib train ...
     """
     options = {k: v for k, v in locals().items() if v is not None and k not in ("words", "out")}
     from ctlib.launch import train as training

@@ -26,31 +26,32 @@ from ctlib.study.parameters import Form, Parameters, between
 from ctlib.training.loop import MEMORY_ADVICE
 from ctlib.training.ranks import Ranks
 
-ON_STYLEGAN2 = {"ct": "stylegan2_ct", "dcgan": "stylegan2", "debiased_ct": "stylegan2_debiased_ct"}
 # These may differ each time. The others belong to the run.
 FREE = {"dataset", "steps", "device", "grid_every", "evaluate_every", "micro_batch"}
 FREE |= {"extractor", "resolution", "weights", "samples", "value_range"}
 _USUAL = {"objective": "perceptual_ct", "grid_every": 250, "evaluate_every": 500}
 _USUAL |= {"extractor": "resnet18", "resolution": None, "samples": 1000}
 _TRYING = {"extractor": "pixels", "resolution": 16}  # which needs no download
-_CHANGES: dict[str, Any] = {
-    "smoke": _TRYING | {"samples": 100},
-    "quick": _TRYING,
-    "paper": {"objective": "ct"},
-}
+_CHANGES: dict[str, Any] = {"smoke": _TRYING | {"samples": 100}, "quick": _TRYING}
+
+
+def _at_paper(p: Parameters, _given: set[str]) -> dict[str, Any]:
+    objective = "stylegan2_ct" if p.backbone == "stylegan2" else "adversarial_ct"
+    return {"objective": objective} if p.preset == "paper" else {}
+
+
 FORM = Form(
     {"preset", "init_from", *FREE, *SETTINGS} - {"gpus", "stacked", "stacks"},
     {name: given | _USUAL | _CHANGES.get(name, {}) for name, given in images.PHOTO_PRESETS.items()},
     images.ACCEPTS
     | {"init_from": str, "grid_every": between(1, 10**9), "evaluate_every": between(0, 10**9)},
+    defaults=_at_paper,
 )
 
 
 def resolve(given: dict[str, Any]) -> Parameters:
     p = FORM.resolve(given)
-    typed = p.objective.replace("-", "_")
-    if (name := images.ALIASES.get(typed, typed)) not in IMAGE_METHODS:
-        raise UserError(f"objective is {typed!r}: it should be one of {', '.join(IMAGE_METHODS)}")
+    images.image_method(name := p.objective.replace("-", "_"))
     return p.but(objective=name)
 
 
@@ -161,8 +162,12 @@ def _new_run(given: dict[str, Any]) -> tuple[Parameters, RunSpec]:
         earlier = models.load(given["init_from"]).settings
         given = {name: earlier[name] for name in models.NETWORK if name in earlier} | given
     p = resolve({"preset": "cpu"} | given)
-    name = ON_STYLEGAN2.get(p.objective, p.objective) if p.backbone == "stylegan2" else p.objective
-    method = IMAGE_METHODS[name]
+    name, method = p.objective, IMAGE_METHODS[p.objective]
+    if p.backbone == "stylegan2" and name in ("dcgan", "adversarial_ct", "gan_debiased_ct"):
+        raise UserError(
+            f"{name} lacks the penalties that StyleGAN2's networks need: give --objective "
+            "stylegan2, stylegan2_ct or stylegan2_debiased_ct"
+        )
     if "pretrained" in method.declared and p.preset == "cpu" and "steps" not in given:
         p = p.but(steps=p.steps // 2)  # each takes longer in the frozen encoder
     spec = images.image_run(p, method, seed=p.seed)

@@ -4,19 +4,20 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 from filelock import FileLock, Timeout
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel, ValidationError, model_validator
 
 from ctlib.data.dataset import Dataset
 from ctlib.data.pictures import tile
 from ctlib.errors import UserError
 from ctlib.files import atomic_write
 from ctlib.runs.checkpoint import load_latest
+from ctlib.runs.renamed import renamed
 from ctlib.runs.spec import RunSpec, StoredSpec
 from ctlib.runs.status import read_log
 
@@ -32,6 +33,13 @@ class Settings(BaseModel):
     data: dict[str, Any]
     units: dict[str, Any] = {"centre": 127.5, "scale": 127.5}
     made_by: dict[str, str] = {"code": "", "commit": "", "hardware": ""}  # of its latest steps
+
+    @model_validator(mode="after")
+    def _with_todays_name(self) -> Self:
+        if then := self.options.get("objective"):  # StyleGAN2's losses also went by the others'
+            own = self.spec.objective
+            self.options["objective"] = own if own.startswith("stylegan2") else renamed(str(then))
+        return self
 
 
 class RunFolder:

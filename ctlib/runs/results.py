@@ -5,15 +5,16 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Annotated, Any, BinaryIO, Literal, get_args
+from typing import Annotated, Any, BinaryIO, Literal, Self, get_args
 
 import numpy as np
 from numpy.typing import NDArray
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from ctlib.data.dataset import Dataset
 from ctlib.errors import UserError
 from ctlib.files import atomic_write
+from ctlib.runs.renamed import EXPERIMENTS, renamed
 from ctlib.runs.spec import RunSpec, StoredSpec
 
 PLAIN_NAME = r"^[A-Za-z0-9][A-Za-z0-9_.-]*$"
@@ -71,6 +72,14 @@ class Results(BaseModel):
     claims: list[Finding] = []
     files: list[PlainName] = []
     provenance: Provenance
+
+    @model_validator(mode="after")
+    def _with_todays_names(self) -> Self:
+        if self.experiment in EXPERIMENTS and (then := self.parameters.get("methods")):
+            now = self.parameters["methods"] = renamed(str(then))
+            command = self.provenance.command
+            self.provenance.command = command.replace(f"methods {then}", f"methods {now}")
+        return self
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,6 @@ from ctlib.study.claims import Claim, NotRun, Outcome, lowest, side_by_side
 from ctlib.study.definition import Study
 from ctlib.study.images import (
     ACCEPTS,
-    ALIASES,
     PAPER_STEPS,
     image_run,
     photo_presets,
@@ -47,7 +46,7 @@ from ctlib.study.toys import (
     toy_run,
 )
 
-__all__ = ["ACCEPTS", "ALIASES", "FOUND_SHARE", "FROM_PRESET", "IMAGE_METHODS", "MIXTURES", "NEAR"]
+__all__ = ["ACCEPTS", "FOUND_SHARE", "FROM_PRESET", "IMAGE_METHODS", "MIXTURES", "NEAR"]
 __all__ += ["NOT_A_DIGIT", "PAPER_STEPS", "SETTINGS", "TOYS_2D", "TOY_METHODS", "Claim"]
 __all__ += ["CriticObjective", "Dataset", "DebiasedCT", "EncoderObjective", "Images", "Method"]
 __all__ += ["NavigatorObjective", "NotRun", "Objective", "Outcome", "PRCurve", "Parameters"]

@@ -3,15 +3,16 @@
 import re
 from typing import Any, Literal
 
+from ctlib.errors import UserError
 from ctlib.files import plain_name
 from ctlib.models.backbones import ImageBackboneName, check_image_backbone
+from ctlib.runs.renamed import refuse_former
 from ctlib.runs.spec import RunSpec
 from ctlib.study.methods import IMAGE_METHODS, Method
 from ctlib.study.parameters import Parameters, between
 
 PAPER_STEPS = 5 * (500 * 50_000 // 256)  # five on each batch of 500 CIFAR-10 epochs
 AVERAGED_IMAGES = 10_000  # the half-life of StyleGAN2's averaged generator
-ALIASES = {"gan": "dcgan", "mmd_gan": "mmd", "adversarial_ct": "ct", "hinge": "sngan"}
 ACCEPTS = {
     "batch_size": between(4, 4096),
     "backbone": ImageBackboneName,
@@ -45,6 +46,13 @@ def photo_presets(**changes: dict[str, Any]) -> dict[str, dict[str, Any]]:
     return {name: values | changes.get(name, {}) for name, values in PHOTO_PRESETS.items()}
 
 
+def image_method(name: str) -> Method:
+    refuse_former(name, IMAGE_METHODS)
+    if name not in IMAGE_METHODS:
+        raise UserError(f"objective is {name!r}: it should be one of {', '.join(IMAGE_METHODS)}")
+    return IMAGE_METHODS[name]
+
+
 def image_recipe(method: Method, preset: str, steps: int, digits: bool) -> dict[str, Any]:
     """The fields of one method's run. Only ``paper`` goes without an averaged generator."""
     named = {"label": method.label, "objective": method.objective, "backbone": "dcgan"}
@@ -60,13 +68,13 @@ def image_recipe(method: Method, preset: str, steps: int, digits: bool) -> dict[
 
 
 def usual_micro_batch(spec: RunSpec) -> int | None:
-    """What lets StyleGAN2 fit a card of 16 GB. Others keep their batch statistics whole."""
+    """What lets StyleGAN2 fit a GPU of 16 GB. Others keep their batch statistics whole."""
     return STYLEGAN2_MICRO_BATCH.get(spec.size or 0) if spec.backbone == "stylegan2" else None
 
 
 def image_run(p: Parameters, method: str | Method, **given: Any) -> RunSpec:
     """A run on images: the method's recipe, then the parameters that it reads, then ``given``."""
-    method = IMAGE_METHODS[method] if isinstance(method, str) else method
+    method = image_method(method) if isinstance(method, str) else method
     fields = image_recipe(method, p.preset, p.steps or PAPER_STEPS, given.get("stacked", False))
     chosen: dict[str, Any] = method.parameters(p) | {"objective": method.objective}
     if "r1" in method.declared:  # StyleGAN2's losses bring its networks

@@ -51,7 +51,8 @@ def _read(entries: dict[str, dict[str, Any]]) -> dict[str, Method]:
         like = entries.get(entry.get("like", name), {})
         keys = {"short", "published"} & {*like, *entry}
         recipes = {key: like.get(key, {}) | entry.get(key, {}) for key in keys}
-        methods[name] = Method(**{k: v for k, v in entry.items() if k != "like"} | recipes)
+        own = {k: v for k, v in entry.items() if k != "like"}
+        methods[name] = Method(**{"objective": name} | own | recipes)
     return methods
 
 

@@ -16,6 +16,7 @@ from ctlib.errors import UserError
 from ctlib.files import plain_name
 from ctlib.metrics.curves import MIN_SAMPLES
 from ctlib.metrics.features import FeatureName, checked_resolution
+from ctlib.runs.renamed import refuse_former
 from ctlib.runs.results import PRESETS, Preset
 from ctlib.runs.spec import DIVISION, SETTINGS
 from ctlib.settings import Declared, checked, unknown_name
@@ -180,6 +181,8 @@ class Form:
     def _methods(self, typed: Any) -> str:
         words = re.findall(r"\w+", str(typed).replace("-", "_").lower())
         names = {self.aliases.get(word, word) for word in words}
+        for name in sorted(names):
+            refuse_former(name, self.methods)
         if not names or names - set(self.methods):
             offered = ", ".join(self.methods)
             raise UserError(f"methods is {typed!r}: it should list some of {offered}")

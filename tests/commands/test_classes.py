@@ -87,7 +87,10 @@ def test_a_class_name_never_becomes_a_path():
     ("line", "words"),
     [
         ("train photos_/blue --classes", "blue has no labels: put the images"),
-        ("train photos_ --classes --objective ct", "classes means nothing to ct"),
+        (
+            "train photos_ --classes --objective adversarial_ct",
+            "classes means nothing to adversarial_ct",
+        ),
         ("train photos_ -p label 54", "train with --classes, and sample with --class"),
         ("train photos_ --init-from nowhere", "nowhere holds no checkpoint"),
     ],

@@ -16,7 +16,7 @@ def test_train_and_sample_with_truncation(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     train = "train photos --preset smoke --batch-size 5 -p evaluate_every 0 --out"
     for _ in range(2):
-        output = ctlib(f"{train} a --objective debiased_ct --backbone stylegan2 --micro-batch 4")
+        output = ctlib(f"{train} a --objective stylegan2_debiased_ct --micro-batch 4")
     assert "already" in output
     assert '"stylegan2_debiased_ct"' in (tmp_path / "a/settings.json").read_text()
     spreads = []

@@ -122,7 +122,7 @@ def test_the_scoreboard_has_a_command_for_each_open_claim_at_the_dry_runs_cost(m
         "ctlib reproduce feature_spaces --preset paper -p dataset 8gaussians -p methods gan,gan_ct"
         in rows
     )
-    main = "reproduce natural_images --preset paper -p methods dcgan,ct"
+    main = "reproduce natural_images --preset paper -p methods dcgan,adversarial_ct"
     cost, runs = (cell.text for cell in rows[f"ctlib {main}"]["cost"])
     due = hours(ctlib(f"{main} --dry-run --gpus 1", 1))["all"]
     assert (runs, cost) == ("6 runs", f"{due[1]:g} GPU-hours")
@@ -131,7 +131,8 @@ def test_the_scoreboard_has_a_command_for_each_open_claim_at_the_dry_runs_cost(m
 def test_a_dry_run_names_every_missing_input(monkeypatch):
     monkeypatch.delenv("CTLIB_OFFLINE")  # it must not download, as a node could not
     monkeypatch.setattr("pooch.retrieve", lambda *_, **__: pytest.fail("it downloaded"))
-    line = "reproduce natural_images --preset paper -p methods ct -p weights gone.pt --gpus 0"
+    line = "reproduce natural_images --preset paper -p methods adversarial_ct"
+    line += " -p weights gone.pt --gpus 0"
     output = ctlib(f"{line} -p dataset cifar10 -p dataset lsun -p dataset lost --dry-run", 1)
     errors = [line for line in output.splitlines() if line.startswith("Error")]
     for words in ("ctlib fetch", "--have lsun=PATH", "lost", "gone.pt"):

@@ -23,7 +23,8 @@ from ctlib.runs.checkpoint import load_checkpoint
 
 NOTEBOOK = "natural_images"
 STEPS = 150
-SETTINGS = f"-p preset smoke -p methods ct -p steps {STEPS} -p batch_size 8 -p gpus 2".split()
+SETTINGS = f"-p preset smoke -p methods adversarial_ct -p steps {STEPS}".split()
+SETTINGS += ["-p", "batch_size", "8", "-p", "gpus", "2"]
 
 
 @pytest.fixture(scope="module")
@@ -122,7 +123,8 @@ def test_the_pages_first_block_runs_as_printed_through_a_preemption(cache):
     """One method stands in for all, with steps enough to be pre-empted."""
     text = re.sub(r"(?m)^# ?", "", (ROOT / "book/cluster.py").read_text())
     _, _, study, *lines, _ = re.search(r"```bash\n(.*?)```", text, re.S)[1].splitlines()
-    setup = f"preset=smoke; {study}; study+=' -p methods ct -p batch_size 4 -p steps 1500'"
+    small = "-p methods adversarial_ct -p batch_size 4 -p steps 1500"
+    setup = f"preset=smoke; {study}; study+=' {small}'"
     steps = [partial(run, "bash", "-c", f"{setup}; {line}") for line in lines]
     fetch, estimate, pilot, piloted, send, status, record = steps
     Path("ctlib").mkdir(), Path("_toc.yml").touch()  # so that the record stays in this folder

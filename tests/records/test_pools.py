@@ -176,7 +176,7 @@ def test_scores_share_a_table_only_if_they_are_measured_alike(tmp_path, monkeypa
     study, shown = catalogue.load("natural_images").study, {}
     monkeypatch.setattr(showing.page, "table", lambda rows, caption: shown.update({caption: rows}))
     for steps, samples in ((30, 100), (20, 100), (10, 200)):
-        given = {"preset": "cpu", "methods": "ct", "steps": steps, "samples": samples}
+        given = {"preset": "cpu", "methods": "adversarial_ct", "steps": steps, "samples": samples}
         path = tmp_path / "natural_images/cpu" / str(steps)
         path.mkdir(parents=True)
         folder = ResultsFolder(path, ResultsFolder.open(FIXTURE).results)

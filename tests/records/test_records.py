@@ -81,7 +81,7 @@ def photographs(tmp_path):
     folder = ResultsFolder(tmp_path / "my run", ResultsFolder.open(FIXTURE).results)
     images = load_images("photos", 32)[:16].numpy()
     (points,) = ResultsFolder.open(FIXTURE).load_runs()
-    (run,) = made_up(plan("natural_images", methods="ct"), lambda _: {"kid": 3.0})
+    (run,) = made_up(plan("natural_images", methods="adversarial_ct"), lambda _: {"kid": 3.0})
     run = replace(run, samples=images, snapshots={1: images}, history={"step": np.ones(1)})
     folder.save_runs("runs", [run, points])
     folder.save_arrays("real_images", {"shown": images})

@@ -88,7 +88,7 @@ def test_a_resumed_run_is_the_straight_one_bit_for_bit(tmp_path, method, preset,
 
 
 def test_the_encoder_meets_a_batch_of_data_once_after_each_of_its_steps(tmp_path):
-    run, calls = trainer(tmp_path / "c", "ct", 10, "paper"), Counter()
+    run, calls = trainer(tmp_path / "c", "adversarial_ct", 10, "paper"), Counter()
     run.objective.encoder.register_forward_hook(
         lambda _, inputs, output: calls.update([(inputs[0].requires_grad, output.requires_grad)])
     )
@@ -97,7 +97,7 @@ def test_the_encoder_meets_a_batch_of_data_once_after_each_of_its_steps(tmp_path
 
 
 def test_the_average_forgets_at_its_half_life(tmp_path):
-    run = trainer(tmp_path / "c", "ct", 104, half_life=4, learning_rate=1e-30)
+    run = trainer(tmp_path / "c", "adversarial_ct", 104, half_life=4, learning_rate=1e-30)
     run.step = 100
     nn.init.constant_(run.average[0].bias, 1), nn.init.constant_(run.objective.generator[0].bias, 3)
     run.train()
@@ -196,9 +196,8 @@ def test_three_clusters_keep_their_shares(tmp_path):
         ({}, "perceptual_ct"),
         ({"preset": "gpu"}, "perceptual_ct"),
         ({"backbone": "stylegan2"}, "perceptual_ct"),
-        ({"objective": "debiased_ct"}, "gan_debiased_ct"),
-        ({"objective": "debiased_ct", "backbone": "stylegan2"}, "stylegan2_debiased_ct"),
-        ({"objective": "ct"}, "adversarial_ct"),
+        ({"preset": "paper", "backbone": "stylegan2"}, "stylegan2_ct"),
+        ({"preset": "paper", "objective": "dcgan"}, "gan"),
         ({"preset": "paper"}, "adversarial_ct"),
     ],
 )

@@ -335,9 +335,9 @@ def test_a_run_from_a_card_is_loaded_on_a_cpu(tmp_path, cache):
 @pytest.mark.parametrize(
     ("methods", "given", "same"),
     [
-        ("ct", {"micro_batch": 16}, False),
-        ("ct", {"gpus": 2}, False),
-        ("ct", {"micro_batch": 256}, True),
+        ("adversarial_ct", {"micro_batch": 16}, False),
+        ("adversarial_ct", {"gpus": 2}, False),
+        ("adversarial_ct", {"micro_batch": 256}, True),
         ("stylegan2", {"gpus": 2, "micro_batch": 8}, True),
         ("stylegan2", {"micro_batch": 6}, False),
     ],

@@ -284,7 +284,7 @@ def test_the_coarse_curve_sees_a_tint_but_not_a_fine_grid(monkeypatch):
 
 @pytest.mark.parametrize("kernel", ["rational_quadratic", "distance"])
 def test_the_grid_has_the_usual_floor_in_each_kernels_own_cost(kernel):
-    (usual,) = plan("encoders", preset="cpu", methods="ct")
+    (usual,) = plan("encoders", preset="cpu", methods="adversarial_ct")
     cosine = 1 - usual.loss_floor / 2
     a, b = torch.tensor([[1.0, 0]]), torch.tensor([[cosine, (1 - cosine**2) ** 0.5]])
     cost = pytest.approx(kernel_cost(a, b, kernel).item(), abs=0.01)
@@ -299,6 +299,6 @@ def test_the_grid_has_the_usual_floor_in_each_kernels_own_cost(kernel):
 
 def test_a_floor_that_no_loss_reaches_is_refused():
     assert plan("encoders", kernel="rational_quadratic", loss_floor=5)[-1].loss_floor == 5
-    for given in ({"kernel": "distance"}, {"methods": "ct"}):
+    for given in ({"kernel": "distance"}, {"methods": "adversarial_ct"}):
         with pytest.raises(UserError, match=r"^loss_floor is 5: it should be less than 4$"):
             plan("encoders", loss_floor=5, **given)
