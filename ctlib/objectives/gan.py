@@ -12,6 +12,7 @@ from torch.nn.functional import softplus
 from ctlib.models import rows
 from ctlib.models.backbones import Backbone
 from ctlib.models.layers import projected
+from ctlib.models.mlp import Generator
 from ctlib.models.stylegan2 import BatchDeviation
 from ctlib.objectives.base import Batch, GameSettings, Loss, Objective, PenaltySettings, Phase
 
@@ -76,6 +77,7 @@ class ConditionalGAN(GAN):
 
     def build(self, backbone: Backbone) -> None:
         self.critic = backbone.encoder(1 + backbone.classes)
+        start_classes_close(self.generator)
 
     def judged(self, batch: Batch) -> tuple[Tensor, ...]:
         with torch.no_grad():
@@ -141,6 +143,12 @@ class PacGAN(GAN):
         """Neighbours joined along their channels. Samples short of a pack are left out."""
         packs = len(samples) // self.settings.pack
         return samples[: packs * self.settings.pack].reshape(packs, -1, *samples.shape[2:])
+
+
+def start_classes_close(generator: Generator) -> None:
+    """With class vectors as large as the noise, a GAN collapses to an image for each class."""
+    if generator.class_vectors is not None:
+        generator.class_vectors.data *= 0.2
 
 
 def on_both(network: nn.Module, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:

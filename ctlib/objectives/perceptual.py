@@ -13,6 +13,7 @@ from ctlib.models.perceptual import HEAD_WIDTH, PerceptualCT, Terms
 from ctlib.models.pretrained import ResNet18
 from ctlib.objectives.base import Batch, Loss, Objective, Phase, RateSettings
 from ctlib.objectives.ct import TemperatureSettings
+from ctlib.objectives.gan import start_classes_close
 from ctlib.transport.detached import Points
 
 
@@ -100,6 +101,7 @@ class FeatureGAN(LearnedCT):
     def build(self, backbone: Backbone) -> None:
         FixedCT.build(self, backbone)
         self.perceptual.heads = self.perceptual.new_heads(64, backbone.classes)
+        start_classes_close(self.generator)
 
     def loss(self, real: Tensor, fake: Tensor, *labels: Tensor) -> Loss:
         if len(fake) < 2:

@@ -161,8 +161,8 @@ def start_from(folder: str, trainer: RunTrainer) -> None:
     for key in (key for key in new.keys() - unfit if key.partition(".")[0] not in anew):
         new[key].copy_(weights[key])
     for number, name in enumerate(trainer.data.classes):
-        known = name in model.classes  # a new class starts from the noise that the weights know
-        new["generator.class_vectors"][number] = vectors[model.classes.index(name)] if known else 0
+        if name in model.classes:
+            new["generator.class_vectors"][number] = vectors[model.classes.index(name)]
     if trainer.average:
         trainer.average.load_state_dict(trainer.objective.generator.state_dict())
 

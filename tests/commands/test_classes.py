@@ -137,7 +137,8 @@ def test_a_run_starts_from_anothers_weights_on_other_data():
     vectors = [
         dict(zip(m.classes, m.generator.class_vectors, strict=True)) for m in (earlier, later)
     ]
-    assert vectors[1]["blue"].allclose(vectors[0]["blue"]) and vectors[1]["Azure"].norm() < 1e-6
+    assert vectors[1]["blue"].allclose(vectors[0]["blue"])
+    assert all((vectors[1]["Azure"] - old).norm() > 1 for old in vectors[0].values())
     ctlib(f"train photos_/blue --out c {SMALL} --init-from a --objective dcgan")
     refused = ctlib(f"train photos_ --out d {SMALL} --init-from a --size 32", 1)
     assert "another generator (backbone dcgan, size 64" in refused
