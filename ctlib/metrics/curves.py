@@ -17,7 +17,7 @@ CLUSTERED = 10_000  # samples a side that k-means is fitted to
 
 
 class PRCurve(NamedTuple):
-    """The Pareto front by rising lambda: precision rises along it, and recall falls.
+    """A precision-recall curve. Along it lambda and precision rise, and recall falls.
 
     lambda is precision over recall. With an odd number of points, the middle one has lambda = 1.
     """
@@ -130,9 +130,10 @@ def pr_curve_classifier(
 ) -> PRCurve:
     """The estimate of Simon et al. (2019), from the errors of a classifier on held-out samples.
 
-    Precision is the least ``lambda * fnr + fpr`` over the classifier's thresholds. Whatever the
-    classifier fails to tell apart counts as shared, so too few samples flatter the generator.
-    Copies of a sample are held out together, so a few repeats are not held against a set.
+    Precision is the least ``lambda * fnr + fpr`` over the classifier's thresholds, where ``fnr``
+    and ``fpr`` are its false negative and false positive rates. Whatever the classifier fails to
+    tell apart counts as shared, so too few samples flatter the generator. Copies of a sample are
+    held out together, so a few repeats are not held against a set.
 
     Args:
         real: Features of the data, shape ``(N, d)``.

@@ -82,7 +82,8 @@ def kid(
         real: Features of the data, shape ``(N, d)``.
         fake: Features of generated samples, shape ``(M, d)``.
         subsets: Random subsets whose estimates are averaged.
-        subset_size: Samples a side in each. Sets no larger than this are used whole, once.
+        subset_size: Samples of each set in one subset. Sets no larger than this are used whole,
+            once.
         seed: Fixes the subsets.
     """
     if subsets < 1 or subset_size < 2:

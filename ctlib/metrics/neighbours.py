@@ -24,7 +24,7 @@ class KNNScores(NamedTuple):
     recall: float
     """Share of real samples in some generated ball."""
     density: float
-    """Real balls that a generated sample is in, on average, over k (Naeem et al., 2020)."""
+    """Mean number of real balls around a generated sample, divided by k (Naeem et al., 2020)."""
     coverage: float
     """Share of real balls that hold a generated sample."""
 

@@ -13,7 +13,7 @@ MODES, SURE = 1000, 0.9
 
 
 class StackedScore(NamedTuple):
-    """Blobs score modes too, so read the first two fields beside the last two."""
+    """The classifier names a digit even for a blob, so a high ``modes`` does not show quality."""
 
     modes: int
     """Distinct triples of digits, out of 1,000."""

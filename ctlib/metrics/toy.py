@@ -20,16 +20,16 @@ class ModeMetrics(NamedTuple):
     """
 
     modes_found: int
-    """Modes that have at least a tenth of their due share of the samples on them."""
+    """Modes that hold at least a tenth of the samples that their weight calls for."""
     near_share: float
     """Share of the samples within 0.15 of a mode."""
     three_sd_share: float
     """Share within 3 standard deviations of a mode. The 2-D data score ``1 - e^-4.5``."""
     spread: float
-    """Standard deviation of the samples on each mode about their own mean, pooled, over the
-    true one: 1 is right, and 0 is a point mass on each mode. NaN if no mode has two samples."""
+    """Standard deviation of the samples on each mode about their own mean, pooled and divided by
+    the true one: 1 is right, and 0 is a point mass on each mode. NaN if no mode has two samples."""
     weight_error: float
-    """Total variation between the modes' shares and their weights, from 0 (right) to 1."""
+    """Total variation between the generated and the true weights of the modes: 0 is right."""
 
 
 def mode_metrics(samples: ArrayLike | Tensor, mixture: Mixture) -> ModeMetrics:

@@ -41,27 +41,29 @@ class PerceptualCT(nn.Module):
     """Debiased CT between two batches of images, in the features of a frozen encoder.
 
     Call it with ``real`` and then ``fake``, each ``(images, 1 or 3, height, width)`` in [-1, 1],
-    with two images or more, and descend the scalar. ``real_labels`` and ``fake_labels`` add a
-    comparison within each class, as in :func:`ctlib.debiased_ct_loss`.
+    with two images or more, and minimise the scalar that it returns. ``real_labels`` and
+    ``fake_labels`` add a comparison within each class, as in :func:`ctlib.debiased_ct_loss`.
 
     It follows the images to their device. Its networks obey autocast, and the rest is computed in
     float32, whatever type the module is cast to. Real images with values up to 255 are refused. On
     a GPU only the first batch is checked for that, since a check makes the host wait.
 
     The loss is the mean of :func:`ctlib.debiased_ct_loss` over several *views*: each of the
-    encoder's maps at 4 by 4 places, each map's mean and deviation, the image at 8 by 8 pixels, and
-    its finest detail. Images under 64 pixels are enlarged for the encoder.
+    encoder's feature maps pooled to 4 by 4, each map's means and standard deviations, the image at
+    8 by 8 pixels, and its high-frequency detail. Images under 64 pixels are enlarged for the
+    encoder.
 
     Args:
         learned: Add CT in the hidden layer of a small head on each view, which draws better
             pictures. Move the module to the device, and give its ``parameters()`` to an optimiser.
-            The same ``backward()`` then trains the heads, as discriminators. The generator gets
-            CT's gradient alone, and the value is CT's.
+            The same ``backward()`` then trains the heads, as discriminators. The value returned and
+            the generator's gradient are those of CT alone.
         rho: At 1 the generator only covers modes, and at 0 it only seeks them.
         temperature: Of the plans between the views, as in :func:`ctlib.debiased_ct_loss`.
         debias: Likewise.
         sinkhorn_steps: Likewise.
-        head_width: Units that a head has for each place. Its hidden layer has twice as many.
+        head_width: Units that a head has for each position of a map. Its hidden layer has twice as
+            many.
         encoder: Maps colour images in [-1, 1] to a list of ``(images, channels, rows, columns)``
             maps. A module is kept frozen and in evaluation mode, even if a model that is training
             holds it too, and it stays out of ``state_dict()``. The default is three stages

@@ -57,7 +57,7 @@ class Phase:
 
 
 class Objective(nn.Module):
-    """On each step the generator descends ``loss`` of the ``features``: the two batches.
+    """On each step the generator minimises ``loss`` of ``features``, by default the batches.
 
     A subclass defines ``loss``, which returns a scalar, or that and a dictionary for the log. It
     declares what it reads from ``self.settings`` in a subclass of its parent's ``Settings``.

@@ -130,7 +130,7 @@ class CorrectedCT(NavigatorObjective):
 
     class Settings(NavigatorObjective.Settings, DebiasSettings):
         min_log_variance: LogVariance | None = None
-        """a floor under the gaussian navigator's phi"""
+        """a lower bound on the gaussian navigator's phi"""
         entropy: bool = False
         """add our entropy term, which keeps the modes' weights; use it with min_log_variance"""
 

@@ -95,7 +95,7 @@ class RunSpec(LoopSettings, BatchSettings, NetworkSettings, DataSettings):
     label: str = ""
     """what figures call the run; it decides nothing"""
     objective: str = "ct"
-    """what is descended"""
+    """the method's loss"""
     loss: Callable[..., Any] | None = Field(None, exclude=True)  # an objective that is not ctlib's
 
     def __init__(self, recipe: Mapping[str, Any] = {}, /, **given: Any) -> None:

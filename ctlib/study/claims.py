@@ -16,7 +16,7 @@ Outcome = tuple[Any, str]
 
 
 class NotRun(LookupError):
-    """A test lacks the runs that it is about. Its argument, if any, is what was measured."""
+    """Raised by a claim's test that lacks its runs. Its argument, if any, is what was measured."""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,8 @@ class Study:
         methods: What the parameter ``methods`` may list.
         aliases: Other names for those.
         accepts: The type of each parameter that is the notebook's own, or is narrower here.
-        choosing: Parameters that only pick some of the planned runs, so that their records pool.
+        choosing: Parameters that only pick some of the planned runs, so that records which differ
+            in them are judged together.
         reproduces: The papers' figures and tables that it reproduces, each with what it shows.
         minutes: The rough cost on one core of each preset that is meant for a CPU.
         traced: Whether snapshots are measured too.

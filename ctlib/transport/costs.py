@@ -58,7 +58,7 @@ def ct_loss(
 ) -> Tensor:
     """The CT loss, ``rho * forward + (1 - rho) * backward``: a scalar, or one for each set.
 
-    The generator and the navigator both descend it. :func:`ct_costs` explains the keywords.
+    The generator and the navigator both minimise it. :func:`ct_costs` explains the keywords.
 
     Args:
         real: Data, shape ``(N, d)``; or ``B`` sets of points, ``(B, N, d)``.
@@ -113,7 +113,7 @@ def ct_costs(
     Given ``B`` sets, it compares each real set with the generated set of the same index, and the
     costs have shape ``(B,)``. Weights, ``cost`` and ``distance`` gain the same first axis. Pad
     sets of unequal size with anything, and give the padding a weight of 0 or False. Memory then
-    grows with ``B * N * M``, and a navigator with batch norm meets all sets together.
+    grows with ``B * N * M``, and a navigator with batch norm normalises over all the sets.
 
     Args:
         real: Data, shape ``(N, d)``; or ``B`` sets of points, ``(B, N, d)``.
@@ -124,17 +124,17 @@ def ct_costs(
             acts as the point given twice, and 0 as the point left out, whatever it holds.
             Gradients reach the weights that are not 0.
         fake_weights: Likewise, shape ``(M,)``.
-        cost: Replaces the squared distance as the price of a trip: an ``(N, M)`` tensor, or a
-            function of ``real`` and ``fake`` that returns one, such as ``torch.cdist``. That
-            matrix is held whole. The navigator still sees the squared differences.
+        cost: Replaces the squared distance as the cost of a pair: an ``(N, M)`` tensor, or a
+            function of ``real`` and ``fake`` that returns one, such as ``torch.cdist``. That matrix
+            is held whole. The navigator still sees the squared differences.
         distance: Takes the navigator's place, in either of the forms of ``cost``. A point picks
             its partner by the softmax of ``-distance``, so negate a similarity. An infinite
-            distance forbids a trip, whatever its cost.
+            distance forbids a pair, whatever its cost.
         group: A ``torch.distributed`` process group, whose ranks all make this call, each with
             its own points and weights. Each gets the costs of the joined batches, to which
             ``cost`` and ``distance`` also refer. The mean of the ranks' gradients, which DDP
-            takes, is that of the joined batches. A module's gradient, as the navigator, is whole
-            on every rank.
+            takes, is that of the joined batches. A navigator that is a module gets its whole
+            gradient on every rank.
 
     Raises:
         TypeError: A batch is not a floating-point tensor, or there is not exactly one of
@@ -216,7 +216,7 @@ def ct_plans(
 ) -> CTPlans:
     """The two conditional distributions that :func:`ct_costs` averages over.
 
-    It takes the same arguments but ``group``. The distances and the weights alone decide the
+    It takes the same arguments, except ``group``. The distances and the weights alone decide the
     plans, so ``cost`` has no effect. They are differentiable, and their memory grows with
     ``N * M``. Sets give plans of shape ``(B, N, M)``.
 

@@ -50,14 +50,15 @@ def debiased_ct_loss(
 ) -> Tensor:
     """``CT(real, fake) - debias * (CT(real, real) + CT(fake, fake))``. It is ours, not the paper's.
 
-    CT is not zero between equal distributions, so a generator gains by huddling its samples. The
-    two self terms take that gain away, as in the Sinkhorn divergence. In them a point chooses among
-    the other points of its batch, never itself. The result can be negative.
+    CT is not zero between equal distributions, so a generator can lower it by crowding its samples
+    together. Subtracting the two *self terms*, which compare each batch with itself, removes that
+    gain. In them a point chooses among the other points of its batch, never itself. The result can
+    be negative.
 
     **To train a generator, give the two batches and nothing else.** The cost is then the distance
-    over its mean between the batches, so the data's unit does not matter, as long as all features
-    share one. The plans are softmaxes of that cost, and pass no gradient. There is nothing to learn
-    but the generator.
+    divided by the mean distance between the batches, so the data's unit does not matter, as long as
+    all features share one. The plans are softmaxes of that cost, and pass no gradient. There is
+    nothing to learn but the generator.
 
     The two batches must be independent draws. Given the same points twice, each finds itself in the
     other batch at no cost, and the result is far below zero.
@@ -78,15 +79,15 @@ def debiased_ct_loss(
         fake: Generated samples, shape ``(M, d)``; or ``(B, M, d)``.
         navigator: As in :func:`ct_loss`.
         rho: At 1 the generator only covers modes, and at 0 it only seeks them.
-        temperature: Without a navigator, the plans' reach as a share of the mean distance. Near 0
-            a point sees only its nearest partner, which resolves detail. At 1 it sees nearly all,
-            which moves mass between distant clusters. Several are averaged. Unset, it is 0.04;
-            with no Sinkhorn steps, it is 0.04 and 0.3.
+        temperature: Without a navigator, the softmaxes' temperature, as a fraction of the mean
+            distance. Near 0 a point sees only its nearest partner, which resolves detail. At 1 it
+            sees nearly all, which moves mass between distant clusters. Several are averaged. Unset,
+            it is 0.04; with no Sinkhorn steps, it is 0.04 and 0.3.
         debias: At 0 this is plain CT, and at 0.5 it is about zero between equal distributions.
             Unset, it is 0.45, which also draws in stray points; with a navigator it is 0.5.
         sinkhorn_steps: Without a navigator, how often each plan is balanced, so that every point is
-            chosen about as much as it weighs. That keeps the modes' weights. At 0 the plans are
-            CT's; with many they are those of entropic optimal transport, and ``rho`` no longer
+            chosen about in proportion to its weight. That keeps the modes' weights. At 0 the plans
+            are CT's; with many they are those of entropic optimal transport, and ``rho`` no longer
             matters. Unset, it is 3.
         real_labels: Without a navigator, each real point's class number, shape ``(N,)``. The result
             is then the mean of this loss and of the same within each class. A class counts in the

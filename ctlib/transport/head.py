@@ -8,10 +8,10 @@ from torch.nn.functional import normalize
 class FeatureHead(nn.Linear):
     """Replaces a discriminator's last layer: a dense layer whose output has unit length.
 
-    The encoder ascends the loss, and with no bound on its features it would win by scaling them
-    up. On unit vectors the cost of a pair is ``2 - 2 cos``, between 0 and 4. The input
-    ``(n, ...)`` is flattened, so a feature map can go straight in. The output ``(n, features)``
-    is at least float32, also under autocast. ``spectral_norm`` applies as to ``nn.Linear``.
+    The encoder maximises the loss, and with no bound on its features it would win by scaling them
+    up. On unit vectors the cost of a pair is ``2 - 2 cos``, between 0 and 4. The input ``(n, ...)``
+    is flattened, so a feature map can go straight in. The output ``(n, features)`` is at least
+    float32, also under autocast. ``spectral_norm`` applies as to ``nn.Linear``.
 
     Args:
         in_features: Numbers per sample that the rest of the discriminator puts out.

@@ -34,7 +34,7 @@ class MLPNavigator(nn.Module):
         hidden: Width of the first layer. The paper uses 100 for toy data and 512 for images.
         batch_norm: Normalise over all pairs, as Table 5 does and the authors' code does not.
             Each pair's distance then depends on the rest of the batch.
-        slope: Of the leaky ReLUs: 0.1 in the paper, 0.01 in the authors' code.
+        slope: Of the leaky ReLUs: 0.1 in the paper, 0.01 in the authors' released navigator.
     """
 
     def __init__(
