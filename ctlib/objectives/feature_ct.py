@@ -226,9 +226,13 @@ class GanDebiasedCT(GAN):
         *views, logits = features
         sets, half = [view.transpose(0, 1) for view in views], len(views) // 2
         pairs = zip(sets[:half], sets[half:], strict=True)
-        losses = [debiased(real, fake, None, self.settings) for real, fake in pairs]
+        losses = [self.between(real, fake) for real, fake in pairs]
         verdict = softplus(-self.settings.logit_scale * logits).mean()
         return torch.stack(losses).mean() + self.settings.gan_weight * verdict
+
+    def between(self, real: Tensor, fake: Tensor) -> Tensor:
+        """The loss in one view, which has a set of features for each place."""
+        return debiased(real, fake, None, self.settings)
 
 
 @contextmanager

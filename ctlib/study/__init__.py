@@ -11,8 +11,8 @@ from ctlib.metrics.digit_classifier import NOT_A_DIGIT, read_digits
 from ctlib.metrics.digits import digit_metrics, nearest_images, nearest_ratio
 from ctlib.metrics.toy import FOUND_SHARE, NEAR, mode_metrics, sliced_wasserstein
 from ctlib.objectives.base import Objective
-from ctlib.objectives.ct import DebiasedCT, NavigatorObjective
-from ctlib.objectives.feature_ct import EncoderObjective
+from ctlib.objectives.ct import CorrectedCT, DebiasedCT, NavigatorObjective
+from ctlib.objectives.feature_ct import EncoderObjective, GanDebiasedCT
 from ctlib.objectives.gan import CriticObjective
 from ctlib.runs.spec import RunSpec
 from ctlib.study.claims import Claim, NotRun, Outcome, lowest, side_by_side
@@ -56,4 +56,4 @@ __all__ += ["mode_metrics", "moments_of", "natural_shape", "nearest_images", "ne
 __all__ += ["open_source", "photo_metrics", "photo_presets", "plain_name", "planar_sets"]
 __all__ += ["plane_metrics", "pr_curve_discrete", "read_digits", "recipe", "shared_extractor"]
 __all__ += ["side_by_side", "sliced_wasserstein", "span", "start_log_variance", "toy_mixture"]
-__all__ += ["distance_floor", "toy_run", "usual_micro_batch"]
+__all__ += ["CorrectedCT", "GanDebiasedCT", "distance_floor", "toy_run", "usual_micro_batch"]

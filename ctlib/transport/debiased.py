@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from ctlib.transport.costs import balance, join_ranks, joined_costs
 from ctlib.transport.detached import Plans, Points, detached_loss, lies_wider, self_terms
+from ctlib.transport.fast.distances import euclidean
 from ctlib.transport.fast.tiles import pull_back
 from ctlib.transport.inputs import (
     Navigator,
@@ -63,8 +64,8 @@ def debiased_ct_loss(
     The two batches must be independent draws. Given the same points twice, each finds itself in the
     other batch at no cost, and the result is far below zero.
 
-    Give a ``navigator``, or a ``distance``, if you need the pairing to be learned, a ``cost`` of
-    your own, or a value in the data's units. The terms are then those of :func:`ct_loss`, and keep
+    Give a ``navigator``, or a ``distance``, if you need the pairing to be learned,
+    or a value in the data's units. The terms are then those of :func:`ct_loss`, and keep
     the modes' weights less well. What pairs the points learns from the first term alone, since it
     could lower the difference just by making the self terms large. Above a ``rho`` of 0.5 the
     gradient of the samples' self term fades, to none at 1, since it would fling stray samples away.
@@ -94,7 +95,8 @@ def debiased_ct_loss(
             second only if both batches hold two or more of it, so draw several of each together.
         fake_labels: Likewise, shape ``(M,)``: the class that each sample was asked to have.
         cost: As in :func:`ct_costs`, but a function, since it also meets each batch twice. Its
-            gradient must be finite between equal points, as that of ``torch.cdist`` is.
+            gradient must be finite between equal points, as that of ``torch.cdist`` is. With a
+            ``temperature`` and no navigator it takes the distance's place, and always gets sets.
         distance: Likewise.
 
     Raises:
@@ -126,10 +128,11 @@ def debiased_ct_loss(
         as_points("real", real, weights[0], labels[0]),
         as_points("fake", fake, weights[1], labels[1]),
     )
-    if navigator is None and distance is None and cost is None:
+    if navigator is None and distance is None and (cost is None or temperature is not None):
         with full_precision(real.device):
             plans = as_plans(temperature, sinkhorn_steps)
-            loss = detached_loss(*sides, rho, DEBIAS if debias is None else debias, plans)
+            share = DEBIAS if debias is None else debias
+            loss = detached_loss(*sides, rho, share, plans, cost or euclidean, centred=not cost)
         return loss.reshape(real.shape[:-2])
     unread = {
         "temperature": temperature,
@@ -137,7 +140,9 @@ def debiased_ct_loss(
         "real_labels": labels[0],
     }
     for name in (name for name, given in unread.items() if given is not None):
-        raise TypeError(f"{name} is for a call with no navigator, cost or distance: drop one")
+        if navigator is None and distance is None:
+            raise TypeError(f"with a cost and no navigator, {name} needs a temperature: give one")
+        raise TypeError(f"{name} is for a call with no navigator or distance: drop one")
 
     terms = partial(joined_costs, cost=cost, group=group)
     learning = fixed = as_navigator(navigator, distance, real.dtype)  # one state for all terms

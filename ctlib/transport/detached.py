@@ -73,12 +73,19 @@ class Plans(NamedTuple):
 
 
 def detached_loss(
-    real: Points, fake: Points, rho: float, debias: float, plans: Plans, metric: Metric = euclidean
+    real: Points,
+    fake: Points,
+    rho: float,
+    debias: float,
+    plans: Plans,
+    metric: Metric = euclidean,
+    centred: bool = True,
 ) -> Tensor:
     """``CT(X, Y) - debias * (CT(X, X) + CT(Y, Y))``, for each of the metric's sets."""
     real, fake = _weighted(real), _weighted(fake)
-    centre = (real.weights[:, None] @ real.values).detach()  # cdist rounds badly far from 0
-    real, fake = (side._replace(values=side.values - centre) for side in (real, fake))
+    if centred:  # cdist rounds badly far from 0, but another cost may depend on where 0 is
+        centre = (real.weights[:, None] @ real.values).detach()
+        real, fake = (side._replace(values=side.values - centre) for side in (real, fake))
     wider = lies_wider(real, fake, metric)
     across = Distances.of(real.values, fake.values, metric, len(wider))
     with torch.no_grad():

@@ -293,3 +293,10 @@ def test_no_setting_throws_the_samples_away(options, rho, batch, data):
 def test_bad_input_is_named(options, error, words):
     with pytest.raises(error, match=words):
         debiased_ct_loss(torch.eye(2), torch.eye(2), **options)
+
+
+def test_with_a_temperature_a_cost_takes_the_distances_place():
+    real, fake = (3 + torch.randn(2, 12, 2, dtype=torch.double)).requires_grad_()
+    own = debiased_ct_loss(real, fake, temperature=0.1, cost=lambda a, b: torch.cdist(a**2, b**2))
+    due = debiased_ct_loss(real**2, fake**2, temperature=0.1)
+    torch.testing.assert_close(*((x, *torch.autograd.grad(x, fake)) for x in (own, due)))
