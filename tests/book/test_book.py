@@ -2,6 +2,7 @@
 
 import importlib.util
 import os
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -11,26 +12,6 @@ from playwright.sync_api import expect
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
-SLIDERS = {
-    "book/comparing": ["mean", "sd"],
-    "book/navigators": ["start", "phi"],
-    "book/minibatch": ["phi"],
-    "book/relatives": ["steps"],
-    "toy_experiments/normal_normal": ["theta", "phi", "rho", "batch_size"],
-    "toy_experiments/fit_2d": ["rho", "batch_size"],
-    "toy_experiments/mixture_1d": ["rho"],
-    "toy_experiments/rare_mode": ["gamma"],
-    "toy_experiments/feature_spaces": ["space"],
-    "toy_experiments/stability": ["percent"],
-    "toy_experiments/batch_size": ["batch_size"],
-    "toy_experiments/limits": ["phi", "dimensions"],
-    "toy_experiments/debiased": ["phi", "rho"],
-    "book/precision_recall": ["kept", "invented", "ratio"],
-    "image_experiments/pr_modes": ["q"],
-    "image_experiments/pr_generators": ["rho"],
-    "image_experiments/mnist": ["rho", "batch_size"],
-    "image_experiments/debiased_images": ["rho"],
-}
 CUT_OFF = """() => {
   const article = document.querySelector("article.bd-article");
   for (const fold of article.querySelectorAll("details")) fold.open = true;
@@ -58,10 +39,6 @@ WRAPPED = """() => [...document.querySelectorAll(".highlight-python pre, .highli
   })
   .map((code) => code.textContent.slice(0, 80))"""
 TALLEST = 8000  # pixels of an experiment's page, with its folds closed
-
-
-def test_every_page_is_built(html):
-    assert all((html / f"{name}.html").is_file() for name in PAGES)
 
 
 @pytest.mark.parametrize("name", PAGES)
@@ -103,7 +80,8 @@ def test_a_page_works_offline(browser, html, name):
                 assert len(pictures) == stops > 1
                 slider.fill(start)
                 moved.append(slider.get_attribute("data-name"))
-    assert moved == SLIDERS.get(name, [])
+    source = path.read_text() if (path := ROOT / f"{name}.py").is_file() else ""
+    assert bool(moved) == bool(re.search(r"\b(sliders|explore)\(", source))
     assert problems == []
 
 

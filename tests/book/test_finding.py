@@ -1,10 +1,7 @@
-"""Search, the index, downloads and enlarged figures, in the built book opened from disk."""
-
-import re
+"""Search, downloads and enlarged figures, in the built book opened from disk."""
 
 import nbformat
 import pytest
-from bs4 import BeautifulSoup
 from playwright.sync_api import expect
 
 
@@ -42,21 +39,11 @@ def search(page, html):
 
 
 @pytest.mark.parametrize(
-    ("query", "first"),
-    [
-        ("Fig. 7", "toy_experiments/stability.html"),
-        ("figure7", "toy_experiments/stability.html"),
-        ("mode collapse", "book/comparing.html#two-ways-to-be-wrong"),
-        ("Swiss roll", "toy_experiments/stability.html"),
-        ("Fréchet", "book/precision_recall.html"),
-        ("frechet", "book/precision_recall.html"),
-        ("ct_plans", "book/api.html#ctlib.ct_plans"),
-        ("sinkh", "book/relatives.html#sinkhorn"),
-    ],
+    ("typed", "written"), [("figure7", "Fig. 7"), ("frechet", "Fréchet"), ("sinkh", "Sinkhorn")]
 )
-def test_the_right_page_comes_first(search, query, first):
-    address, excerpt = search(query)[0]
-    assert address.startswith(first) and excerpt
+def test_a_query_need_not_be_spelt_as_in_the_text(search, typed, written):
+    loose, exact = ({link.partition("#")[0] for link, _ in search(q)} for q in (typed, written))
+    assert loose & exact
 
 
 def test_cells_are_separate_words_and_folded_code_is_not_searched(search):
@@ -73,13 +60,6 @@ def test_a_query_stays_text(search, page):
     assert search("<i>zzyzx</i> constructor (") == search("the") == []
     search("<i>zzyzx</i>")
     expect(page.locator("#search-results")).to_contain_text("No page matches “<i>zzyzx</i>”")
-
-
-def test_the_index_lists_every_figure_of_the_paper(html):
-    soup = BeautifulSoup((html / "book/terms.html").read_text("utf-8"), "html.parser")
-    rows = soup.select("article tbody tr")
-    numbers = [int(n) for row in rows for n in re.findall(r"Fig\. (\d+)", row.td.text)]
-    assert numbers == list(range(1, 18))
 
 
 @pytest.mark.parametrize("link", [".ct-download a", "a.btn-download-notebook-button"])

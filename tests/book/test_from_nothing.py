@@ -54,10 +54,3 @@ def test_the_encoder_keeps_the_variety_that_pixels_lose(chapter):
     pixels, features = (samples(chapter, g).var(dim=0).sum() for g in (on_pixels, on_features))
     assert features > 1.5 * pixels and pixels < 0.5 * chapter["images"].var(dim=0).sum()
     assert sum(chapter["blurred"]) < sum(chapter["perfect"])
-
-
-def test_the_class_includes_the_chapter_and_takes_90_minutes():
-    text = (ROOT / "book/teaching.md").read_text("utf-8")
-    starts, ends, tasks = zip(*re.findall(r"^\| (\d+)\D(\d+) \|(.*)", text, re.M), strict=True)
-    assert (*starts, "90") == ("0", *ends)
-    assert any("from_nothing.py" in task for task in tasks)

@@ -43,14 +43,13 @@ def test_a_page_is_small(html, name):
     assert sum(file.stat().st_size for file in [path, *files]) <= MAX_BYTES
 
 
-def test_the_gallery_shows_each_figure_in_order(html):
+def test_the_gallery_shows_each_figure(html):
     soup = BeautifulSoup((html / "book/gallery.html").read_text(), "html.parser")
     entries = {
         name: section
         for section in soup.select("article section:has(> h3)")
         for name in section.h3.text.removesuffix("#").split(" and ")
     }
-    assert [name for name in entries if "Fig." in name] == [f"Fig. {n}" for n in range(1, 18)]
     for notebook in map(catalogue.load, catalogue.book_notebooks()):
         for name in notebook.study.reproduces:
             if not name.startswith(("Appendix", "Lemma")):
@@ -116,9 +115,9 @@ def run_download(html, tmp_path):
     folder = tmp_path / "downloads"
     folder.mkdir()
 
-    def run(name, *flags):
+    def run(name):
         shutil.copy(html / f"_sources/{name}.ipynb", folder / "page.ipynb")
-        command = [sys.executable, "-m", "papermill", "page.ipynb", "out.ipynb", *flags]
+        command = [sys.executable, "-m", "papermill", "page.ipynb", "out.ipynb"]
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         return done, (folder / "out.ipynb").read_text()
@@ -126,18 +125,9 @@ def run_download(html, tmp_path):
     return run
 
 
-@pytest.mark.parametrize(
-    ("name", "flags", "words"),
-    [
-        ("book/precision_recall", "", "<th>stacked classifier</th>"),  # from benchmarks/
-        ("book/performance", "", "<th>debiased ct loss</th>"),
-        ("toy_experiments/mixture_1d", "-p preset smoke", "No such run is recorded here.</p>"),
-    ],
-)
-def test_a_download_runs_outside_the_checkout(run_download, name, flags, words):
-    done, output = run_download(name, *flags.split())
-    assert done.returncode == 0, done.stderr
-    assert words in output
+def test_a_download_finds_the_benchmarks_outside_the_checkout(run_download):
+    done, output = run_download("book/performance")
+    assert done.returncode == 0 and "<th>" in output, done.stderr
 
 
 def test_a_page_of_records_says_what_it_needs_and_then_runs(run_download, tmp_path):

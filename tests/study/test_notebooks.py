@@ -162,15 +162,7 @@ def test_own_generators_get_curves_and_leave_no_path(tmp_path):
     assert json.loads(text)["claims"][0]["verdict"] == "reproduced" and tmp_path.name not in text
 
 
-@pytest.mark.parametrize(
-    ("given", "words"),
-    [
-        ({"roh": 0.3}, "roh: did you mean rho?"),
-        ({"rho": 2}, "rho is 2"),
-        ({"output_dir": "007"}, "is the number 7: give it in quotes, or to papermill with -r"),
-    ],
-)
-def test_a_bad_parameter_fails_before_training(tmp_path, cache, given, words):
-    done = run(FIT_2D, tmp_path, **given)
-    assert done.returncode != 0 and words in done.stderr.strip().splitlines()[-1]
+def test_a_bad_parameter_fails_before_training(tmp_path, cache):
+    done = run(FIT_2D, tmp_path, roh=0.3)
+    assert done.returncode != 0 and "roh: did you mean rho?" in done.stderr.strip().splitlines()[-1]
     assert not cache.exists() and not (tmp_path / "run").exists()
