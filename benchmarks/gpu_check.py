@@ -107,7 +107,7 @@ def main(
         title = f"{spec.title}, {spec.backbone}, batch {spec.batch_size}, {spec.size or '-'} pixels"
         spec = spec.but({"pretrained": False})  # the weights cost no time
         try:
-            spec.kind.require(spec)
+            spec.require()
             if time.monotonic() - started > LAST_START:
                 raise UserError("no time is left")
         except UserError as error:

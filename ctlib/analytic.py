@@ -14,14 +14,6 @@ from torch import Tensor
 from ctlib.transport.costs import CTCosts, Value, balance
 from ctlib.transport.inputs import check_rho
 
-__all__ = [
-    "Normal",
-    "backward_conditional",
-    "forward_conditional",
-    "normal_costs",
-    "normal_debiased",
-]
-
 
 class Normal(NamedTuple, Generic[Value]):
     """A normal distribution on the line."""

@@ -6,7 +6,7 @@ from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
 from ctlib.training import Batches, LoopSettings, Trainer
 from ctlib.training.randomness import Stream, seeded
-from ctlib.training.ranks import ALONE
+from ctlib.training.split_batch import ALONE
 
 IN_FROZEN_ENCODER = ("perceptual_ct", "fixed_ct", "feature_gan")
 ON_POINTS = [name for name in OBJECTIVES if not name.startswith(("stylegan2", *IN_FROZEN_ENCODER))]

@@ -13,7 +13,7 @@ from tqdm import tqdm
 
 import ctlib
 from ctlib.objectives import OBJECTIVES
-from ctlib.training.ranks import ALONE, Ranks
+from ctlib.training.split_batch import ALONE, Ranks
 from ctlib.transport import limits
 
 REAL_ROWS, FAKE_ROWS = (slice(0, 3), slice(3, 11)), (slice(0, 5), slice(5, 7))

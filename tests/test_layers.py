@@ -24,7 +24,7 @@ LAYERS = [
     {"models"},
     {"analytic"},
     {"transport"},
-    {"errors", "files", "devices", "settings", "provenance"},
+    {"errors", "files", "encoder_file", "devices", "settings", "provenance"},
 ]
 HARNESS = set().union(*LAYERS[: LAYERS.index({"training"})])
 CORE_TESTS = ["transport", "models", "objectives", "training", "test_analytic.py"]

@@ -117,8 +117,9 @@ def fetch(
     """
     from ctlib.data import named
     from ctlib.data.images import open_source
+    from ctlib.encoder_file import weights_file
     from ctlib.launch import preflight
-    from ctlib.models.pretrained import ResNet18, weights_file
+    from ctlib.models.pretrained import ResNet18
 
     with one_line_errors():
         names, settings = split(words or [])

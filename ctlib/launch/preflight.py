@@ -46,7 +46,7 @@ def _checks(job: Job) -> dict[Any, Callable[[], object]]:
     checks: dict[Any, Callable[[], object]] = {}
     for spec in plan.runs:
         checks[spec.source] = partial(_open_images, spec) if spec.size else spec.load_data
-        checks[spec.kind, getattr(spec, "pretrained", None)] = partial(spec.kind.require, spec)
+        checks[spec.kind, getattr(spec, "pretrained", None)] = spec.require
     if not plan.runs:
         checks[job.name] = lambda: plan.images
     name, weights = p.extractor or "digits", p.weights

@@ -134,7 +134,7 @@ def requests(jobs: Sequence[Job], cluster: Cluster) -> list[Request]:
         except UserError as error:
             raise UserError(f"{job.name}: {error}") from None
         for spec in specs:
-            planned = spec.source, spec.loss, digest(spec.settings())
+            planned = spec.source, spec.own, digest(spec.settings())
             made.setdefault(planned, Request(job, spec, cluster.nodes if spec.on_images else 1))
         made[job] = Request(job, None)
     if len(made) > MAX_JOBS:

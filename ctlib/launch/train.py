@@ -14,7 +14,7 @@ from ctlib.runs import models
 from ctlib.runs.folder import RunFolder, Settings
 from ctlib.runs.identity import Code, go_on
 from ctlib.runs.logger import Logger
-from ctlib.runs.ranks import joined
+from ctlib.runs.ranks import RunRanks, joined
 from ctlib.runs.spec import SETTINGS, RunSpec
 from ctlib.runs.stopping import INTERRUPTS
 from ctlib.runs.trainer import RunTrainer
@@ -24,7 +24,6 @@ from ctlib.study.measuring import image_distance, open_extractor
 from ctlib.study.methods import IMAGE_METHODS
 from ctlib.study.parameters import Form, Parameters, between
 from ctlib.training.loop import MEMORY_ADVICE
-from ctlib.training.ranks import Ranks
 
 # These may differ each time. The others belong to the run.
 FREE = {"dataset", "steps", "device", "grid_every", "evaluate_every", "micro_batch"}
@@ -105,7 +104,7 @@ def train(given: dict[str, Any], out: Path, say: Callable[[str], None]) -> int:
 
 
 def _open(
-    given: dict[str, Any], folder: RunFolder, ranks: Ranks, held: ExitStack
+    given: dict[str, Any], folder: RunFolder, ranks: RunRanks, held: ExitStack
 ) -> tuple[Parameters, RunTrainer]:
     """The run as far as it has come. The rank that writes adds the folder's lock to ``held``."""
     seen = folder.settings(), folder.steps_done()

@@ -13,10 +13,11 @@ from torch import Tensor, nn
 from torch.nn.functional import interpolate, pad
 
 from ctlib.data.digits import load_digits
+from ctlib.encoder_file import LOCAL_COPY
 from ctlib.errors import UserError, missing_extra
 from ctlib.files import cache_folder, load_tensors, not_fetched, offline
 from ctlib.metrics.digit_classifier import DIGIT_FEATURES, digit_classifier, digit_network
-from ctlib.models.pretrained import IMAGENET, LOCAL_COPY, ResNet18
+from ctlib.models.pretrained import IMAGENET, ResNet18
 
 DINOV2, REVISION = "facebook/dinov2-small", "ed25f3a31f01632728cabb09d1542f84ab7b0056"
 

@@ -1,5 +1,6 @@
 """Generators and encoders."""
 
-from ctlib.models.backbones import build
+from ctlib.models.backbones import Backbone, build
+from ctlib.models.mlp import Generator
 
-__all__ = ["build"]
+__all__ = ["Backbone", "Generator", "build"]

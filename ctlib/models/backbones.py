@@ -1,8 +1,9 @@
-"""Named pairs of a generator and an encoder."""
+"""The registry of networks: named pairs of a generator and an encoder."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Literal, TypeVar, cast
+from typing import NamedTuple, TypeVar
 
 import torch
 from torch import nn
@@ -10,89 +11,110 @@ from torch import nn
 from ctlib.errors import UserError
 from ctlib.models import dcgan, mlp, resnet, stacked, stylegan2
 from ctlib.models.layers import Normalize, start_evenly
+from ctlib.models.mlp import Generator
+from ctlib.settings import unknown_name
+from ctlib.transport.navigators import dense_layers
 
-ImageBackboneName = Literal["small_dcgan", "stacked", "dcgan", "resnet", "stylegan2"]
-BackboneName = Literal["scale", "mlp", "deep_mlp", "line", ImageBackboneName]
-IMAGE_BACKBONES = {
-    "small_dcgan": (32,),
-    "stacked": (32,),
-    "dcgan": (32, 64, 128, 256),
-    "resnet": (32, 64, 128, 256),
-    "stylegan2": (32, 64, 128, 256, 512, 1024),
-}
 MAX_WIDTH, MAX_CLASSES = 8, 100_000
 Network = TypeVar("Network", bound=nn.Module)
 
 
 @dataclass(frozen=True)
 class Backbone:
-    """Makes the networks for samples of one shape, so that an objective builds only its own."""
+    """Makes the networks ``name`` for samples of one ``shape``, with ``dim`` numbers in each."""
 
-    name: BackboneName
+    name: str
     shape: tuple[int, ...]
     slope: float = 0.1
     theta: float = 0.0
     width: float = 1.0
     even_start: bool = False
-    xavier_start: bool = False  # for the ResNets alone
+    xavier_start: bool = False
     classes: int = 0
+    own_generator: Callable[["Backbone"], Generator] | None = None  # in place of the named one
+
+    def __post_init__(self) -> None:
+        if self.name not in BACKBONES:
+            raise unknown_name("backbone", self.name, BACKBONES)
 
     @property
     def dim(self) -> int:
         return math.prod(self.shape)
 
-    def generator(self) -> mlp.Generator:
-        generator = self._started(self._generator(), shortcut_gain=1.0)
+    def generator(self) -> Generator:
+        if not (own := self.own_generator):
+            generator = self._started(BACKBONES[self.name].generator(self), shortcut_gain=1.0)
+        elif not isinstance(generator := own(self), Generator):
+            found = type(generator).__name__
+            raise UserError(f"{own.__name__} gives a {found}: return a ctlib.models.Generator")
         if self.classes:
             generator.class_vectors = nn.Parameter(torch.randn(self.classes, generator.latent_dim))
-        return generator
+        if own:
+            labels = [torch.zeros(2, dtype=torch.long)] if self.classes else []
+            with torch.no_grad():
+                drawn = generator.eval()(torch.zeros(2, generator.latent_dim), *labels).shape[1:]
+            if drawn != self.shape:
+                raise UserError(f"{own.__name__} draws {tuple(drawn)}: make it draw {self.shape}")
+        return generator.train()
 
     def encoder(self, outputs: int) -> nn.Sequential:
-        return self._started(self._encoder(outputs), shortcut_gain=math.sqrt(2))
+        return self._started(BACKBONES[self.name].encoder(self, outputs), math.sqrt(2))
 
     def _started(self, network: Network, shortcut_gain: float) -> Network:
-        if self.xavier_start and self.name == "resnet":
+        if self.xavier_start:
             resnet.start_xavier(network, shortcut_gain)
         if self.even_start:
             start_evenly(network)
         return network
 
-    def _generator(self) -> mlp.Generator:
-        match self.name:
-            case "scale":
-                return mlp.Generator(self.dim, mlp.Scale(self.theta))
-            case "mlp":
-                return mlp.mlp_generator(self.dim, slope=self.slope)
-            case "deep_mlp":
-                return mlp.mlp_generator(self.dim, 2, (64, 64, 64, 32), False, self.slope)
-            case "line":
-                return mlp.Generator(50, *mlp.line_layers(50, self.dim, self.slope))
-            case "small_dcgan":
-                return dcgan.small_generator(self.shape[0], self.width)
-            case "stacked":
-                return stacked.stacked_generator(self.shape[0], self.width)
-            case "dcgan":
-                return dcgan.dcgan_generator(self.shape[0], self.shape[1], self.width)
-            case "resnet":
-                return resnet.resnet_generator(self.shape[0], self.shape[1], self.width)
-            case "stylegan2":
-                return stylegan2.StyleGenerator(self.shape[0], self.shape[1], self.width)
 
-    def _encoder(self, outputs: int) -> nn.Sequential:
-        channels, size = self.shape[0], self.shape[-1]
-        match self.name:
-            case "small_dcgan":
-                return dcgan.small_encoder(channels, outputs, self.slope, self.width)
-            case "stacked":
-                return stacked.stacked_encoder(channels, outputs, self.slope, self.width)
-            case "dcgan":
-                return dcgan.dcgan_encoder(channels, outputs, self.slope, size, self.width)
-            case "resnet":
-                return resnet.resnet_encoder(channels, outputs, size, self.width)
-            case "stylegan2":
-                return stylegan2.discriminator(channels, outputs, size, self.width)
-            case _:
-                return mlp.mlp_encoder(self.dim, outputs, slope=self.slope)
+class Networks(NamedTuple):
+    generator: Callable[[Backbone], Generator]
+    encoder: Callable[[Backbone, int], nn.Sequential]  # with that many outputs
+    sizes: tuple[int, ...] = ()  # the sides of its images, or none for points
+    reads: tuple[str, ...] = ("slope",)  # which of slope, theta and xavier_start
+
+
+def _dense(b: Backbone, outputs: int) -> nn.Sequential:
+    """The feature encoder of Table 5(b)."""
+    return dense_layers([b.dim, 100, 50, outputs], batch_norm=False, slope=b.slope)
+
+
+BACKBONES = {
+    "scale": Networks(lambda b: Generator(b.dim, mlp.Scale(b.theta)), _dense, reads=("theta",)),
+    "mlp": Networks(lambda b: mlp.mlp_generator(b.dim, slope=b.slope), _dense),
+    "deep_mlp": Networks(
+        lambda b: mlp.mlp_generator(b.dim, 2, (64, 64, 64, 32), False, b.slope), _dense
+    ),
+    "line": Networks(lambda b: Generator(50, *mlp.line_layers(50, b.dim, b.slope)), _dense),
+    "small_dcgan": Networks(
+        lambda b: dcgan.small_generator(b.shape[0], b.width),
+        lambda b, outputs: dcgan.small_encoder(b.shape[0], outputs, b.slope, b.width),
+        sizes=(32,),
+    ),
+    "stacked": Networks(
+        lambda b: stacked.stacked_generator(b.shape[0], b.width),
+        lambda b, outputs: stacked.stacked_encoder(b.shape[0], outputs, b.slope, b.width),
+        sizes=(32,),
+    ),
+    "dcgan": Networks(
+        lambda b: dcgan.dcgan_generator(b.shape[0], b.shape[1], b.width),
+        lambda b, outputs: dcgan.dcgan_encoder(b.shape[0], outputs, b.slope, b.shape[1], b.width),
+        sizes=(32, 64, 128, 256),
+    ),
+    "resnet": Networks(
+        lambda b: resnet.resnet_generator(b.shape[0], b.shape[1], b.width),
+        lambda b, outputs: resnet.resnet_encoder(b.shape[0], outputs, b.shape[1], b.width),
+        sizes=(32, 64, 128, 256),
+        reads=("xavier_start",),
+    ),
+    "stylegan2": Networks(
+        lambda b: stylegan2.StyleGenerator(b.shape[0], b.shape[1], b.width),
+        lambda b, outputs: stylegan2.discriminator(b.shape[0], outputs, b.shape[1], b.width),
+        sizes=(32, 64, 128, 256, 512, 1024),
+        reads=(),
+    ),
+}
 
 
 def build(
@@ -102,7 +124,7 @@ def build(
     features: int = 256,
     width: float = 1.0,
     classes: int = 0,
-) -> tuple[mlp.Generator, nn.Sequential]:
+) -> tuple[Generator, nn.Sequential]:
     """The paper's generator and encoder for square images: Tables 7 to 12, and StyleGAN2.
 
     The generator turns noise ``(n, generator.latent_dim)`` into images in [-1, 1]. The encoder has
@@ -135,14 +157,14 @@ def build(
         )
     if not 0 <= classes <= MAX_CLASSES:
         raise UserError(f"classes is {classes}: give 0 to {MAX_CLASSES:,}")
-    shape = (channels, size, size)
-    networks = Backbone(cast(BackboneName, backbone), shape, width=width, classes=classes)
+    networks = Backbone(backbone, (channels, size, size), width=width, classes=classes)
     return networks.generator(), networks.encoder(features).append(Normalize())
 
 
 def check_image_backbone(backbone: str, size: int) -> None:
-    if backbone not in IMAGE_BACKBONES:
-        raise UserError(f"backbone is {backbone!r}: choose from {', '.join(IMAGE_BACKBONES)}")
-    if size not in IMAGE_BACKBONES[backbone]:
-        sizes = ", ".join(map(str, IMAGE_BACKBONES[backbone]))
+    offered = {name: networks.sizes for name, networks in BACKBONES.items() if networks.sizes}
+    if backbone not in offered:
+        raise UserError(f"backbone is {backbone!r}: choose from {', '.join(offered)}")
+    if size not in offered[backbone]:
+        sizes = ", ".join(map(str, offered[backbone]))
         raise UserError(f"size is {size}, which {backbone} does not have: choose from {sizes}")

@@ -48,13 +48,6 @@ def mlp_generator(
     return Generator(latent_dim, *dense_layers([latent_dim, *widths, dim], batch_norm, slope))
 
 
-def mlp_encoder(
-    dim: int, features: int = 10, hidden: int = 100, batch_norm: bool = False, slope: float = 0.1
-) -> nn.Sequential:
-    """The feature encoder of Table 5(b)."""
-    return dense_layers([dim, hidden, hidden // 2, features], batch_norm, slope)
-
-
 def line_layers(inputs: int, outputs: int, slope: float) -> nn.Sequential:
     """The networks of the authors' 1-D study, whose batch norm comes after the activation."""
     dense = [nn.Linear(*pair) for pair in pairwise([inputs, 100, 50, outputs])]

@@ -1,17 +1,11 @@
 """The frozen encoder of ``PerceptualCT``: three stages of a ResNet-18 trained on ImageNet."""
 
-import os
-from pathlib import Path
-
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d
 
-from ctlib.errors import UserError
-from ctlib.files import offline
+from ctlib.encoder_file import load_weights
 
-RESNET18, REVISION = "timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf"
-LOCAL_COPY = "CTLIB_ENCODER"  # this variable names a copy of the weights
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))  # the mean and sd of its images
 
 
@@ -37,7 +31,7 @@ class ResNet18(nn.Module):
             self.layer3 = nn.Sequential(_Block(128, 256), _Block(256, 256))
         self.requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         if pretrained:
-            self._load(weights_file())
+            load_weights(self._load)
 
     def forward(self, images: Tensor) -> list[Tensor]:
         maps = [max_pool2d(self.conv1((images - self.mean) / self.sd), 3, 2, 1).relu_()]
@@ -45,23 +39,14 @@ class ResNet18(nn.Module):
             maps.append(stage(maps[-1]))
         return maps[1:]
 
-    def _load(self, file: Path) -> None:
-        from safetensors import SafetensorError
-        from safetensors.torch import load_file
-
-        names = [name for name, layer in self.named_modules() if isinstance(layer, nn.Conv2d)]
-        try:
-            state = load_file(file)
-            for name in names:
+    def _load(self, state: dict[str, Tensor]) -> None:
+        for name, layer in self.named_modules():
+            if isinstance(layer, nn.Conv2d):
                 norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
                 gain = state[f"{norm}.weight"] / (state[f"{norm}.running_var"] + 1e-5).sqrt()
                 weight = state[f"{name}.weight"] * gain[:, None, None, None]
                 bias = state[f"{norm}.bias"] - state[f"{norm}.running_mean"] * gain
-                self.get_submodule(name).load_state_dict({"weight": weight, "bias": bias})
-        except (OSError, SafetensorError, KeyError, RuntimeError) as error:
-            raise UserError(
-                f"{file} is missing or holds no ResNet-18: give the model.safetensors of {RESNET18}"
-            ) from error
+                layer.load_state_dict({"weight": weight, "bias": bias})
 
 
 class _Block(nn.Module):
@@ -76,21 +61,3 @@ class _Block(nn.Module):
 
     def forward(self, maps: Tensor) -> Tensor:
         return self.conv2(self.conv1(maps).relu_()).add_(self.downsample(maps)).relu_()
-
-
-def weights_file() -> Path:
-    """The local copy if one is named, and else the download, which is made once."""
-    if local := os.environ.get(LOCAL_COPY):
-        return Path(local).expanduser()
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
-    file = RESNET18, "model.safetensors"
-    if isinstance(kept := try_to_load_from_cache(*file, revision=REVISION), str):
-        return Path(kept)
-    try:
-        return Path(hf_hub_download(*file, revision=REVISION, local_files_only=offline()))
-    except Exception as error:  # the hub, the network and the disk each have their own
-        raise UserError(
-            f"could not download the encoder {RESNET18} ({type(error).__name__}): run ctlib fetch "
-            f"where there is a network, or set {LOCAL_COPY} to a copy of its model.safetensors"
-        ) from error

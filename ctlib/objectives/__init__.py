@@ -3,8 +3,6 @@
 from ctlib.objectives import ct, distances, feature_ct, gan, perceptual, presgan, stylegan2, veegan
 from ctlib.objectives.base import Objective
 
-__all__: list[str] = []
-
 OBJECTIVES: dict[str, type[Objective]] = {
     "ct": ct.CT,
     "sliced_ct": ct.SlicedCT,

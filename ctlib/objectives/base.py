@@ -89,10 +89,6 @@ class Objective(nn.Module):
     def build(self, backbone: Backbone) -> None:
         """Make any networks beside the generator."""
 
-    @classmethod
-    def require(cls, settings: Any) -> None:
-        """Raise if a package or a download is missing."""
-
     def phases(self) -> list[Phase]:
         """The updates of one step, in order. A navigator descends with the generator."""
         rates: list[tuple[nn.Module, float]] = [(self.generator, self.settings.learning_rate)]
@@ -119,13 +115,6 @@ class Objective(nn.Module):
         """Stop or restart the learning of every network but the generator."""
         self.requires_grad_(not frozen)
         self.generator.requires_grad_(True)
-
-
-class OfFunction(Objective):
-    """The generator descends a function of the two batches, which keep their shapes."""
-
-    def features(self, batch: Batch) -> tuple[Tensor, ...]:
-        return batch.real, self.generator(batch.noise)
 
 
 class RateSettings(Declared):

@@ -63,10 +63,6 @@ class Sinkhorn(Objective):
         blur: PositiveFloat = 0.05
         """the Sinkhorn divergence's length scale"""
 
-    @classmethod
-    def require(cls, settings: Any) -> None:
-        samples_loss()
-
     def loss(self, real: Tensor, fake: Tensor) -> Loss:
         # Measuring it would make the host wait for a card. Standardised data lie within about 3.
         diameter = None if real.is_cpu else 6 * math.sqrt(real.shape[1])

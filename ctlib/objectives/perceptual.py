@@ -1,7 +1,5 @@
 """Training in a frozen encoder: our ``PerceptualCT``, and the GAN that reads the same features."""
 
-from typing import Any
-
 import torch
 from pydantic import Field
 from torch import Tensor, nn
@@ -27,10 +25,6 @@ class FixedCT(Objective):
         """the frozen encoder sees images this many times smaller, which is faster"""
 
     takes_classes = True
-
-    @classmethod
-    def require(cls, settings: Any) -> None:
-        ResNet18(settings.pretrained)
 
     def build(self, backbone: Backbone) -> None:
         if len(backbone.shape) != 3:

@@ -33,8 +33,8 @@ class Regularised(Objective):
     mean_length: Tensor
 
     def build(self, backbone: Backbone) -> None:
-        if backbone.name != "stylegan2":
-            raise UserError(f"StyleGAN2's losses need its own backbone, not {backbone.name}")
+        if backbone.name != "stylegan2" or backbone.own_generator:
+            raise UserError("StyleGAN2's losses need its own backbone and generator: drop yours")
         super().build(backbone)
         self.generator.mixing = self.settings.mixing
         self.register_buffer("mean_length", torch.tensor(0.0))

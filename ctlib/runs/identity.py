@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from ctlib.data.dataset import Dataset
 from ctlib.data.source import file_stamp
+from ctlib.encoder_file import LOCAL_COPY, weights_file
 from ctlib.errors import UserError
 from ctlib.files import atomic_write, digest
 from ctlib.models import pretrained
@@ -21,7 +22,7 @@ from ctlib.runs.spec import DataSettings, RunSpec
 from ctlib.training import loop
 
 Probes = dict[tuple[RunSpec, tuple[int, ...], int], Probe]
-OTHER_ENCODER = f"with other weights in the frozen encoder, which {pretrained.LOCAL_COPY} chooses"
+OTHER_ENCODER = f"with other weights in the frozen encoder, which {LOCAL_COPY} chooses"
 
 
 class Code(BaseModel):
@@ -43,7 +44,7 @@ class Code(BaseModel):
         if key not in probes:
             probes[key] = probe(*key)
         encoder = _encoder() if getattr(spec, "pretrained", False) else ""
-        source = source_of(spec.loss) if spec.loss else ""
+        source = "".join(map(source_of, spec.own))
         return cls(loop=loop.VERSION, encoder=encoder, source=source, probe=probes[key])
 
     @classmethod
@@ -101,7 +102,7 @@ def _tree(source: str) -> str:
 
 
 def _encoder() -> str:
-    if not (file := pretrained.weights_file()).is_file():
+    if not (file := weights_file()).is_file():
         pretrained.ResNet18()  # it names the cause and the fix
     return _weights_digest(file, file_stamp([file]))
 

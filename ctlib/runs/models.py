@@ -3,7 +3,7 @@
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -19,7 +19,7 @@ from ctlib.data.dataset import Dataset
 from ctlib.data.listing import SAMPLED
 from ctlib.errors import UserError, memory_advice
 from ctlib.files import atomic_write, load_tensors, weights_digest
-from ctlib.models.mlp import Generator
+from ctlib.models import Backbone, Generator
 from ctlib.runs.checkpoint import load_latest
 from ctlib.runs.folder import RunFolder, save_png
 from ctlib.runs.results import ResultsFolder, Run
@@ -77,13 +77,18 @@ class Model:
             self.generator.eval()
 
 
-def load(folder: str | os.PathLike[str], run: int = 0) -> Model:
+def load(
+    folder: str | os.PathLike[str],
+    run: int = 0,
+    generator: Callable[[Backbone], Generator] | None = None,
+) -> Model:
     """Open a trained generator, on the CPU. No code in the folder runs.
 
     Args:
         folder: A run's folder, such as the ``--out`` of ``ctlib train``, or a notebook's
             ``output_dir``.
         run: Which of a notebook's runs, as the column ``run`` of :func:`load_results` counts them.
+        generator: If the run had a generator of your own, the function that makes it.
     """
     path = Path(folder).expanduser()
     trained = not (path / "results.json").exists()
@@ -91,18 +96,27 @@ def load(folder: str | os.PathLike[str], run: int = 0) -> Model:
     if not 0 <= run < count:
         raise UserError(f"{path} has no run {run}: it holds {count}, which count from 0")
     stored, file = (_from_training(path), "checkpoint.pt") if trained else _from_notebook(path, run)
+    foreign = UserError(f"{path / file} is of another run: put its own back")
     try:
         spec, shape = RunSpec(stored["settings"]), tuple(stored["shape"])
         classes = tuple(map(str, stored.get("classes", ())))
-        with torch.random.fork_rng([]):  # the caller's random numbers stay as they were
-            generator = spec.networks(shape, len(classes)).generator()
-        generator.load_state_dict({key: stored["weights"][key] for key in generator.state_dict()})
         items = np.empty((0, *shape), np.uint8 if spec.on_images else np.float64)
         centre, scale = np.array(stored["centre"]), np.array(stored["scale"])
-        units = Dataset(spec.dataset, items, centre, scale, classes=classes)
-    except (RuntimeError, KeyError, TypeError, UserError):
-        raise UserError(f"{path / file} is of another run: put its own back") from None
-    return Model(generator.eval(), spec.values(), units)
+    except (KeyError, TypeError, UserError):
+        raise foreign from None
+    if generator and not spec.generator:
+        raise UserError(f"{path} has the generator of {spec.backbone}: leave out generator=")
+    networks = (spec.but(generator=generator) if generator else spec).networks(shape, len(classes))
+    try:
+        with torch.random.fork_rng([]):  # the caller's random numbers stay as they were
+            network = networks.generator()
+        network.load_state_dict({key: stored["weights"][key] for key in network.state_dict()})
+    except (RuntimeError, LookupError, TypeError):
+        if generator:
+            raise UserError(f"{path} has other layers: give {spec.generator} as it was") from None
+        raise foreign from None
+    units = Dataset(spec.dataset, items, centre, scale, classes=classes)
+    return Model(network.eval(), spec.values(), units)
 
 
 def save(folder: ResultsFolder, index: int, run: Run) -> None:

@@ -11,8 +11,7 @@ from ctlib.errors import UserError, warn
 from ctlib.objectives.base import Batch
 from ctlib.runs.spec import RunSpec
 from ctlib.training.randomness import Stream, seeded
-from ctlib.training.ranks import ALONE
-from ctlib.training.split_batch import SplitBatch, backward
+from ctlib.training.split_batch import ALONE, SplitBatch, backward
 
 Probe = dict[str, list[float]]  # the numbers of one entry share a scale
 TOLERANCE, NEGLIGIBLE = 5e-3, 1e-6  # as a share of that scale, and beside it
@@ -30,7 +29,7 @@ def miniature(spec: RunSpec) -> RunSpec:
 
 def probe(spec: RunSpec, shape: tuple[int, ...], classes: int) -> Probe:
     """Of a miniature. It is empty for a user's method that cannot be tried in this way."""
-    if not spec.loss:
+    if not spec.own:
         small = (shape[0], SIDE, SIDE) if spec.on_images else shape
         return dict(_numbers(spec, small, classes))
     try:

@@ -10,11 +10,39 @@ import torch
 from torch import distributed as dist
 
 from ctlib.errors import UserError
-from ctlib.training.ranks import ALONE, Ranks
+from ctlib.training.split_batch import Ranks
 
 # Ranks wait while the first prepares data or evaluates. One that dies is noticed at once.
 PATIENCE = timedelta(hours=6)
 VOTE_SECONDS = 1.0
+
+
+class RunRanks(Ranks):
+    """They share a run's folder, into which the first writes."""
+
+    @property
+    def writes(self) -> bool:
+        return self.index == 0
+
+    def agree(self, wish: bool) -> bool:
+        """Whether any rank has that wish. The hosts meet, and no GPU is waited for."""
+        if self.count == 1:
+            return wish
+        wishes = torch.tensor(int(wish))
+        dist.all_reduce(wishes, group=self.group)
+        return bool(wishes)
+
+    @contextmanager
+    def writer_first(self) -> Iterator[None]:
+        """The others enter the block once the writer has left it, and find its files."""
+        if not self.writes:
+            self.agree(True)
+        yield
+        if self.writes:
+            self.agree(True)
+
+
+ONE_RANK = RunRanks()
 
 
 class StopVote:
@@ -23,7 +51,7 @@ class StopVote:
     ``all_reduce`` waits for the slowest rank, so they vote only about once a second.
     """
 
-    def __init__(self, ranks: Ranks) -> None:
+    def __init__(self, ranks: RunRanks) -> None:
         self.ranks, self.gap, self.steps, self.since = ranks, 1, 0, time.monotonic()
 
     def __call__(self, wish: bool) -> bool:
@@ -42,11 +70,11 @@ class StopVote:
 
 
 @contextmanager
-def joined(device: str) -> Iterator[tuple[Ranks, str]]:
+def joined(device: str) -> Iterator[tuple[RunRanks, str]]:
     """The ranks that ``torchrun``'s variables describe, and this one's device."""
     count, index = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("RANK", 0))
     if count == 1 or "LOCAL_RANK" not in os.environ:
-        yield ALONE, device
+        yield ONE_RANK, device
         return
     check_ranks(device, int(os.environ.get("LOCAL_WORLD_SIZE", 2)))
     backend = "gloo"
@@ -55,7 +83,7 @@ def joined(device: str) -> Iterator[tuple[Ranks, str]]:
         torch.cuda.set_device(device)
     try:
         dist.init_process_group(backend, None, PATIENCE, count, index)
-        yield Ranks(index, count, dist.group.WORLD), device
+        yield RunRanks(index, count, dist.group.WORLD), device
     except RuntimeError as error:
         if isinstance(error, dist.DistError) or "gloo" in str(error):  # it has no class of its own
             raise UserError(

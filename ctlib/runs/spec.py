@@ -2,16 +2,20 @@
 
 import math
 from collections.abc import Callable, Mapping
+from types import FunctionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
     PlainSerializer,
     PositiveInt,
+    field_serializer,
 )
 from pydantic_core import to_jsonable_python
+from torch import Tensor
 
 from ctlib.data.dataset import Dataset
 from ctlib.data.digits import load_digits
@@ -20,16 +24,31 @@ from ctlib.data.points import load_points, load_toy
 from ctlib.data.prepared import STACKS, prepare, stacked
 from ctlib.data.toy import MIXTURES, TOYS_2D
 from ctlib.errors import UserError
-from ctlib.models.backbones import IMAGE_BACKBONES, MAX_WIDTH, Backbone, BackboneName
+from ctlib.models.backbones import BACKBONES, MAX_WIDTH, Backbone
+from ctlib.models.mlp import Generator
+from ctlib.models.pretrained import ResNet18
 from ctlib.objectives import OBJECTIVES
-from ctlib.objectives.base import Objective, OfFunction
+from ctlib.objectives.base import Batch, Objective
+from ctlib.objectives.distances import Sinkhorn, samples_loss
 from ctlib.settings import Declared, Share, checked, unknown_name
-from ctlib.training.ranks import Ranks
 from ctlib.training.settings import LoopSettings
-from ctlib.training.split_batch import SplitBatch
+from ctlib.training.split_batch import Ranks, SplitBatch
 
 IN_NOTEBOOK = "notebook:"  # begins the name of an objective that is not ctlib's
 DIVISION = {"gpus", "micro_batch"}
+
+
+class OfFunction(Objective):
+    """The generator descends a function of the two batches, which keep their shapes."""
+
+    def features(self, batch: Batch) -> tuple[Tensor, ...]:
+        return batch.real, self.generator(batch.noise)
+
+
+def _known(backbone: str) -> str:
+    if backbone not in BACKBONES:
+        raise ValueError(f"it should be one of {', '.join(BACKBONES)}")
+    return backbone
 
 
 class DataSettings(Declared):
@@ -58,7 +77,7 @@ class DataSettings(Declared):
 
 
 class NetworkSettings(Declared):
-    backbone: BackboneName = "mlp"
+    backbone: Annotated[str, AfterValidator(_known)] = "mlp"
     """the networks: mlp or deep_mlp; for images dcgan, resnet, stylegan2 or small_dcgan"""
     width: float = Field(1.0, gt=0, le=MAX_WIDTH)
     """factor on the networks' channels; 1 is the paper's"""
@@ -87,7 +106,8 @@ class RunSpec(LoopSettings, BatchSettings, NetworkSettings, DataSettings):
     Args:
         recipe: Settings of which the run takes those that it reads.
         given: Settings that win over those, and that it must read. ``objective`` is a name, a
-            function of ``real`` and ``fake``, or a subclass of :class:`Objective`.
+            function of ``real`` and ``fake``, or a subclass of :class:`Objective`. ``generator``
+            is a function that makes one from a :class:`~ctlib.models.Backbone`.
     """
 
     model_config = ConfigDict(extra="allow")
@@ -97,6 +117,11 @@ class RunSpec(LoopSettings, BatchSettings, NetworkSettings, DataSettings):
     objective: str = "ct"
     """the method's loss"""
     loss: Callable[..., Any] | None = Field(None, exclude=True)  # an objective that is not ctlib's
+    generator: Callable[[Backbone], Generator] | str | None = None  # a file holds only its name
+
+    @field_serializer("generator")
+    def _name_of(self, generator: Any) -> Any:
+        return IN_NOTEBOOK + generator.__name__ if callable(generator) else generator
 
     def __init__(self, recipe: Mapping[str, Any] = {}, /, **given: Any) -> None:
         fields = {**recipe, **given}
@@ -104,6 +129,8 @@ class RunSpec(LoopSettings, BatchSettings, NetworkSettings, DataSettings):
             if not hasattr(loss, "__name__"):
                 raise UserError(f"a {type(loss).__name__} is no method: call it from a function")
             fields |= {"objective": IN_NOTEBOOK + loss.__name__, "loss": loss}
+        if not isinstance(own := fields.get("generator"), FunctionType | type | str | None):
+            raise UserError(f"generator is a {type(own).__name__}: give a function that makes it")
         shared = {name: fields.pop(name) for name in RunSpec.model_fields if name in fields}
         if kind := _kind(shared.get("objective", "ct"), shared.get("loss")):
             declared = kind.Settings.model_fields
@@ -125,8 +152,7 @@ class RunSpec(LoopSettings, BatchSettings, NetworkSettings, DataSettings):
     def unread(self) -> set[str]:
         images, toy = self.on_images, self.dataset in (*MIXTURES, *TOYS_2D)
         pictures = images and bool(self.size) and not self.stacked
-        leaky = self.backbone not in ("scale", "resnet", "stylegan2")
-        critic = hasattr(self, "same_noise")
+        reads, critic = BACKBONES[self.backbone].reads, hasattr(self, "same_noise")
         read = {
             "columns": not images and not toy,
             "points": not images and toy,
@@ -137,9 +163,11 @@ class RunSpec(LoopSettings, BatchSettings, NetworkSettings, DataSettings):
             "classes": pictures
             and getattr(_kind(self.objective, self.loss), "takes_classes", True),
             "stacks": self.stacked,
-            "slope": (leaky and (critic or not images)) or hasattr(self, "navigator_width"),
-            "xavier_start": self.backbone == "resnet",
-            "theta": self.backbone == "scale",
+            "slope": ("slope" in reads and (critic or not images))
+            or hasattr(self, "navigator_width"),
+            "xavier_start": "xavier_start" in reads,
+            "theta": "theta" in reads,
+            "generator": self.generator is not None,
             "decay": self.decay_steps > 0,
         }
         return {name for name, is_read in read.items() if not is_read}
@@ -166,11 +194,12 @@ class RunSpec(LoopSettings, BatchSettings, NetworkSettings, DataSettings):
     def but(self, recipe: Mapping[str, Any] = {}, /, **given: Any) -> "RunSpec":
         """A copy with other values, which are checked."""
         before = self.values() | {"objective": self.loss or self.objective}
+        before["generator"] = self.generator
         return RunSpec({**before, **recipe}, **given)
 
     @property
     def on_images(self) -> bool:
-        return self.backbone in IMAGE_BACKBONES
+        return bool(BACKBONES[self.backbone].sizes)
 
     @property
     def title(self) -> str:
@@ -181,6 +210,11 @@ class RunSpec(LoopSettings, BatchSettings, NetworkSettings, DataSettings):
         if not (kind := _kind(self.objective, self.loss)):
             raise UserError(f"{self.objective} is not ctlib's: train it from its notebook")
         return kind
+
+    @property
+    def own(self) -> tuple[Callable[..., Any], ...]:
+        """Its method and its generator, if they are not ctlib's."""
+        return tuple(part for part in (self.loss, self.generator) if callable(part))
 
     @property
     def source(self) -> tuple[Any, ...]:
@@ -202,7 +236,20 @@ class RunSpec(LoopSettings, BatchSettings, NetworkSettings, DataSettings):
 
     def networks(self, shape: tuple[int, ...], classes: int = 0) -> Backbone:
         settings = self.model_dump(include=NetworkSettings.model_fields.keys() - {"backbone"})
-        return Backbone(self.backbone, shape, classes=classes, **settings)
+        if isinstance(self.generator, str):
+            raise UserError(
+                f"the generator {self.generator} is not ctlib's: use it from its notebook, "
+                "where ctlib.load takes the function as generator="
+            )
+        settings |= {"classes": classes, "own_generator": self.generator}
+        return Backbone(self.backbone, shape, **settings)
+
+    def require(self) -> None:
+        """Raise if a package or a download is missing."""
+        if getattr(self, "pretrained", False):
+            ResNet18()
+        if issubclass(self.kind, Sinkhorn):
+            samples_loss()
 
     def build(self, shape: tuple[int, ...], classes: int = 0) -> Objective:
         objective = self.kind(self.networks(shape, classes), **self.model_extra or {})
@@ -222,7 +269,7 @@ def _kind(name: Any, loss: Any) -> type[Objective] | None:
     return OBJECTIVES.get(name)
 
 
-SETTINGS = {name: field for name, field in RunSpec.model_fields.items() if name != "loss"}
+SETTINGS = {k: v for k, v in RunSpec.model_fields.items() if k not in ("loss", "generator")}
 SETTINGS |= {k: v for kind in OBJECTIVES.values() for k, v in kind.Settings.model_fields.items()}
 DEFAULTS = {k: to_jsonable_python(v.default) for k, v in SETTINGS.items() if not v.is_required()}
 # In a file. Earlier releases also stored settings that their run did not read.

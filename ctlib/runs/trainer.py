@@ -16,11 +16,10 @@ from ctlib.devices import autocast
 from ctlib.errors import UserError
 from ctlib.runs.batches import DatasetBatches
 from ctlib.runs.checkpoint import load_latest, save_checkpoint
-from ctlib.runs.ranks import StopVote
+from ctlib.runs.ranks import ONE_RANK, RunRanks, StopVote
 from ctlib.runs.spec import DIVISION, RunSpec
 from ctlib.training.loop import Trainer
 from ctlib.training.randomness import Stream, seeded
-from ctlib.training.ranks import ALONE, Ranks
 
 SILENT = partial(tqdm, disable=True)
 
@@ -33,6 +32,7 @@ class RunTrainer(Trainer):
 
     settings: RunSpec
     batches: DatasetBatches
+    ranks: RunRanks
 
     def __init__(
         self,
@@ -40,7 +40,7 @@ class RunTrainer(Trainer):
         data: Dataset,
         checkpoint: Path | None = None,
         device: str = "cpu",
-        ranks: Ranks = ALONE,
+        ranks: RunRanks = ONE_RANK,
     ) -> None:
         with seeded(torch.device(device), spec.seed, Stream.WEIGHTS):
             objective = spec.build(data.items.shape[1:], len(data.classes))

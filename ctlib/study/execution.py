@@ -16,14 +16,13 @@ from ctlib.runs.folder import RunFolder
 from ctlib.runs.identity import Code, settings_digest
 from ctlib.runs.logger import Logger
 from ctlib.runs.processes import Launcher
-from ctlib.runs.ranks import check_ranks, joined, visible_gpus
+from ctlib.runs.ranks import ONE_RANK, RunRanks, check_ranks, joined, visible_gpus
 from ctlib.runs.results import Run, RunSummary
 from ctlib.runs.spec import RunSpec
 from ctlib.runs.stopping import INTERRUPTS, Stopped
 from ctlib.runs.trainer import RunTrainer
 from ctlib.study.toys import frozen_at
 from ctlib.training.loop import Diverged
-from ctlib.training.ranks import ALONE, Ranks
 
 Measure = Callable[[NDArray[Any], Dataset], dict[str, Any]]
 Bar = Callable[..., tqdm]
@@ -37,7 +36,7 @@ def train(
     folder: RunFolder,
     device: str,
     bar: Bar,
-    ranks: Ranks = ALONE,
+    ranks: RunRanks = ONE_RANK,
     signals: Iterable[int] = INTERRUPTS,
 ) -> RunTrainer:
     """To the last step, or raise. A second process waits, and then finds the run finished."""
@@ -57,7 +56,7 @@ def train(
     return trainer
 
 
-def planned_data(spec: RunSpec, folder: RunFolder, ranks: Ranks) -> Dataset:
+def planned_data(spec: RunSpec, folder: RunFolder, ranks: RunRanks) -> Dataset:
     """In another process than the one that chose the folder."""
     with ranks.writer_first():
         data = spec.load_data()

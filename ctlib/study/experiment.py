@@ -57,7 +57,7 @@ class Experiment:
         self.plan = self._plan.runs
         self._require_current()
         self._blank = self._plan.results(provenance.hardware(self.parameters.device))
-        self._own = [spec for spec in self.plan if spec.loss]  # whose methods are the notebook's
+        self._own = [spec for spec in self.plan if spec.own]  # whose methods are the notebook's
         self._wanted = self._plan.wanted(self._own)
         home = cache_folder() / "outputs" if self._in_book else Path("runs")
         usual = home / f"{study.name}-{p.preset}-{self._blank.identity[:8]}"
@@ -249,7 +249,7 @@ class Experiment:
                 f"this has not been trained, since {changed[0]} has changed: "
                 "run the cell with Experiment(...) again"
             )
-        for part in (study.plan, study.measure, *(spec.loss for spec in self.plan if spec.loss)):
+        for part in (study.plan, study.measure, *(own for spec in self.plan for own in spec.own)):
             if known.get(part.__name__, part) is not part:
                 raise UserError(f"{part.__name__} was edited: run the cells below it again")
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ctlib.errors import UserError
 from ctlib.files import plain_name
-from ctlib.models.backbones import ImageBackboneName, check_image_backbone
+from ctlib.models.backbones import check_image_backbone
 from ctlib.runs.renamed import refuse_former
 from ctlib.runs.spec import RunSpec
 from ctlib.study.methods import IMAGE_METHODS, Method
@@ -15,7 +15,6 @@ PAPER_STEPS = 5 * (500 * 50_000 // 256)  # five on each batch of 500 CIFAR-10 ep
 AVERAGED_IMAGES = 10_000  # the half-life of StyleGAN2's averaged generator
 ACCEPTS = {
     "batch_size": between(4, 4096),
-    "backbone": ImageBackboneName,
     "navigator": Literal["gaussian", "mlp"],
 }
 STYLEGAN2_MICRO_BATCH = {128: 16, 256: 8, 512: 4, 1024: 4}
@@ -84,6 +83,6 @@ def image_run(p: Parameters, method: str | Method, **given: Any) -> RunSpec:
         fields["xavier_start"] = True
         if method.objective in ("mmd", "mmd_ct") and (chosen | given).get("size", 32) > 32:
             fields["backbone"] = "resnet"  # the paper has its CNN on CIFAR-10 alone
-    spec = RunSpec(fields | chosen, **given)
-    check_image_backbone(spec.backbone, spec.size or 32)
-    return spec
+    every = fields | chosen | given
+    check_image_backbone(every["backbone"], 32 if every.get("stacked") else every.get("size") or 32)
+    return RunSpec(fields | chosen, **given)

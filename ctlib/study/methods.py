@@ -52,7 +52,7 @@ def _read(entries: dict[str, dict[str, Any]]) -> dict[str, Method]:
         keys = {"short", "published"} & {*like, *entry}
         recipes = {key: like.get(key, {}) | entry.get(key, {}) for key in keys}
         own = {k: v for k, v in entry.items() if k != "like"}
-        methods[name] = Method(**{"objective": name} | own | recipes)
+        methods[name] = Method(**dict[str, Any](objective=name) | own | recipes)
     return methods
 
 

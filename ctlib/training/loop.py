@@ -16,10 +16,9 @@ from ctlib.errors import UserError, memory_advice
 from ctlib.objectives.base import Batch, Logged, Objective, Phase
 from ctlib.training.batches import Batches, Real
 from ctlib.training.randomness import RandomState, Stream, seeded
-from ctlib.training.ranks import ALONE, Ranks
 from ctlib.training.sampling import generate, update_average
 from ctlib.training.settings import LoopSettings
-from ctlib.training.split_batch import SplitBatch, backward
+from ctlib.training.split_batch import ALONE, Ranks, SplitBatch, backward
 
 VERSION = 1  # raise it when the same objective, data and settings would train differently
 CHECKPOINT_SECONDS = 30.0

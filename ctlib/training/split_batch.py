@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch import distributed as dist
 from torch.nn.modules.batchnorm import _BatchNorm
 
 from ctlib.devices import autocast
@@ -16,8 +17,29 @@ from ctlib.errors import UserError
 from ctlib.models import rows
 from ctlib.objectives.base import RANKS, Batch, Logged, Objective, Phase, logged
 from ctlib.training.randomness import RandomState
-from ctlib.training.ranks import Ranks
-from ctlib.transport.shared import join, shares
+from ctlib.transport.shared import Group, join, shares
+
+
+@dataclass(frozen=True)
+class Ranks:
+    """The processes that train one run together, and this one's place among them."""
+
+    index: int = 0
+    count: int = 1
+    group: Group = None
+
+    def average(self, tensors: list[Tensor]) -> None:
+        """Replace each by its mean over the ranks, in one exchange."""
+        if not tensors:
+            return
+        flat = torch.cat([tensor.flatten() for tensor in tensors])
+        dist.all_reduce(flat, group=self.group)
+        means = flat.div_(self.count).split([tensor.numel() for tensor in tensors])
+        for tensor, mean in zip(tensors, means, strict=True):
+            tensor.copy_(mean.view_as(tensor))
+
+
+ALONE = Ranks()
 
 
 @dataclass(frozen=True)

@@ -5,9 +5,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from torch import Tensor, float64, nn
 
 from ctlib.transport import plain, shared
-from ctlib.transport.fast.pairs import Pairs, squared_distances
+from ctlib.transport.fast.pairs import squared_distances
 from ctlib.transport.fast.repeatable import RepeatableNavigator
-from ctlib.transport.fast.routes import quickest_costs
+from ctlib.transport.fast.routes import Route
 from ctlib.transport.inputs import (
     Matrix,
     Navigator,
@@ -193,7 +193,7 @@ def joined_costs(
         module = as_navigator(navigator, distance, real.dtype)
         extras = (of_real, of_fake, as_matrix("cost", cost, real, fake, of_real, of_fake))
         if module:
-            per_point = quickest_costs(module, real, fake, extras, group, itself)
+            per_point = Route(module, real, fake, *extras).costs(group, itself)
         else:
             require_memory(real, fake, 10, "a distance is held whole, so give a navigator instead")
             squared = squared_distances(real, fake) if extras[2] is None else extras[2]
@@ -233,8 +233,7 @@ def ct_plans(
         real, of_real = as_weighted("real_weights", real, real_weights)
         fake, of_fake = as_weighted("fake_weights", fake, fake_weights)
         if module := as_navigator(navigator, distance, real.dtype):
-            _, distance = Pairs(module, real, fake, of_real, of_fake)(
-                real, fake, *module.parameters
-            )
+            route = Route(module, real, fake, of_real, of_fake)
+            _, distance = route.matrices(real, fake, *module.parameters)
         given: Any = as_matrix("distance", distance, real, fake, of_real, of_fake)
         return CTPlans(plain.plan(given, of_fake), plain.plan(given.mT, of_real).mT)

@@ -23,9 +23,9 @@ from ctlib.data import load_images
 from ctlib.data.dataset import Dataset
 from ctlib.data.digits import load_digits
 from ctlib.data.prepared import stacked
+from ctlib.encoder_file import weights_file
 from ctlib.metrics import digit_classifier, evaluation, frechet_distance, image_features, networks
 from ctlib.metrics.known_pairs import KnownPair
-from ctlib.models.pretrained import weights_file
 
 
 @pytest.fixture(autouse=True)

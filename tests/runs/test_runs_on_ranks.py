@@ -16,9 +16,8 @@ from ctlib.data import load_images
 from ctlib.errors import UserError
 from ctlib.runs import status
 from ctlib.runs.checkpoint import load_checkpoint
-from ctlib.runs.ranks import StopVote
+from ctlib.runs.ranks import RunRanks, StopVote
 from ctlib.runs.spec import RunSpec
-from ctlib.training.ranks import Ranks
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
 TRAIN = ["-m", "ctlib", "train", "--preset", "smoke", "-p", "evaluate_every", "0"]
@@ -30,7 +29,7 @@ def test_ranks_vote_on_stopping_about_once_a_second(monkeypatch, seconds, meetin
     met, step = [], 0
     monkeypatch.setattr("ctlib.runs.ranks.time", SimpleNamespace(monotonic=lambda: step * seconds))
     monkeypatch.setattr("torch.distributed.all_reduce", lambda *_: met.append(step))
-    vote = StopVote(Ranks(0, 2))
+    vote = StopVote(RunRanks(0, 2))
     while step < 1000:
         step += 1
         assert not vote(False)

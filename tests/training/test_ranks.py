@@ -9,7 +9,7 @@ import torch
 
 from ctlib.errors import UserError
 from ctlib.objectives import OBJECTIVES
-from ctlib.training.ranks import Ranks
+from ctlib.training.split_batch import Ranks
 
 TORCHRUN = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--nproc-per-node=2"]
 

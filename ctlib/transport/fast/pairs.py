@@ -1,11 +1,9 @@
-"""The squared distance and the navigator's distance of every pair, by the quickest safe route."""
+"""The pairs of two batches: what a navigator allows on them, and their plain formula."""
 
 import torch
 from torch import Tensor
 
-from ctlib.transport.fast import regions
 from ctlib.transport.fast.explicit_mlp import ExplicitMLP
-from ctlib.transport.fast.recomputed import Recomputed, differences
 from ctlib.transport.fast.repeatable import (
     RepeatableNavigator,
     coupling,
@@ -19,11 +17,12 @@ from ctlib.transport.plain import counted_pairs
 
 Matrices = tuple[Tensor, Tensor]
 SMALL_DIM = 8  # below this, differences are quicker than a matrix product
+NO_SECOND_ORDER = "second derivatives cannot be tiled, so drop create_graph"
 GAUSSIAN_VALUES = 10  # numbers kept per pair when no activations are
 
 
 class Pairs:
-    """Call it with two batches and the navigator's parameters, for two ``(..., n, m)`` matrices."""
+    """``obstacle`` says why they cannot be tiled, and ``mlp`` has written-out derivatives."""
 
     def __init__(
         self, navigator: RepeatableNavigator, real: Tensor, fake: Tensor, *others: Tensor | None
@@ -41,32 +40,12 @@ class Pairs:
             self.dim < SMALL_DIM or _can_widen(real)
         )
         self.values = GAUSSIAN_VALUES if self.gaussian else values_per_pair(module, self.dim)
-
-        most, count = limits(real.device), real.shape[:-1].numel() * fake.shape[-2]
+        most = limits(real.device)
         # Pairs whose activations are held at one time, and pairs whose differences are.
         self.chunk = max(most.activations // self.values, most.fewest_pairs)
         self.tile = max(most.activations // (3 * self.dim), self.chunk)
-        # Pairs in a streamed tile, or 0 to hold the matrices whole.
-        self.streamed = most.summed_pairs if self.gaussian else most.streamed_pairs
-        few = count <= (most.summed_pairs if self.gaussian else most.whole_pairs)
-        if few or self.obstacle or real.ndim == 3:
-            self.streamed = 0
         if real.ndim == 3:
             require_memory(real, fake, GAUSSIAN_VALUES, "sets are held whole, so loop over them")
-        # Recomputing through autograd takes a third longer, which only memory can justify.
-        self.recompute = count > self.chunk * (1 if self.mlp or not real.is_cpu else 16)
-
-    def __call__(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
-        if self.gaussian or self.obstacle:
-            return self._whole(real, fake, parameters, self.obstacle or "call ct_costs")
-        count = real.shape[:-1].numel() * fake.shape[-2]
-        if self.mlp and real.is_cpu and regions.pays(parameters, count):
-            squared = differences(real, fake).square()
-            distance = regions.distances(squared.flatten(1), self.mlp, parameters)
-            return squared.sum(dim=0), distance.view(squared.shape[1:])
-        if not (self.recompute or self.streamed):
-            return self.plain(real, fake, *parameters)
-        return Recomputed.apply(self, real, fake, *parameters)
 
     def plain(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
         """Algorithm 1."""
@@ -77,18 +56,21 @@ class Pairs:
         distance = self.navigator(squared[counted := self.counted.expand_as(cost)], parameters)
         return cost, torch.zeros_like(cost).masked_scatter(counted, distance)
 
-    def second_order(self, real: Tensor, fake: Tensor, *parameters: Tensor) -> Matrices:
-        remedy = "second derivatives cannot be tiled, so drop create_graph"
-        return self._whole(real, fake, parameters, remedy)
-
-    def _whole(
-        self, real: Tensor, fake: Tensor, parameters: tuple[Tensor, ...], remedy: str
+    def whole(
+        self, real: Tensor, fake: Tensor, *parameters: Tensor, remedy: str = NO_SECOND_ORDER
     ) -> Matrices:
+        """Both matrices at once, with derivatives of every order."""
         require_memory(real, fake, self.values, remedy)
         if not self.gaussian:
             return self.plain(real, fake, *parameters)
         cost = squared_distances(real, fake)  # all that a Gaussian navigator needs
         return cost, self.navigator(cost[..., None], parameters)
+
+
+def differences(real: Tensor, fake: Tensor) -> Tensor:
+    """Shape ``(d, ..., n, m)``: vector instructions want a long last axis."""
+    x, y = real.movedim(-1, 0).contiguous(), fake.movedim(-1, 0).contiguous()
+    return x[..., None] - y[..., None, :]
 
 
 def squared_distances(real: Tensor, fake: Tensor) -> Tensor:

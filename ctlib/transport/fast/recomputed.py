@@ -1,22 +1,20 @@
 """The navigator on all pairs without keeping its activations: the backward pass recomputes them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
 
+from ctlib.transport.fast.pairs import Pairs, differences
 from ctlib.transport.fast.tiles import Totals, is_plain_backward, leaves, pull_back_whole, tiles
 from ctlib.transport.modes import full_precision
-
-if TYPE_CHECKING:
-    from ctlib.transport.fast.pairs import Pairs
 
 
 class Recomputed(torch.autograd.Function):
     """:meth:`Pairs.plain`, with the differences in tiles and the activations in smaller chunks."""
 
     @staticmethod
-    def forward(ctx: Any, pairs: "Pairs", *inputs: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(ctx: Any, pairs: Pairs, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         real, fake, *parameters = inputs
         ctx.pairs, ctx.tiles = pairs, _tiles(real, fake, pairs.tile)
         ctx.save_for_backward(*inputs)
@@ -32,7 +30,7 @@ class Recomputed(torch.autograd.Function):
         pairs, inputs = ctx.pairs, ctx.saved_tensors
         with full_precision(d_cost.device):
             if not is_plain_backward(d_cost, d_distance):
-                return None, *pull_back_whole(pairs.second_order, inputs, (d_cost, d_distance))
+                return None, *pull_back_whole(pairs.whole, inputs, (d_cost, d_distance))
             real, fake, *parameters = inputs = leaves(inputs, ctx.needs_input_grad[1:])
             totals = Totals(inputs)
             # Together, all the pairs of a set below this weigh less than the rounding of its sum.
@@ -53,12 +51,6 @@ class Recomputed(torch.autograd.Function):
                 totals.add(0, 2 * difference.sum(dim=-1).movedim(0, -1), *rows)
                 totals.add(1, -2 * difference.sum(dim=-2).movedim(0, -1), *columns)
         return None, *totals.sums
-
-
-def differences(real: Tensor, fake: Tensor) -> Tensor:
-    """Shape ``(d, ..., n, m)``: vector instructions want a long last axis."""
-    x, y = real.movedim(-1, 0).contiguous(), fake.movedim(-1, 0).contiguous()
-    return x[..., None] - y[..., None, :]
 
 
 def _tiles(real: Tensor, fake: Tensor, size: int) -> list[list[tuple[slice, ...]]]:

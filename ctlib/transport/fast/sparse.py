@@ -13,8 +13,7 @@ from torch import Tensor
 from torch.nn.functional import leaky_relu, leaky_relu_, pad, threshold
 
 from ctlib.transport.fast.explicit_mlp import ExplicitMLP, through_leak
-from ctlib.transport.fast.pairs import Pairs
-from ctlib.transport.fast.recomputed import differences
+from ctlib.transport.fast.pairs import Pairs, differences
 from ctlib.transport.fast.tiles import is_plain_backward, pull_back_whole
 from ctlib.transport.modes import full_precision
 from ctlib.transport.plain import exp, whole_costs
@@ -92,7 +91,7 @@ class ListedCosts(torch.autograd.Function):
         pairs, inputs, owners = ctx.pairs, ctx.saved_tensors, ctx.owners
 
         def whole(*inputs: Tensor) -> tuple[Tensor, Tensor]:
-            squared, distance = pairs.second_order(*inputs)
+            squared, distance = pairs.whole(*inputs)
             return whole_costs(squared, distance, None, None, None)
 
         with full_precision(d_rows.device):

@@ -4,12 +4,12 @@ The forward pass visits each tile of pairs once, and updates a running softmax f
 another for its columns. The backward pass computes the tile again.
 """
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor
 
-from ctlib.transport.fast.pairs import Pairs
 from ctlib.transport.fast.tiles import (
     Totals,
     is_plain_backward,
@@ -20,6 +20,12 @@ from ctlib.transport.fast.tiles import (
 )
 from ctlib.transport.modes import full_precision
 from ctlib.transport.plain import MAX_LEAD, allowed, exp, mask_diagonal, reachable, whole_costs
+
+
+class Stream(NamedTuple):
+    tile: int  # pairs
+    matrices: Callable[..., tuple[Tensor, Tensor]]  # of a tile
+    whole: Callable[..., tuple[Tensor, Tensor]]  # for second derivatives
 
 
 class RunningCosts:
@@ -74,40 +80,39 @@ class StreamedCosts(torch.autograd.Function):
     """
 
     @staticmethod
-    def forward(ctx: Any, pairs: Pairs, offset: int | None, *inputs: Any) -> tuple[Tensor, Tensor]:
+    def forward(
+        ctx: Any, stream: Stream, offset: int | None, *inputs: Any
+    ) -> tuple[Tensor, Tensor]:
         real, fake, *parameters, real_weights, fake_weights, given = inputs
         rows, columns = RunningCosts(real, fake_weights), RunningCosts(fake, real_weights)
-        for i, j in tiles(len(real), len(fake), pairs.streamed):
-            squared, distance = pairs(real[i], fake[j], *parameters)
+        for i, j in tiles(len(real), len(fake), stream.tile):
+            squared, distance = stream.matrices(real[i], fake[j], *parameters)
             distance = _masked(distance, i, j, offset)
             cost = squared if given is None else allowed(given[i, j], distance)
             rows.add(cost, distance, i, j)
             columns.add(cost.T, distance.T, j, i)
-        ctx.pairs, ctx.running, ctx.offset = pairs, (rows, columns), offset
+        ctx.stream, ctx.running, ctx.offset = stream, (rows, columns), offset
         ctx.save_for_backward(*inputs)
         return rows.costs(), columns.costs()
 
     @staticmethod
     def backward(ctx: Any, d_rows: Tensor, d_columns: Tensor) -> tuple[Tensor | None, ...]:
-        pairs, inputs, (rows, columns) = ctx.pairs, ctx.saved_tensors, ctx.running
+        stream, inputs, (rows, columns) = ctx.stream, ctx.saved_tensors, ctx.running
         real, fake, *parameters, _, _, given = inputs
         needed, offset = ctx.needs_input_grad[2:], ctx.offset
 
         def whole(*inputs: Any) -> tuple[Tensor, Tensor]:
-            *arguments, real_weights, fake_weights, given = inputs
-            squared, distance = pairs.second_order(*arguments)
-            return whole_costs(
-                squared, mask_diagonal(distance, offset), real_weights, fake_weights, given
-            )
+            squared, distance = stream.whole(*inputs[:-3])
+            return whole_costs(squared, mask_diagonal(distance, offset), *inputs[-3:])
 
         with full_precision(real.device):
             if not is_plain_backward(d_rows, d_columns):
                 return None, None, *pull_back_whole(whole, inputs, (d_rows, d_columns))
             totals = Totals(leaves(inputs, needed))
-            for i, j in tiles(len(real), len(fake), pairs.streamed):
+            for i, j in tiles(len(real), len(fake), stream.tile):
                 tile = leaves([real[i], fake[j], *parameters], needed[:-3])
                 with torch.enable_grad():
-                    squared, distance = pairs(*tile)
+                    squared, distance = stream.matrices(*tile)
                 far = _masked(distance, i, j, offset)
                 cost = squared if given is None else allowed(given[i, j], far)
                 d_cost, grad_logits, d_fake_weights = rows.pull_back(d_rows, cost, far, i, j)
