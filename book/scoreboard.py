@@ -17,6 +17,7 @@
 
 # %% tags=["remove-input"]
 import re
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
@@ -30,7 +31,7 @@ from ctlib.runs.table import table
 from ctlib.study import Claim, RunSpec, catalogue
 from ctlib.study.claims import judge
 from ctlib.study.pools import Pool, leading, pools
-from ctlib.study.showing import pool_origin, show_verdicts, tally
+from ctlib.study.showing import marked, pool_origin, show_verdicts
 
 PUBLISHED, SHORT, OURS = KINDS = (
     "the papers' claims, at the published settings",
@@ -66,6 +67,11 @@ def kinds(notebook: catalogue.Notebook) -> dict[str, Judged]:
         SHORT: judged(theirs, [pool for pool in found if not pool.published]),
         OURS: judged([claim for claim in notebook.claims if claim not in theirs], found),
     }
+
+
+def tally(findings: Iterable[Finding]) -> list[page.Cell]:
+    verdicts = [found.verdict for found in findings]
+    return [marked(v, f"{verdicts.count(v)} {v}") for v in dict.fromkeys(verdicts)]
 
 
 def counts(findings: list[Finding]) -> list[page.Cell]:

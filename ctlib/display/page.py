@@ -21,7 +21,9 @@ from ctlib.display.plots import encoded, render
 BOOK_PRESET = "CTLIB_BOOK_PRESET"  # set while the book builds
 OPEN_COMMANDS = 3
 AS_TEXT = "tex2jax_ignore mathjax_ignore"  # dollar signs in users' text are not maths
-SYMBOLS = {"f8": "F_8", "f1_8": "F_1/8"}  # as a table's headings
+HEADINGS = {"f8": "F_8 (recall)", "f1_8": "F_1/8 (precision)", "floor": "score of real images"}
+SPELLINGS = {"knn": "k-NN", "kl": "KL", "w2": "W2", "frechet": "Frechet"}
+PHONE_WIDTH = 40  # characters
 
 
 def audience() -> Literal["book", "live", "batch"]:
@@ -107,7 +109,8 @@ def table(rows: pd.DataFrame | Sequence[Mapping[str, Any]], caption: str = "") -
     frame = pd.DataFrame(rows, dtype=object)
     cells = [[_cells(value) for value in row] for row in frame.itertuples(index=False)]
     texts = [[" ".join(part.text for part in cell) for cell in row] for row in cells]
-    names = [SYMBOLS.get(name) or str(name).replace("_", " ") for name in frame.columns]
+    spelled = {c: " ".join(SPELLINGS.get(w, w) for w in str(c).split("_")) for c in frame.columns}
+    names = [HEADINGS.get(column, spelled[column]) for column in frame.columns]
 
     def line(row: list[list[Cell]]) -> str:
         pairs = zip(map(escape, names), ("<br>".join(map(_html, c)) for c in row), strict=True)
@@ -115,9 +118,13 @@ def table(rows: pd.DataFrame | Sequence[Mapping[str, Any]], caption: str = "") -
 
     head = "".join(f"<th>{escape(name)}</th>" for name in names)
     body = "".join(f"<tr>{line(row)}</tr>" for row in cells)
-    wordy = " ct-wordy" * any(len(text) > 40 for row in texts for text in row)  # stacks on a phone
+    # On a phone, both kinds become lists, so that no number is cut off at the edge.
+    words = (" ".join(column).split() for column in zip(names, *texts, strict=True))
+    wide = sum(max(map(len, column), default=0) + 2 for column in words) > PHONE_WIDTH
+    wordy = any(len(text) > PHONE_WIDTH for row in texts for text in row)
+    kind = " ct-wordy" if wordy else " ct-wide" * wide
     html = (
-        f'<figure class="ct-table{wordy} {AS_TEXT}"><div><table><thead><tr>{head}</tr></thead>'
+        f'<figure class="ct-table{kind} {AS_TEXT}"><div><table><thead><tr>{head}</tr></thead>'
         f"<tbody>{body}</tbody></table></div>"
         f"<figcaption>{escape(caption)}</figcaption></figure>"
     )

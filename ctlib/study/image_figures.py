@@ -23,7 +23,7 @@ from ctlib.study.tables import first_seed, samples_by_method, spans, with_sample
 
 METRICS = ("inception_score", "f8", "f1_8", "knn_precision", "knn_coverage", "nearest_ratio")
 NEAR_AXES = 0.05  # a curve that stays within this of them cannot be seen
-FIGURES = {"samples": "Each method's first samples. None was picked by eye.", "nearest": NEAREST}
+FIGURES = {"samples": "Each method's first samples, with none picked out.", "nearest": NEAREST}
 
 
 def is_public(dataset: str) -> bool:
@@ -95,7 +95,7 @@ def show_curves(experiment: Experiment) -> None:
         if len(drawing.choose(runs)):
             experiment.show(name, drawing.draw(runs), drawing.caption + more, alt)
         elif drawing is CURVES:
-            page.say("A classifier tells nearly every sample from the data, so no curve is drawn.")
+            page.say("Precision and recall are near zero for every method, so no curve is drawn.")
 
 
 def show_scores(experiment: Experiment) -> None:
@@ -114,17 +114,19 @@ def show_recorded(pools: Sequence[Pool], claims: Sequence[Claim], lead: str = "s
 def show_together(
     pools: Sequence[Pool], styles: Mapping[str, str], query: str = "steps > 0"
 ) -> None:
-    """One table for all that are measured alike."""
+    """One table for all that are measured alike. Settings that its rows share go in the caption."""
     alike: dict[tuple[str, str], list[pd.DataFrame]] = {}
     for pool in pools:
         if len(runs := pool.runs.query(query)):
             how = measured_by(pool.parameters, runs.metrics.iloc[0]) if "n_fake" in runs else ""
-            alike.setdefault((f"{pool.recipes}. {how}", pool.parameters.preset), []).append(runs)
-    for (note, preset), parts in alike.items():
+            alike.setdefault((how, pool.parameters.preset), []).append(runs)
+    for (how, preset), parts in alike.items():
         runs = pd.concat(parts)
-        by = [key for key in ("dataset", "size") if key in runs and runs[key].nunique() > 1]
-        by += [key for key in ("width", "steps") if key in runs]
-        page.table(spans(runs, styles, by), f"{note.strip()} {runs_origin(preset, runs)}")
+        by = [key for key in ("dataset", "size", "width", "steps") if key in runs]
+        shared = [f"{k} {runs[k].iloc[0]:g}" for k in by[1:] if runs[k].nunique() == 1]
+        by = [key for key in by if runs[key].nunique() > 1]
+        rows, note = spans(runs, styles, by), f" All have {', '.join(shared)}." * bool(shared)
+        page.table(rows[[*rows.drop(columns=by), *by]], f"{how}{note} {runs_origin(preset, runs)}")
 
 
 def _kept_samples(runs: pd.DataFrame) -> Figure:
@@ -152,12 +154,12 @@ KEPT = Drawing(_kept_samples, with_samples, FIGURES["samples"])
 CURVES = Drawing(
     partial(_curves, "curve"),
     partial(_visible, "curve"),
-    "Each method's precision-recall curve, over the seeds. One at the origin means that the "
-    "classifier tells every sample from the data.",
+    "Each method's precision-recall curve, over the seeds. A curve stays at the origin if a "
+    "classifier can tell every sample from the real images.",
 )
 COARSE = Drawing(
     partial(_curves, "coarse"),
     partial(_visible, "coarse"),
-    f"Precision-recall curves at {COARSE_PIXELS} by {COARSE_PIXELS} pixels, where only colour and "
-    "layout are left, over the seeds.",
+    f"Precision-recall curves of {COARSE_PIXELS} by {COARSE_PIXELS} thumbnails, which keep only "
+    "colour and layout. A band spans the seeds.",
 )

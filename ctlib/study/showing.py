@@ -2,15 +2,12 @@
 
 import inspect
 import re
-import shlex
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, get_args
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from ctlib.data.named import DOWNLOADS
 from ctlib.display import page
 from ctlib.objectives.base import Objective
 from ctlib.runs.recorded import recorded, results_root
@@ -25,6 +22,13 @@ MARKS = dict(zip(get_args(Verdict), "\N{CHECK MARK}\N{BALLOT X}?\N{EN DASH}", st
 OBSERVING = {"seed", "log_every", "snapshot_steps", "snapshot_size"}
 OURS = "ctlib.objectives"
 NO_RECORD = "No such run is recorded here."
+COPIES = {  # that records read: the name of the publisher's set, and what the copy holds
+    "celeba-20k": ("celeba", "20,000 CelebA faces at 64 pixels, cropped tighter than in the paper"),
+    "celeba-hq-2087": ("celeba_hq", "2,087 CelebA-HQ faces at 1024 pixels"),
+    "lsun-bedrooms-10k": ("lsun", "10,000 LSUN bedrooms, 256 pixels on the short side"),
+    "cifar10-train-jpeg.zip": ("cifar10", "CIFAR-10's training images as slightly lossy JPEGs"),
+    "cifar10-train-png": ("cifar10", "CIFAR-10's training images as PNG files"),
+}
 
 
 class Drawing(NamedTuple):
@@ -74,11 +78,6 @@ def marked(verdict: str, text: str = "") -> page.Cell:
     return page.Cell(f"{MARKS[verdict]} {text or verdict}", style=verdict.replace(" ", "-"))
 
 
-def tally(findings: Iterable[Finding]) -> list[page.Cell]:
-    counts = Counter(found.verdict for found in findings)
-    return [marked(v, f"{counts[v]} {v}") for v in get_args(Verdict) if counts[v]]
-
-
 def show_plan(specs: Sequence[RunSpec]) -> None:
     """What sets each run apart, over what all of them share."""
 
@@ -100,8 +99,8 @@ def show_plan(specs: Sequence[RunSpec]) -> None:
 
 
 def show_methods(study: Study, **parameters: object) -> None:
-    """The source of each of ctlib's methods that it compares, with its parents' and helpers'."""
-    specs = study.runs(study.resolve(preset="gpu", repeats=1, **parameters))
+    """One fold with the source of ctlib's methods that it compares, their parents and helpers."""
+    specs, parts = study.runs(study.resolve(preset="gpu", repeats=1, **parameters)), []
     for kind in dict.fromkeys(k for spec in specs for k in reversed(spec.kind.__mro__)):
         if issubclass(kind, Objective) and kind.__module__.startswith("ctlib."):
             source, module = inspect.getsource(kind), vars(inspect.getmodule(kind))
@@ -110,8 +109,9 @@ def show_methods(study: Study, **parameters: object) -> None:
             called = (v for name, v in module.items() if re.search(rf"[ (*-]{name}\(", source))
             helpers = (f for f in called if inspect.isfunction(f) and f.__module__.startswith(OURS))
             users = "; ".join(dict.fromkeys(spec.title for spec in specs if spec.kind is kind))
-            summary = f"class {kind.__name__}: {users or 'a base of those below'}"
-            page.code("\n\n".join([source, *map(inspect.getsource, helpers)]), summary)
+            parts += [f"# Trains: {users}\n" * bool(users) + source]
+            parts += map(inspect.getsource, helpers)
+    page.code("\n\n".join(dict.fromkeys(parts)), "Show the source code of these methods")
 
 
 def show_verdicts(findings: Sequence[Finding], source: str, mark_ours: bool = True) -> None:
@@ -121,18 +121,19 @@ def show_verdicts(findings: Sequence[Finding], source: str, mark_ours: bool = Tr
     rows: dict[str, dict[str, object]] = {}
     for found in measured:
         figure = found.source.partition(", Appendix")[0]
-        notes = [figure] * (not repeated) + ["our set-up"] * (found.reconstructed and mark_ours)
+        notes = [figure] * (not repeated) + ["reconstructed"] * (found.reconstructed and mark_ours)
         claim = page.Cell(found.statement + f" ({', '.join(notes)})" * bool(notes))
         test = page.Cell(f"Test: {found.threshold}", style="muted")
         row = rows.setdefault(found.statement, {"claim": [claim, test]})
+        evidence = list(map(page.Cell, found.evidence.splitlines()))
         if repeated:
-            row[figure] = [marked(found.verdict), page.Cell(found.evidence)]
+            row[figure] = [marked(found.verdict), *evidence]
         else:
-            row |= {"measured": found.evidence, "verdict": marked(found.verdict)}
+            row |= {"measured": evidence, "verdict": marked(found.verdict)}
     others = dict.fromkeys(found.statement for found in findings if found.statement not in rows)
     rest = f"Not run: {'; '.join(others)}. " * bool(others)
     if rows:
-        page.table(list(rows.values()), f"Computed verdicts. {rest}{source}")
+        page.table(list(rows.values()), f"Computed verdicts, over the seeds. {rest}{source}")
     elif findings:
         page.say(rest.strip())
 
@@ -187,22 +188,25 @@ def show_pool(
 
 
 def show_commands(*found: Pool) -> None:
-    """What repeats each record, and what its training cost."""
-    lines = []
-    for pool, results in ((one, record.results) for one in found for record in one.records):
-        usual = pool.study.resolve(preset=pool.parameters.preset).dataset
-        trained = [*results.runs, *results.frames]
-        made_by, seconds = results.provenance, sum(run.seconds for run in trained)
-        commits = dict.fromkeys(run.commit or "unknown" for run in results.runs)
-        note = f"Its training took {seconds:,.0f} s, at commit {' and '.join(commits)}."
-        if not results.runs:
-            note = f"It took {made_by.seconds:,.0f} s, at commit {made_by.commit or 'unknown'}."
-        command, read = made_by.command, results.parameters.get("dataset")
-        if usual in DOWNLOADS and read not in DOWNLOADS and str(read).startswith(usual):
-            command = command.replace(f" -p dataset {shlex.quote(str(read))}", "")
-            note += f" This downloads {usual}; the record read a copy of its own, {read}."
-        lines.append((command, note))
+    """What repeats each record on data that a reader can get, and what its training cost."""
+    lines, records = [], [record.results for pool in found for record in pool.records]
+    for results in records:
+        made_by, trained = results.provenance, [*results.runs, *results.frames]
+        seconds = sum(run.seconds for run in trained) or made_by.seconds
+        commits = " and ".join(dict.fromkeys(run.commit for run in trained)) or made_by.commit
+        command = made_by.command
+        for copy, (name, _) in COPIES.items():
+            command = command.replace(f"dataset {copy}", f"dataset {name}")
+        lines.append(
+            (command, f"The recorded work took {seconds:,.0f} s, at commit {commits or 'unknown'}.")
+        )
     page.commands(lines)
+    for copy in sorted(COPIES.keys() & {results.parameters.get("dataset") for results in records}):
+        name, holds = COPIES[copy]
+        page.say(
+            f"We used {copy}, which holds {holds}. The commands name the publisher's set instead. "
+            + f"Download it, and run ctlib fetch --have {name}=PATH first." * (name != "cifar10")
+        )
 
 
 def draw_pool(pool: Pool, drawing: Drawing) -> bool:

@@ -19,7 +19,8 @@ def spans(runs: pd.DataFrame, styles: Mapping[str, str], by: Sequence[str] = ())
     """A row for each method and each value of ``by``, with each metric's range in its style."""
     groups = runs.groupby([*by, "method"], sort=False, dropna=False)
     ranges = {name: partial(span, style=style) for name, style in styles.items() if name in runs}
-    return groups.agg(ranges).assign(seeds=groups.size()).reset_index()
+    seeds = {"seeds": groups.size()} if groups.size().nunique() > 1 else {}  # captions name them
+    return groups.agg(ranges).assign(**seeds).reset_index(list(by)).reset_index()
 
 
 def mean_metrics(runs: pd.DataFrame) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from places import ROOT
 
 from ctlib.cli import app
 from ctlib.commands.common import split
-from ctlib.data.named import DOWNLOADS
+from ctlib.data.named import NAMES
 from ctlib.launch import jobs
 from ctlib.runs.recorded import results_root
 from ctlib.runs.spec import SETTINGS
@@ -77,10 +77,22 @@ def test_a_records_command_plans_the_recorded_runs_on_data_that_a_reader_can_get
             specs, recorded = planned(line), [run.spec for run in record.results.runs]
             for spec, stored in zip(specs, recorded, strict=True):
                 assert spec.differences(stored.values()) in ([], ["objective"] * bool(spec.loss))
-            assert {s.dataset for s in specs if s.on_images} <= {
-                *DOWNLOADS,
-                "mnist5k",
-                "celeba-20k",
-                "celeba-hq-2087",
-                "lsun-bedrooms-10k",
-            }
+            assert {s.dataset for s in specs if s.on_images} <= {*NAMES}
+
+
+def test_a_command_for_the_publishers_set_says_what_the_record_read(monkeypatch):
+    shown = []
+    monkeypatch.setattr(showing.page, "show_html", lambda _html, text: shown.append(text))
+    found = pools(catalogue.load("natural_images").study, results_root())
+    showing.show_commands(*(pool for pool in found if pool.parameters.dataset == "celeba-20k"))
+    commands, note = shown
+    assert "-p dataset celeba " in commands and "celeba-20k" not in commands
+    assert "celeba-20k, which holds 20,000" in note and "fetch --have celeba=PATH" in note
+
+
+def test_the_methods_of_a_page_share_one_fold(monkeypatch):
+    shown = []
+    monkeypatch.setattr(showing.page, "code", lambda source, _summary: shown.append(source))
+    showing.show_methods(study := catalogue.load("stability").study)
+    (source,) = shown
+    assert all(f"class {spec.kind.__name__}(" in source for spec in study.runs(study.resolve()))

@@ -187,7 +187,8 @@ def test_scores_share_a_table_only_if_they_are_measured_alike(tmp_path, monkeypa
     (few, first), (many, second) = sorted(shown.items())
     assert "100 samples" in few and "200 samples" in many
     assert dict(zip(first.steps, first.kid, strict=True)) == {30: "3", 20: "2"}
-    assert second.kid.tolist() == ["1"]
+    assert list(first) == ["method", "kid", "steps"] and "All have size 32, width 0.25." in few
+    assert second.to_dict("records") == [{"method": "CT", "kid": "1"}] and "steps 10." in many
 
 
 def test_scores_of_runs_on_points_share_a_table_too(tmp_path, monkeypatch, notebook, store):
