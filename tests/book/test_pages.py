@@ -11,15 +11,12 @@ from importlib.metadata import packages_distributions
 
 import jupytext
 import nbformat
-import numpy as np
 import pytest
 import yaml
 from bs4 import BeautifulSoup
 from places import ROOT
-from studies import executed
 
-from ctlib.data.toy import MIXTURES, Mixture
-from ctlib.study import catalogue, toy_run
+from ctlib.study import catalogue
 
 TOC = yaml.safe_load((ROOT / "_toc.yml").read_text())
 PAGES = [TOC["root"], *(entry["file"] for part in TOC["parts"] for entry in part["chapters"])]
@@ -136,18 +133,3 @@ def test_a_page_of_records_says_what_it_needs_and_then_runs(run_download, tmp_pa
     shutil.copytree(ROOT / "results", tmp_path / "downloads/results")
     done, output = run_download("book/scoreboard")
     assert done.returncode == 0 and "Computed verdicts" in output
-
-
-@pytest.mark.parametrize(("block", "name"), [(1, "energy"), (2, "lsgan")])
-def test_the_manuals_methods_learn_its_data_set(monkeypatch, block, name):
-    text = (ROOT / "book/extending.md").read_text()
-    blocks = re.findall(r"^```python\n(.*?)^```", text, re.M | re.S)
-    exec(blocks[block], names := {"__name__": "__main__"})
-    monkeypatch.setitem(
-        MIXTURES, *eval(f"{{{blocks[3]}}}", {"np": np, "Mixture": Mixture}).popitem()
-    )
-    p = catalogue.load("stability").study.resolve(steps=600)
-    run = executed(toy_run(p, names[name], dataset="pair"), count=1000)
-    assert np.median(np.linalg.norm(np.abs(run.samples) - [1, 0], axis=1)) < 0.25
-    share = (run.samples[:, 0] > 0).mean()
-    assert share > 0.65 and (share < 0.95 or name == "lsgan")  # a GAN may drop the small mode

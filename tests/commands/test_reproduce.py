@@ -130,7 +130,7 @@ def test_a_stopped_study_saves_and_leaves_nothing_running(tmp_path, cache, name)
 
 def test_a_notebook_of_your_own_runs_as_the_book_shows(tmp_path):
     text = (ROOT / "book/extending.md").read_text()
-    source = re.search(r"^```python\n(.*?)^```", text, re.M | re.S)[1]
+    source = re.search(r"^```python\n(# %%.*?)^```", text, re.M | re.S)[1]
     jupytext.write(jupytext.reads(source, "py:percent"), tmp_path / "my_study.ipynb")
     planned, run = re.findall(r"^ctlib reproduce (.*)", text, re.M)
     assert "7 jobs, and none was submitted" in reproduce(planned, tmp_path).stdout
