@@ -7,11 +7,15 @@
 # ---
 
 # %% [markdown]
-# # On a Slurm cluster
+# # GPUs and clusters
 #
-# These commands take the published settings to a book of your own results. Run them on the login
-# node, in a clone with `ctlib` [installed](install.md#for-a-cluster). If you can get a GPU, give it
-# [`make gpu-check`](#checking-a-gpu) first. To rehearse on embedded data, set `preset=smoke`.
+# This page shows how to run the papers' experiments at full scale, on a Slurm cluster or on your own GPUs.
+# **None of it has run on a GPU yet**; the [last section](#what-has-never-been-run) lists what is untested.
+#
+# ## On a Slurm cluster
+#
+# [Install](install.md#for-a-cluster) `ctlib`, and run these commands on the login node. They train the paper's main comparison, on CIFAR-10, and add
+# the results to your copy of the book. To rehearse first, set `preset=smoke`.
 #
 # ```bash
 # export CTLIB_CACHE=/scratch/$USER/ctlib
@@ -27,60 +31,107 @@
 # make book
 # ```
 #
-# That is the paper's main comparison, on CIFAR-10. `all` in place of its name runs everything, so read
-# [what it costs](#what-it-costs). It also needs [sets that you must get yourself](images.md#where-to-get-the-papers-data):
-#
-# ```bash
-# ctlib fetch --have celeba=img_align_celeba.zip --have lsun=bedroom_train_lmdb \
-#     --have celeba_hq=celeba_hq --have ffhq=images1024x1024 --have imagenet=train
-# ```
-#
 # | Step | Does |
 # |---|---|
-# | `CTLIB_CACHE` | Holds data, weights and checkpoints. Every node must see it, the clone and `--out`. DINOv2 is kept in Hugging Face's own cache. |
-# | `fetch --have` | Names your copies of the sets that cannot be downloaded for you. |
-# | `fetch` | Downloads the rest. Jobs run with `CTLIB_OFFLINE=1`, and never use the network. |
-# | `--pilot` | Trains each kind of run for a minute on one GPU, with its real data. It keeps the speed, the peak memory, the time spent waiting for data and a sample grid in `pilot/` under `--out`. Without `--slurm`, it does so here. |
-# | `--dry-run` | Gives each notebook's hours. A run with no pilot takes a few steps on noise, on the device at hand; if that is a CPU and the run is large, it is [estimated for a GPU](#what-it-costs). It names each missing data set, weight file or package, and then exits with 1. |
-# | `--slurm` | Reads the data into the cache, and submits the training runs as job arrays. A run that two notebooks share is trained once. Each notebook's figures are a further job, which waits for its runs. |
-# | `status` | Shows whether each run is waiting, running, finished or failed, with its step, time left and last score, and a failed one's error. A run is finished once its last checkpoint is on disk, and one that is not training shows its checkpoint's step. `--json` is for scripts. |
-# | `record` | Copies each finished notebook [into the book](results.md#recording-a-run-for-the-book). The next build shows it on its page and on the scoreboard. |
+# | `CTLIB_CACHE` | Holds data, weights and checkpoints. Every node must see this folder, Hugging Face's cache, the clone and `--out`. |
+# | `fetch` | Downloads data and weights, because the jobs never use the network. |
+# | `--dry-run` | Estimates the hours, and names anything that is missing. |
+# | `--pilot` | Trains each kind of run for a minute, and keeps its speed, memory and samples in `pilot/` under `--out`. |
+# | `--slurm` | Submits a job for each training run, and one for each notebook's figures. Logs go to `slurm/` under `--out`. |
+# | `status` | Shows each run's state, step, time left and last score or error. `--json` is for scripts. |
+# | `record` | Copies the finished results [into the book](results.md#recording-a-run-for-the-book). |
 #
-# | Option | Default | Sets |
-# |---|---|---|
-# | `--partition`, `--account` | Slurm's | |
-# | `--gpus` | 1, or 0 if the partition has none | GPUs on each node of an image run, each a [rank](ranks.md). A toy run takes one. With batch norm, more make [another run](ranks.md#what-batch-statistics-change) than the published one. |
-# | `--nodes` | 1 | Nodes for an image run. |
-# | `--time` | `4:00:00` | A job's limit, as `sbatch` takes it or as in `4h`. |
-# | `--cpus` | 4 with a GPU, else 1 | Cores for each rank. |
-# | `--memory` | Slurm's | For each node, such as `64G`. |
-# | `--sbatch KEY=VALUE` | | Any further option of `sbatch`, for every job. Repeat it for several, and leave out `=VALUE` for a switch such as `exclusive`. |
+# The name `all` runs every notebook. Before you use it, read [what it costs](#what-it-costs) and [get the other data sets](training_images.md#where-to-get-the-papers-data).
+# The toy notebooks gain little from a GPU, so send them to a CPU partition.
 #
-# Many sites ask for a QOS, a constraint or a type of GPU:
+# `--gpus`, `--nodes`, `--cpus`, `--memory`, `--time` (four hours by default) and `--account` set each job's resources. By default a job gets one GPU and four cores.
+# `--sbatch` passes on any other option, except those that the jobs rely on, such as `array`. Give `gres` without a count, and each job asks for as many GPUs as it uses:
 #
 # ```bash
 # ctlib reproduce natural_images --preset paper --slurm --sbatch qos=high --sbatch gres=gpu:a100
 # ```
 #
-# Give `gres` no count, and each job asks for as many GPUs as it uses. An option that starts with `gpus`,
-# such as `gpus-per-task=1`, replaces `gres`. The jobs rely on `array`, `chdir`, `comment`, `dependency`,
-# `error`, `ntasks`, `output` and `signal`, and on being requeued, so `--sbatch` refuses to change those.
+# You can submit from inside an allocation, since the jobs do not inherit `CUDA_VISIBLE_DEVICES` or its `SLURM_*` variables, except
+# `SLURM_CONF` and `SLURM_CLUSTERS`. One command submits at most 5,000 jobs.
 #
-# You can submit from inside an allocation, such as a cluster's Jupyter. The jobs inherit none of its
-# `SLURM_*` variables, nor its `CUDA_VISIBLE_DEVICES`. `SLURM_CONF`, `SLURM_CLUSTERS` and `SBATCH_*` still
-# apply, but `--partition`, `--account` and `--sbatch` win over the variable of the same name.
+# ### When a job is stopped
 #
-# Logs go to `slurm/` under `--out`. One command submits at most 5,000 jobs. If Slurm refuses one, as at
-# a site's limit on queued jobs, those that it accepted stay, and the command exits with 1. **The same
-# command sends whatever is neither queued nor done**, so give it again when there is room.
+# At its time limit or on pre-emption, a job requeues and resumes from its checkpoint. It gives up if it reaches the limit three times without training.
+# After `scancel`, an error or a full queue,
+# **repeat the command: it submits whatever is neither queued nor done.** `ctlib status` shows a run on another node as failed after half an hour of silence.
+# On a file system without `flock`, a crashed node can leave a lock file behind; a waiting process names it, and you can delete it.
 #
-# Processes that share a file take turns through `flock`. On a file system without it, such as Lustre
-# mounted with `noflock`, they use a marker file. A node that crashes can leave one behind: a waiting
-# process names the file, and you may then delete it.
+# ### A sweep
 #
-# `progress/` in a notebook's folder leads to each [run's own folder](results.md#a-runs-folder). A run on another node that is silent for half an hour is shown as failed.
+# Repeat a parameter to train every combination of its values. `ctlib report` then makes [a table and heat maps](results.md#models-and-tables).
 #
-# A job that Slurm gave a GPU stops if torch cannot use it, and says which build to install.
+# ```bash
+# ctlib reproduce mnist -p dataset mnist -p rho 0.25 -p rho 0.75 -p batch_size 16 -p batch_size 64 \
+#     --slurm --out sweep
+# ctlib report sweep --out sweep/report
+# ```
+#
+# ### With plain sbatch
+#
+# `examples/notebook.sbatch` runs one notebook on one node, and requeues in the same way:
+#
+# ```bash
+# sbatch --gres=gpu:4 examples/notebook.sbatch image_experiments/natural_images.ipynb out \
+#     -p preset gpu -p gpus 4
+# ```
+#
+# ## Several GPUs
+#
+# CT pairs every real point with every generated one. So averaging the losses of two half batches gives CT at half the batch size, which has
+# [more bias](minibatch.py). Plain data parallelism and gradient accumulation both make that mistake. `ctlib` divides only the networks' work among its
+# processes, or *ranks*, and computes the loss on the whole batch.
+#
+# ```bash
+# torchrun --standalone --nproc-per-node 4 -m ctlib train my_photos/ --out run --preset gpu
+# papermill image_experiments/natural_images.ipynb out.ipynb -p preset gpu -p gpus 4
+# ```
+#
+# `batch_size` counts the images of all ranks together. `ctlib train` can resume on any number of ranks.
+# If one rank dies, the job ends with that rank's error, and the last checkpoint stays whole.
+#
+# ### In your own DDP loop
+#
+# Give each rank its own part of the batch, of any size, and pass the process group:
+#
+# ```python
+# group = torch.distributed.group.WORLD
+# loss = ctlib.ct_loss(encoder(real), encoder(fake), navigator, group=group)
+# loss.backward()
+# ```
+#
+# After `DistributedDataParallel` has averaged the gradients, they equal those of one process on the whole batch. The navigator need not be wrapped.
+# The ranks share the work on the pairs only if the navigator [treats each pair independently](own_loop.py#a-navigator-of-your-own).
+#
+# ### Micro-batches
+#
+# To save memory, `--micro-batch 8` (in a notebook, `-p micro_batch 8`) passes at most 8 images through a network at once.
+# It first computes all the features without their graphs, and the loss's gradient for each. It then runs each part again to carry that gradient back.
+# The result is the whole batch's gradient, at the price of one more forward pass. The largest models use micro-batches by default, sized for 16 GB.
+# The MMD critic's gradient penalty needs the whole batch, so it is never divided.
+#
+# ### What batch statistics change
+#
+# Ranks and micro-batches change nothing for networks that treat each image alone. But batch norm, which the DCGAN and ResNet generators use, normalises each part
+# of the batch separately, so a part needs at least two images, and small parts are noisy.
+# A notebook therefore counts another `gpus` or `micro_batch` as a different run from the published one.
+# StyleGAN2 is unaffected if every part is a multiple of 4, and PacGAN needs parts that are multiples of its `pack`.
+#
+# ## Precision
+#
+# The setting `precision` applies to the networks; the loss always runs in float32. There is no float16, which would need loss scaling.
+# With `--device mps`, scores are computed on the CPU, because MPS has no float64.
+#
+# | `precision` | The networks run in |
+# |---|---|
+# | `auto` | bfloat16 if the hardware supports it, and otherwise float32. The `cpu` and `gpu` presets of the image comparisons use this. |
+# | `float32` | Full float32, with TF32 off. This is the default elsewhere. |
+# | `tf32` | float32 with TF32, which should be faster on an A100 or later. |
+# | `bfloat16` | bfloat16, which is very slow without hardware support. |
 #
 # ## Checking a GPU
 #
@@ -88,62 +139,13 @@
 # srun --gres=gpu:1 --time=15 make gpu-check
 # ```
 #
-# It runs the CUDA tests, resumes two runs exactly, compares scores with the CPU's, and times the loss and a
-# few seconds of each kind of `paper` run. It needs pytest and hypothesis, but no network and no Jupyter, and
-# begins no run after eight and a half minutes. From its record, `benchmarks/gpu.json`, the next build takes measured
-# figures for this page and for [](performance.py). Without a GPU it checks itself on small runs, and that is the only way it has been run.
-#
-# ## A sweep
-#
-# A repeated parameter is swept. This ends in [a table and heat maps](results.md#models-and-tables)
-# of rho by batch size, and a model for each cell:
-#
-# ```bash
-# sweep="mnist -p dataset mnist -p rho 0.25 -p rho 0.75 -p batch_size 16 -p batch_size 64 --out sweep"
-# ctlib reproduce $sweep --pilot --slurm
-# ctlib reproduce $sweep --slurm    # once the pilots are done
-# ctlib status sweep
-# ctlib report sweep --out sweep/report
-# ctlib sample sweep/mnist/rho=0.75,batch_size=64 --out digits
-# ```
-#
-# ## When a job is stopped
-#
-# | Cause | What happens |
-# |---|---|
-# | The time limit | Two minutes before it, the run saves and requeues itself. A job that keeps reaching the limit before it trains gives up after three restarts. |
-# | Pre-emption | Within a `GraceTime`, the run saves and requeues itself. With none, Slurm requeues it, and it goes on from its last checkpoint. |
-# | `scancel` | The run saves and ends, and its figures are cancelled. |
-# | An error, or a dead rank | The job fails, and its figures are cancelled. `ctlib status` shows the first error of any rank. |
-#
-# Give the same command again to go on from the checkpoints in the cache. `ctlib record` refuses
-# an unfinished notebook.
-#
-# ## With plain sbatch
-#
-# `examples/notebook.sbatch` runs one notebook through papermill on one node, and requeues likewise:
-#
-# ```bash
-# sbatch --gres=gpu:4 examples/notebook.sbatch image_experiments/natural_images.ipynb out \
-#     -p preset gpu -p gpus 4
-# ```
-#
-# ```{literalinclude} ../examples/notebook.sbatch
-# :language: bash
-# ```
-#
-# Both ways are tested on a real Slurm of one node: at their time limit on two CPU ranks, and pre-empted.
-# Nothing on this page has run on a GPU or on several nodes: not the pilot, nor the check of the GPU. The test cluster
-# has no GPUs and no accounting, so requests for a GPU or a QOS are checked only in the batch script.
+# This takes about ten minutes, and needs pytest and hypothesis but no network. It runs the CUDA tests, compares scores with the CPU's, and times
+# each kind of run. It writes `benchmarks/gpu.json`, from which the next build of the book takes measured figures.
 #
 # ## What it costs
 #
-# A row that no GPU has [measured](#checking-a-gpu) is **an estimate**; `--pilot` measures yours.
-# `benchmarks/cluster.py` runs a step of each kind of `paper` run on tensors without values. It counts the
-# arithmetic of convolutions and matrix products, the operators called, and the most memory that
-# tensors hold in float32, Adam's included. In a clone, `--dry-run` reads those counts from
-# `benchmarks/cluster.json`, and counts only the runs that the file lacks. The
-# [scoreboard](scoreboard.py#what-is-still-open) gives the cost of each open claim, which is often far less than its notebook's.
+# `benchmarks/cluster.py` counts the arithmetic, the operators and the memory in one step of each kind of run.
+# The [scoreboard](scoreboard.py#what-is-still-open) gives the cost of single claims, which is often far less than a whole notebook's.
 
 # %% tags=["remove-input"]
 import json
@@ -184,41 +186,36 @@ every = jobs.plan_jobs(jobs.choose(["all"]), [("preset", "paper")], Path())
 every = {job.name: job for job in jobs.with_paper_datasets(every) if job.plan.runs}
 page.say(
     f"We assume that a GPU sustains {profiling.FLOAT32_FLOPS / 1e12:g} TFLOP/s in float32 and "
-    f"{profiling.ROUNDED_FLOPS / 1e12:g} in less, that it needs {profiling.LAUNCH_SECONDS * 1e6:g} "
-    "microseconds to start an operator, and that the slower of the two decides. Expect an error of "
-    "several times. Memory leaves out the libraries' own, and the hours leave out scoring."
+    f"{profiling.ROUNDED_FLOPS / 1e12:g} in lower precision, but needs at least "
+    f"{profiling.LAUNCH_SECONDS * 1e6:g} microseconds for each operator. The estimates may be wrong "
+    "by several times, and leave out scoring and the libraries' own memory."
 )
 rows = [cost(name.replace("/dataset=", ", "), [job]) for name, job in every.items()]
 page.table(
     [*rows, cost("all", list(every.values()))],
-    "The paper presets, with all their seeds. Memory is the largest run's, on one rank. "
-    "pr_modes trains nothing, and 0.1 stands for anything less.",
+    "The paper presets, with all their seeds. Memory is that of the largest run, on one GPU. "
+    "Smaller values are shown as 0.1.",
 )
-
-# %% [markdown]
-# One true step of the full CT-StyleGAN2 checks the count of memory. It is the first step, in which both
-# penalties run, and its batch is one micro-batch.
-
-# %% tags=["remove-input"]
 steps = {key.split()[1]: step for key, step in report.items() if key.startswith("step")}
-page.table(
-    [
-        {
-            "pixels": size,
-            "batch": step["batch_size"],
-            "seconds, measured": f"{step['seconds']:.0f}",
-            "GB, measured": f"{step['bytes'] / 1e9:.1f}",
-            "GB, estimated": f"{step['counted_bytes'] / 1e9:.1f}",
-        }
-        for size, step in steps.items()
-    ],
-    f"On {steps['256']['hardware']}, in float32, on images of noise. The measured memory is the "
-    "peak of the whole process, which also holds torch and copies for the checkpoint.",
+checks = (
+    f"{step['bytes'] / 1e9:.1f} GB at {size} pixels (estimate: {step['counted_bytes'] / 1e9:.1f})"
+    for size, step in steps.items()
+)
+page.say(
+    f"As a check, we ran one micro-batch of the full CT-StyleGAN2 on {steps['256']['hardware']}. "
+    f"The whole process peaked at {' and '.join(checks)}."
 )
 
 # %% [markdown]
-# ## Where to start
+# ## What has never been run
 #
-# `natural_images` tests the paper's main claim, on CIFAR-10 and with a true FID, so keep the rest back until it is
-# done. The [scoreboard](scoreboard.py#what-is-still-open) has the command for each pair of methods, and `-p precision tf32` should shorten any image run. `encoders`
-# reuses some of its runs. The toy notebooks gain little from a GPU: send them to a CPU partition.
+# Everything in this book ran on Linux, with Python 3.11, on a CPU. These paths have never been run:
+#
+# - Anything on a GPU: CUDA, NCCL, Apple's MPS, and a conda environment with CUDA.
+# - More than two ranks, or Slurm with several nodes, GPUs or accounting. The tests use a real Slurm on one node.
+# - The `gpu` and `paper` presets of the image notebooks, and the `paper` preset of `feature_spaces`, beyond their first steps.
+# - Inception's published weights, and so any true FID.
+# - Downloads of MNIST, Fashion-MNIST and CIFAR-10, and the publishers' files of CIFAR-10, CelebA, CelebA-HQ, LSUN, FFHQ and ImageNet.
+#   The tests use a local server, and small files of the same formats.
+# - macOS, Windows, Colab, and the GitHub workflow that publishes the book.
+# - Any browser but Chromium, a real phone, or a screen reader.

@@ -374,7 +374,7 @@ large(methods="perceptual_resnet", size=256, dataset=ROOMS)
 # ### Tables 5 and 7 to 12
 #
 # These describe the networks, which [`ctlib.models`](api.md#images-and-their-networks) builds.
-# [](presets.py#where-the-sources-disagree) lists where the authors' code differs from them.
+# [](methods.py#where-the-sources-disagree) lists where the authors' code differs from them.
 #
 # ## The poster
 #

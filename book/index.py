@@ -48,7 +48,7 @@
 # | Retrain with your own settings or points | [](install.md), then [](running.md) |
 # | Reproduce the paper on a GPU cluster | [](cluster.py) |
 # | Find a figure of the papers, or a term | [](terms.md) |
-# | Adapt a classifier to new data | [](adaptation.py) |
+# | Adapt a classifier to new data | [](own_loop.py#adapting-a-classifier) |
 # | Use the loss in your own code | [](own_loop.py), then [](api.md) |
 #
 # We assume that you know some probability and can read PyTorch. Throughout, data are orange and

@@ -9,35 +9,41 @@
 # %% [markdown]
 # # CT in your own loop
 #
-# You have a training loop, and want to try CT in it. For points and tables, descend
-# `ctlib.debiased_ct_loss(real, fake)`. Images need features. Here are recipes for photographs, for
-# images unlike any that a pretrained network knows, and for tables. They use only torch, scikit-learn and
-# `ctlib`'s [public names](api.md).
+# Conditional transport (CT) is a loss between a batch of real points and a batch of generated ones. For training we recommend our
+# [debiased CT](../toy_experiments/debiased.py), `ctlib.debiased_ct_loss(real, fake)`, which needs no tuning. This page has recipes for
+# [photographs](#photographs), [other images](#from-a-dcgan-to-ct) and [tables](#a-table-of-your-own), and two that involve no generator:
+# [adapting a classifier](#adapting-a-classifier) and [a two-sample test](#a-two-sample-test).
 
 # %%
 from collections.abc import Callable
 
 import numpy as np
 import torch
+from geomloss import SamplesLoss
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sklearn.utils import check_array
 from torch import Tensor, nn
-from torch.nn.functional import normalize, softplus
+from torch.nn.functional import cross_entropy, normalize, softplus
 from torch.nn.utils.parametrizations import spectral_norm
 
 import ctlib
 
 # %% tags=["hide-input"]
 # isort: split
+import json
+
+import pandas as pd
 from sklearn.datasets import load_breast_cancer
+from sklearn.datasets import load_digits as optical_digits
 from sklearn.model_selection import train_test_split
 
 from ctlib.data.digits import load_digits
 from ctlib.display import page, plots
 from ctlib.metrics.digits import digit_metrics
+from ctlib.runs.recorded import results_root
 
 steps = 10 if page.is_smoke_build() else 1000
 origin = f"({steps:,} steps, seed 0.)"
@@ -45,9 +51,9 @@ origin = f"({steps:,} steps, seed 0.)"
 # %% [markdown]
 # ## Photographs
 #
-# `PerceptualCT` compares two batches in a frozen ResNet-18, and [its page](../image_experiments/debiased_images.py)
-# shows what to expect. Its heads learn from the same `backward()`, so they go in the same optimiser. The data are
-# encoded once, which takes 33 kB an image.
+# [`PerceptualCT`](../image_experiments/debiased_images.py) compares two batches of images in the features of a frozen ResNet-18.
+# With `learned=True` it also trains small discriminator heads on those features, so give its parameters to the optimiser.
+# This recipe encodes the data once, which takes 33 kB for each image.
 
 
 # %%
@@ -78,16 +84,11 @@ def fit_photographs(
 
 
 # %% [markdown]
-# To see how it is going, log `loss.fixed(real, fake)`. Without `learned=True` that is the whole loss, and there
-# is nothing to train: add it to a reconstruction loss as you would LPIPS, though it compares two *sets* of
-# images, and needs no pairs. This page downloads no encoder, so it does not run this recipe.
+# To follow progress, log `loss.fixed(real, fake)`, which leaves out the heads. Without `learned=True` there is nothing to train, and
+# you can add the loss to any other. It works with `torch.compile`, mixed precision and [several GPUs](cluster.py#in-your-own-ddp-loop).
 #
-# It behaves as other modules do under `DistributedDataParallel`, `torch.compile` and mixed precision. A
-# gradient scaler skips a batch that is not finite, and the encoder stays frozen even if your model holds it too. With `group=`,
-# the ranks [share one batch](ranks.md).
-#
-# For labelled images, build the generator with `classes=10`, and give the labels to it and to the loss. A class is
-# compared with itself only if a batch holds two or more of it, so draw about four images of each class together.
+# For labelled images, build the generator with `classes=10`, and pass the labels as below. The loss then also compares each class
+# with itself, which needs several images of that class in the batch; four is a good number.
 #
 # ```python
 # fake = generator(noise, labels)
@@ -96,8 +97,8 @@ def fit_photographs(
 #
 # ## From a DCGAN to CT
 #
-# With no pretrained encoder, borrow a discriminator's features. Keep both networks, and train the discriminator as before. These are small ones, for 32 by 32 grey
-# images, and the discriminator lacks only its last layer:
+# If no pretrained network suits your images, use the features of a GAN's discriminator, which trains as usual.
+# Here are a small generator for 32 by 32 grey images, and a discriminator without its last layer:
 
 
 # %%
@@ -119,8 +120,7 @@ def dcgan() -> tuple[nn.Module, nn.Module]:
 
 
 # %% [markdown]
-# Only the generator's loss changes, to our [debiased CT](../toy_experiments/debiased.py) between the
-# discriminator's features. It takes batches of sets, `(sets, points, features)`:
+# Only the generator's loss changes. It becomes debiased CT between features of unit length, shaped `(sets, points, features)`:
 
 
 # %%
@@ -131,8 +131,8 @@ def debiased_ct(real: Tensor, fake: Tensor, rho: float = 0.5) -> Tensor:
 
 
 # %% [markdown]
-# We use it twice: between whole images, and between the patches at each place of the last feature map.
-# On harder images, keep the GAN's own loss beside it, with a `gan_weight` of 1.
+# We apply it to whole images, and to the patches at each position of the last feature map.
+# On harder images, set `gan_weight` to 1, which adds the GAN's own loss.
 
 
 # %%
@@ -144,8 +144,8 @@ def fit_images(
 ) -> nn.Module:
     device = images.device
     generator, trunk = dcgan()
-    verdict = nn.Sequential(nn.Flatten(), spectral_norm(nn.Linear(64 * 4 * 4, 1)))
-    discriminator = nn.Sequential(trunk, verdict)
+    output = nn.Sequential(nn.Flatten(), spectral_norm(nn.Linear(64 * 4 * 4, 1)))
+    discriminator = nn.Sequential(trunk, output)
     for network in (generator, discriminator):
         network.to(device, memory_format=torch.channels_last)
     adam = torch.optim.Adam(generator.parameters(), 8e-3, betas=(0.5, 0.99))
@@ -157,7 +157,7 @@ def fit_images(
         with torch.autocast(device.type, torch.bfloat16, enabled=mixed_precision):
             fake = generator(torch.randn(64, 8, 1, 1, device=device))
             maps = trunk(real), trunk(fake)
-            on_real, on_fake = map(verdict, maps)
+            on_real, on_fake = map(output, maps)
             logistic = softplus(-on_real).mean() + softplus(on_fake).mean()
         whole = (own.flatten(1)[None] for own in maps)
         patches = (own.flatten(2).permute(2, 0, 1) for own in maps)
@@ -173,7 +173,7 @@ def fit_images(
 
 
 # %% [markdown]
-# Give it images scaled to $[-1, 1]$:
+# Scale the images to $[-1, 1]$. Turn on `mixed_precision` only on hardware that supports bfloat16.
 
 # %%
 digits = load_digits("mnist5k")
@@ -194,16 +194,10 @@ page.show(
 )
 
 # %% [markdown]
-# [Handwritten digits](../image_experiments/mnist.py) sets this loss beside the paper's own way, in which
-# [an encoder ascends CT](from_nothing.py#the-min-max-loop) and there is no discriminator.
-#
-# Turn `mixed_precision` on for a GPU. On a CPU without bfloat16 instructions it is far slower. With
-# float16, scale both losses with one `torch.amp.GradScaler` and step both optimisers through it.
-#
 # ## A table of your own
 #
-# A table needs no features: debiased CT compares the rows themselves. The generator gets as many noise inputs as the table
-# has columns, so that its samples can vary in every direction.
+# On a table, debiased CT compares the rows directly. The generator gets one noise input for each column,
+# so that its samples can vary in every direction.
 
 
 # %%
@@ -224,10 +218,8 @@ def fit_rows(rows: Tensor, steps: int, debias: float = 0.45) -> nn.Module:
 
 
 # %% [markdown]
-# That is enough for embeddings, whose columns share a unit. A table's columns do not, and a
-# distance hears only the widest of them. So give each column its own scale, and undo it on the
-# samples. Mapping a column's quantiles to a normal's also takes out its skew, and keeps every sample
-# within the range of the data.
+# That is enough for embeddings, whose columns share a unit. Otherwise the widest column dominates every distance.
+# So we transform each column to a normal distribution and undo that on the samples, which also keeps them within the data's range.
 
 
 # %%
@@ -247,9 +239,8 @@ def fit_table(table: np.ndarray, steps: int) -> Callable[[int], np.ndarray]:
 
 
 # %% [markdown]
-# Nobody can judge a table by eye, so let a classifier try to tell the samples from real rows that
-# were held out of training. Its score is the area under the ROC curve (AUC): 0.5 if it can only
-# guess, and 1 if it is never fooled. A forest suits this, since it does not care about units.
+# To check the result, train a classifier to tell the samples from held-out real rows. Its area under the ROC curve (AUC)
+# is 0.5 if it can only guess, and 1 if it is never fooled.
 
 
 # %%
@@ -261,9 +252,8 @@ def classifier_auc(held_out: np.ndarray, samples: np.ndarray) -> float:
 
 
 # %% [markdown]
-# We try it on scikit-learn's copy of Wolberg, Street and Mangasarian's measurements of breast
-# tumours, with a third of the rows held out. Beside the recipe stand three ways to do less, and a
-# rival that needs no training: one Gaussian, fitted after the same scaling.
+# We try this on Wolberg, Street and Mangasarian's measurements of breast tumours, with a third of the rows held out.
+# The rivals are three simpler versions of the recipe, and one Gaussian fitted after the same scaling.
 
 # %% tags=["hide-input"]
 tumours = load_breast_cancer()
@@ -291,7 +281,7 @@ torch.manual_seed(0)
 sources = {
     "training rows": table[:count],
     "the recipe": fit_table(table, steps)(count),
-    "each column over its deviation": scaled_by(sds),
+    "each column standardised": scaled_by(sds),
     "one scale for all columns": scaled_by(np.sqrt(np.mean(sds**2))),
     "the recipe with debias=0": scaler.inverse_transform(samples_of(normal, debias=0)),
     "one Gaussian": scaler.inverse_transform(gaussian),
@@ -309,8 +299,8 @@ page.table(
         }
         for name, rows in sources.items()
     ],
-    "Spread is a column's standard deviation over that of the data, in the median column. The "
-    f"training rows show the best that can be hoped for. {origin}",
+    "Spread is the samples' standard deviation divided by the data's, in the median column. "
+    f"The training rows show the best possible scores. {origin}",
 )
 
 names = ["mean area", "mean concavity"]
@@ -330,17 +320,15 @@ page.show(
 )
 
 # %% [markdown]
-# With one scale, the narrow columns are noise. Without debiasing, the samples shrink toward the
-# middle, since [in many dimensions](../toy_experiments/limits.py) a row is nearer to the mean than to most other rows. The recipe is not perfect, and on a table this small one Gaussian is a close rival, so run
-# the check on yours. It has a blind spot: a generator that copied its training rows would pass, so
-# it says nothing about privacy. The recipe treats every column as a quantity, and may put a
-# category between two of its codes.
+# With one scale, the narrow columns become noise. Without debiasing, the samples [shrink toward the mean](../toy_experiments/limits.py).
+# On a table this small, one Gaussian is a close rival, so run the check on yours. A generator that copied its training rows would pass it, so
+# it says nothing about privacy. The recipe also treats categories as numbers, and may generate values between their codes.
 #
 # ## Weights, costs and plans
 #
-# A weight is a point's mass, in both softmaxes and both means. Use weights to balance classes, to
-# mask padding with zeros, or to learn them. `cost` replaces the squared distance, and `ct_plans`
-# shows who goes where.
+# The paper's loss is `ct_loss`. In it each point picks partners in the other batch, with probabilities that a small module, the *navigator*, decides.
+# `ct_plans` returns those probabilities, and `cost` replaces the squared distance. Weights can balance classes or mask padding:
+# below, a weight of 2 equals a repeated point.
 
 # %%
 real, fake = torch.tensor([[0.0], [1.0], [4.0]]), torch.tensor([[0.5], [3.0]])
@@ -354,9 +342,8 @@ print(ctlib.ct_plans(real, fake, navigator, real_weights=weights).backward.detac
 # %% [markdown]
 # ## A navigator of your own
 #
-# Any module from squared differences `(..., d)` to distances `(..., 1)` will do. If its output for
-# a pair depends on that pair alone, with no batch statistics and no randomness, say so. The loss
-# then [works in tiles](performance.py), and large batches fit.
+# A navigator is any module that maps squared differences `(..., d)` to distances `(..., 1)`. If it uses no batch statistics and no randomness,
+# set `independent_pairs`, and the loss will need [far less memory](performance.py).
 
 
 # %%
@@ -375,4 +362,204 @@ real, fake = torch.randn(2000, 4), torch.randn(2000, 4)
 ctlib.ct_loss(real, fake, PerFeatureNavigator(4)).item()
 
 # %% [markdown]
-# If you would rather not write a loop, [`ctlib train`](training_images.md) has one for images.
+# ## Adapting a classifier
+#
+# A classifier was trained on one collection of digits, the *source*. It must now read another, the *target*, which has no labels and
+# in which some digits are rare.
+
+# %% tags=["hide-input"]
+STEPS, SEEDS = (5 if page.is_smoke_build() else 600), (0, 1, 2)
+KEPT = 0.75 ** np.arange(10)  # of the most common class's images
+
+optical = optical_digits()
+
+
+def framed(digit: Tensor) -> Tensor:
+    """As the optical digits are framed: eight pixels tall, and at most six wide."""
+    down, across = (digit > 0.3).nonzero().T
+    box = digit[down.min() : down.max() + 1, across.min() : across.max() + 1]
+    half = min(round(4 * box.shape[1] / len(box)) + 1, 3)
+    small = nn.functional.adaptive_avg_pool2d(box[None], (8, 2 * half))
+    return nn.functional.pad(small, (4 - half, 4 - half)).flatten()
+
+
+source = torch.stack([framed(digit) for digit in torch.tensor(digits.items[:, 0]) / 255])
+source_labels = torch.tensor(digits.labels)
+
+
+def uneven_target(seed: int) -> tuple[Tensor, Tensor]:
+    """The images and their labels, used only for scoring. The seed picks the rare classes."""
+    order = np.random.default_rng(seed).permutation(10)
+    rows = [np.flatnonzero(optical.target == digit) for digit in order]
+    kept = np.concatenate([own[: round(len(own) * s)] for own, s in zip(rows, KEPT, strict=True)])
+    return torch.tensor(optical.data[kept] / 16).float(), torch.tensor(optical.target[kept])
+
+
+images, labels = uneven_target(SEEDS[0])
+figure, axes = plots.panels(2, height=1.7)
+for ax, (title, own) in zip(axes, {"source": source, "target": images}.items(), strict=True):
+    shown = own[np.random.default_rng(0).permutation(len(own))[:27]]
+    plots.image_grid(ax, (255 * shown).byte().reshape(-1, 1, 8, 8).numpy(), 9, title)
+page.show(
+    figure,
+    caption=f"The source is {len(source):,} MNIST digits, shrunk to 8 by 8 pixels. The target is "
+    f"{len(images)} of Alpaydin and Kaynak's optical digits, thinned so "
+    f"that the most common class is {KEPT[0] / KEPT[-1]:.0f} times the rarest.",
+    alt="Two grids of coarse digits. Those of the target are bolder and more upright.",
+)
+
+# %% [markdown]
+# Each row of the classifier's last layer is a *prototype*: the direction of one class in feature space. We apply CT between the ten
+# prototypes and a batch of target features. The negated logits take the navigator's place, and the cost is one minus the cosine.
+# The loss draws each image toward its likely prototypes, and gives every prototype some images.
+#
+# The prototypes' weights should be the frequencies of the classes in the target. We estimate each as the mean probability that an image
+# picks that class. Do not learn them by gradient, which would put all the weight on the cheapest classes.
+
+
+# %%
+def ct_term(
+    features: Tensor,
+    head: nn.Linear,
+    weights: Tensor,
+    rate: float,
+) -> Tensor:
+    """Also moves ``weights``, in place, toward their new estimate."""
+    prototypes = head.weight.detach()  # the labels alone train these
+    given = {"distance": -prototypes @ features.T, "real_weights": weights.clone()}
+    with torch.no_grad():
+        picks = ctlib.ct_plans(prototypes, features, None, **given).backward
+        weights.lerp_(picks.mean(dim=1), rate)
+    cost = 1 - normalize(prototypes) @ normalize(features).T
+    return ctlib.ct_loss(prototypes, features, None, cost=cost, **given)
+
+
+# %% [markdown]
+# The loop trains an ordinary classifier, and adds a term on the target after the first third of its steps.
+
+
+# %%
+def train(target: Tensor, term: Callable | None) -> tuple[nn.Module, Tensor]:
+    body = nn.Sequential(nn.Linear(64, 128), nn.ReLU(), nn.Linear(128, 32))
+    head, weights = nn.Linear(32, 10, bias=False), torch.full((10,), 0.1)
+    norm = nn.LayerNorm(64, elementwise_affine=False)
+    classifier = nn.Sequential(norm, body, head)
+    adam = torch.optim.Adam(classifier.parameters(), lr=3e-3)
+    for step in range(STEPS):
+        rows = torch.randint(len(source), (128,))
+        known = classifier[:-1](source[rows])
+        loss = cross_entropy(head(known), source_labels[rows])
+        if term and step >= STEPS // 3:
+            features = classifier[:-1](target[torch.randint(len(target), (128,))])
+            loss = loss + term(features, head, weights, known)
+        adam.zero_grad()
+        loss.backward()
+        adam.step()
+    return classifier, weights
+
+
+# %% [markdown]
+# The usual rival matches the target's features to the source's with the [Sinkhorn divergence](relatives.py), a form of optimal transport.
+# It therefore assumes that the classes are equally frequent in both.
+
+# %%
+sinkhorn = SamplesLoss("sinkhorn", blur=0.2, backend="tensorized")
+# Each gets the target's features, the head, the weights and the source's features.
+TERMS = {
+    "no adaptation": None,
+    "Sinkhorn": lambda f, h, w, known: 10 * sinkhorn(*map(normalize, (f, known))),
+    "CT, equal weights": lambda f, h, w, known: ct_term(f, h, w, rate=0),
+    "CT, estimated weights": lambda f, h, w, known: 3 * ct_term(f, h, w, rate=0.02),
+}
+
+# %% tags=["hide-input"]
+rows, estimates = [], {}
+for seed in SEEDS:
+    images, labels = uneven_target(seed)
+    true = torch.bincount(labels) / len(labels)
+    for name, term in TERMS.items():
+        torch.manual_seed(seed)
+        classifier, weights = train(images, term)
+        right = (classifier(images).argmax(dim=1) == labels).float()
+        by_class = labels.bincount(right) / labels.bincount()
+        rows.append(
+            {
+                "method": name,
+                "accuracy": right.mean().item(),
+                "mean accuracy of the classes": by_class.mean().item(),
+                "error of the weights": (weights - true).abs().sum().item() / 2,
+            }
+        )
+    estimates[seed] = true, weights
+
+found = pd.DataFrame(rows).groupby("method", sort=False)
+origin = f"({STEPS} steps, seeds {', '.join(map(str, SEEDS))}.)"
+page.table(
+    found.agg(lambda values: ", ".join(f"{value:.2f}" for value in values)).reset_index(),
+    "Scores on the target, for each seed. The error of the class weights runs from 0 to 1, "
+    f"and the first three methods assume equal weights. {origin}",
+)
+
+figure, axes = plots.panels(len(SEEDS), height=2.4, sharey=True)
+for ax, (seed, (true, weights)) in zip(axes, estimates.items(), strict=True):
+    ax.bar(range(10), weights, color=plots.FAKE, label="estimated")
+    ax.plot(true, "o", color=plots.REAL, label="true")
+    ax.set(xlabel="digit", ylabel="weight", xticks=range(10))
+    ax.set_title(f"seed {seed}", fontsize="medium")
+    ax.label_outer()
+plots.legend_above(figure, axes[0])
+page.show(
+    figure,
+    caption=f"The target's class weights, estimated with no labels. {origin}",
+    alt="Bars of the estimated weight of each digit beside dots for the true weights, for three seeds.",
+)
+
+# %% [markdown]
+# Unequal classes hurt CT less than they hurt Sinkhorn, even when CT assumes equal weights. But adaptation reinforces what the classifier already believes,
+# including its mistakes. If it starts by misreading a third of the target, the estimated weights can do harm, so first remove any differences that you can, such as in cropping.
+#
+# ## A two-sample test
+#
+# Do two sets of points come from the same distribution? With `debias=0.5`, debiased CT is near zero if they do.
+# A *permutation test* pools the points, splits them at random many times, and computes the loss of each split. The *p-value* is the fraction of splits
+# that score at least as high as the true one, and 0.05 or less is evidence of a difference. The sets must be independent draws, with their columns on one scale.
+
+
+# %%
+def ct(x: Tensor, y: Tensor) -> Tensor:
+    return ctlib.debiased_ct_loss(x, y, debias=0.5)
+
+
+def p_value(x: Tensor, y: Tensor, splits: int = 199) -> float:
+    pooled = torch.cat([x, y])
+    orders = torch.rand(splits, len(pooled)).argsort(dim=1)
+    scores = [
+        ct(*pooled[some].split([len(x), len(y)], dim=1))
+        for some in orders.split(20)  # the loss takes many pairs of sets at once
+    ]
+    return (1 + (torch.cat(scores) >= ct(x, y)).sum().item()) / (1 + splits)
+
+
+torch.manual_seed(0)
+x, alike, wider = torch.randn(3, 100, 8)
+p_value(x, alike), p_value(x, 1.3 * wider)
+
+# %% [markdown]
+# A test's *power* is how often it detects a real difference. We compare debiased CT with two usual statistics: the energy distance, and the
+# [maximum mean discrepancy](relatives.py) (MMD) with a Gaussian kernel as wide as the median distance.
+
+# %% tags=["hide-input"]
+measured = json.loads((results_root().parent / "benchmarks/two_samples.json").read_text())
+page.table(
+    [
+        {"difference": shift} | {name: f"{power:.2f}" for name, power in row.items()}
+        for shift, row in measured["power"].items()
+    ],
+    f"Power at the level 0.05, from {measured['trials']} trials of {measured['deals']} splits each. "
+    f"Gaps under 0.05 may be chance. Each set holds the ResNet-18 features of {measured['count']} "
+    "MNIST digits. Measured by python benchmarks/two_samples.py.",
+)
+
+# %% [markdown]
+# Debiased CT is best at detecting missing classes and repeated rows, because it looks at each point's nearest partners.
+# It is worse at a small shift of all the points, and no statistic detects a little noise.

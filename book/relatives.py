@@ -199,7 +199,7 @@ sliders(
 # | To choose between covering and seeking | CT | Only it has two costs and a weight between them. |
 # | A quick fit in a few dimensions | CT | It has no solver and no critic. [Performance](performance.py) times it against its rivals. |
 # | The right weight on each mode | Sinkhorn, SWD or our [debiased CT](../toy_experiments/debiased.py) | The first two's plans fix both marginals. That page measures Sinkhorn and debiased CT. |
-# | A test of whether two samples differ | MMD, or debiased CT | MMD's unbiased estimate averages zero between equal distributions, and CT does not. [A two-sample test](two_samples.py) compares their power. |
+# | A test of whether two samples differ | MMD, or debiased CT | MMD's unbiased estimate averages zero between equal distributions, and CT does not. [A two-sample test](own_loop.py#a-two-sample-test) compares their power. |
 # | A true distance between distributions | OT | $W_2$ is symmetric, and zero only between equals. |
 # | Photographs on a small budget | Our [perceptual CT](../image_experiments/debiased_images.py) | It needs a pretrained encoder. Without one, a GAN beat CT in [our short runs](../image_experiments/natural_images.py). |
 #

@@ -459,7 +459,7 @@ for pool in pools:
 # %% [markdown]
 # `celeba-20k` is the first 20,000 files of a public 64-pixel copy of CelebA, cropped tighter than in the paper.
 # `lsun-bedrooms-10k` is a public subset of 10,000 bedrooms, whose central squares we read at 64 pixels. We show neither: get them from
-# [their publishers](../book/images.md#where-to-get-the-papers-data). Our CIFAR-10 is a JPEG copy. The steps are the same
+# [their publishers](../book/training_images.md#where-to-get-the-papers-data). Our CIFAR-10 is a JPEG copy. The steps are the same
 # for every seed, and the seconds show where other work shared the cores. Fixed CT is not recorded.
 #
 # The recipes were tuned on seed 100, in runs of about three minutes on 10,000 faces. Perceptual CT had nine tries,

@@ -321,7 +321,7 @@ show_large("perceptual_stylegan2", 256, ROOMS)
 # The *floor* is the distance that as many other real images get. The *nearest ratio* is the samples' distance to their nearest
 # training image, over the real images' distance to theirs: copies would have 0. `celeba-hq-2087` and `lsun-bedrooms-10k`
 # are public subsets of 2,087 and 10,000 images, whose central squares we read. We show neither: get them from
-# [their publishers](../book/images.md#where-to-get-the-papers-data).
+# [their publishers](../book/training_images.md#where-to-get-the-papers-data).
 
 # %% tags=["hide-input"]
 pools = experiment.recorded()

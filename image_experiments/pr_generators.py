@@ -472,7 +472,7 @@ show_commands(*compared)
 #     -p generators first/,second.npz,third.zip -p extractor dinov2 -p samples 10000 -p repeats 5
 # ```
 #
-# Each is [a source of images](../book/images.md), and nothing is trained. If one holds images that you may not pass on,
+# Each is [a source of images](../book/training_images.md#reading-images), and nothing is trained. If one holds images that you may not pass on,
 # record the run with `--no-pictures`. [`ctlib evaluate`](../book/evaluating.md) draws the same curves without a notebook.
 
 

@@ -43,4 +43,4 @@ def test_gpu_check_passes_on_a_cpu_without_jupyter_and_the_book_takes_its_figure
             runpy.run_path(str(ROOT / f"book/{page}.py"))
     sources = {row["experiment"]: row["from"] for row in tables[0]}
     assert sources["natural_images"] == "estimate" and "CPU" in sources["normal_normal"]
-    assert any("on the card" in rows[0] for rows in tables)
+    assert any("on the GPU" in rows[0] for rows in tables)

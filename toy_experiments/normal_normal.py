@@ -67,7 +67,7 @@ show_lead("normal_normal", "fig1", FIG_1)
 # It does, if the navigator sharpens slowly enough: $\theta$ goes to 0 as $\phi$ falls.
 #
 # This study and those after it are notebooks that you can [run yourself](../book/running.md). A
-# [*preset*](../book/presets.py) sets their size: `quick` takes seconds, `cpu` minutes, and `paper` has the
+# [*preset*](../book/methods.py#presets) sets their size: `quick` takes seconds, `cpu` minutes, and `paper` has the
 # published settings. Every caption names the preset behind it. A folded cell holds each notebook's
 # presets, and a *plan* that turns its parameters into training runs.
 

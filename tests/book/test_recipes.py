@@ -1,4 +1,4 @@
-"""The recipes of the how-to pages learn, as they are printed."""
+"""The recipes of the how-to page learn, as they are printed."""
 
 import runpy
 
@@ -80,26 +80,22 @@ def test_the_photograph_recipe_lowers_the_fixed_loss(recipes, images, mixed_prec
     assert after(10) < 0.9 * after(0)
 
 
-def test_the_permutation_test_keeps_its_level_and_sees_a_difference(monkeypatch):
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    p_value = runpy.run_path(str(ROOT / "book/two_samples.py"))["p_value"]
-    alike = [p_value(torch.randn(20, 3), torch.randn(15, 3), deals=19) for _ in range(200)]
+def test_the_permutation_test_keeps_its_level_and_sees_a_difference(recipes):
+    p_value = recipes["p_value"]
+    alike = [p_value(torch.randn(20, 3), torch.randn(15, 3), splits=19) for _ in range(200)]
     assert np.mean(alike) == pytest.approx(0.525, abs=0.06)  # that of a uniform p-value
     assert p_value(torch.randn(40, 3), 3 * torch.randn(30, 3)) == 1 / 200
 
 
-def test_adapting_raises_the_accuracy_and_finds_the_shares(monkeypatch):
-    monkeypatch.setenv("CTLIB_BOOK_PRESET", "smoke")
-    monkeypatch.setenv("MPLBACKEND", "agg")
-    page = runpy.run_path(str(ROOT / "book/adaptation.py"))
-    page["train"].__globals__["STEPS"] = 600
-    images, labels = page["uneven_target"](7)
+def test_adapting_raises_the_accuracy_and_finds_the_weights(recipes):
+    recipes["train"].__globals__["STEPS"] = 600
+    images, labels = recipes["uneven_target"](7)
 
     def scores(method):
         torch.manual_seed(7)
-        classifier, shares = page["train"](images, page["TERMS"][method])
-        error = (shares - labels.bincount() / len(labels)).abs().sum() / 2
+        classifier, weights = recipes["train"](images, recipes["TERMS"][method])
+        error = (weights - labels.bincount() / len(labels)).abs().sum() / 2
         return (classifier(images).argmax(dim=1) == labels).float().mean(), error
 
-    (before, even), (after, estimated) = map(scores, ["no adaptation", "CT, estimated shares"])
+    (before, even), (after, estimated) = map(scores, ["no adaptation", "CT, estimated weights"])
     assert after > before and estimated < even / 2
