@@ -28,6 +28,7 @@ class Playground:
         self.page = page
         self.root = page.locator("#ct-playground")
         self.scene = self.root.locator(".ctp-scene")
+        self.note = self.root.locator("[data-note]:visible")
         self.reading = self.root.locator("#ctp-reading")
 
     def __getitem__(self, name):
@@ -282,7 +283,7 @@ def test_a_reader_drops_modes_and_covers_them_with_the_slider_alone(visit):
     playground.train(800)
     assert playground.read("modes") <= 5 and playground.read("forward") > 2 * forward
     assert playground.read("recall") < playground.read("precision")
-    expect(playground.root.locator("[data-note=none]")).to_be_visible()  # it has more to say
+    expect(playground.note).to_contain_text("Raise")
     playground["rho"].click()  # the middle of the track
     assert playground.watch(600, "modes").max() == 8
     assert (playground.read("rho"), playground.read("step")) == (0.5, 2000)
@@ -314,6 +315,53 @@ def test_the_guided_experiments_do_what_they_say(visit):
     playground.runs_on()
 
 
+def test_the_note_follows_the_debiased_box_and_the_sliders(visit):
+    playground = visit()
+    expect(playground.note).to_contain_text("watch it give up")
+    playground["debiased"].check()
+    expect(playground.note).to_contain_text("keeps its modes at any")
+    playground.train(0, after="debias")
+    playground.press("Pause")
+    playground["debiased"].uncheck()
+    expect(playground.note).to_contain_text("toward the middle")
+    for name, value, note in [
+        ("phi", "-8", "forget"),
+        ("phi", "-1.5", "none"),
+        ("rho", "0.9", "cover"),
+        ("rho", "0", "collapse"),
+        ("batch", "1", "small"),
+    ]:
+        playground[name].fill(value)
+        expect(playground.note).to_have_attribute("data-note", note)
+
+
+@pytest.mark.parametrize("rho", [0, 1])
+def test_debiased_ct_keeps_its_modes_at_either_end_of_rho(visit, rho):
+    playground = visit()
+    playground.train(500)
+    playground["debiased"].check()
+    playground["rho"].fill(str(rho))
+    playground.train(400)
+    assert playground.read("modes") == 8
+
+
+def test_more_to_try_starts_from_the_papers_ct_after_the_guided_experiments(visit):
+    playground = visit()
+    links = playground.page.locator("#more-to-try td a")
+    names, values = (
+        ("rho", "batch", "learn", "data", "data"),
+        ("1", "1", "", "rare_mode", "drawing"),
+    )
+    for link, name, value in zip(links.all(), names, values, strict=True):
+        playground.press("Debias it")
+        with playground.page.expect_navigation(url=re.compile(r"\?\w+=\w+#")):
+            link.click()
+        control = expect(playground[name])
+        control.to_have_value(value) if value else control.to_be_checked()
+        expect(playground["debiased"]).not_to_be_checked()
+        expect(playground.scene).to_be_in_viewport()
+
+
 def test_a_huddle_is_in_the_middle_where_ct_is_lower_than_on_the_data(bare):
     phi, samples = bare.evaluate("""() => {
         const { EXPERIMENTS, Trainer, fromQuery } = ctPlayground;
@@ -336,6 +384,37 @@ def test_on_a_phone_the_picture_and_a_slider_fit_together(visit, name):
     playground[name].evaluate("input => input.scrollIntoView({block: 'end', behavior: 'instant'})")
     scene, slider = playground.scene.bounding_box(), playground[name].bounding_box()
     assert 48 <= scene["y"] < scene["y"] + scene["height"] < slider["y"] < 640
+
+
+UNCOVERED = """element => {
+    const { left, top, width, height } = element.getBoundingClientRect();
+    const hit = (share) => document.elementFromPoint(left + width / 2, top + share * height);
+    return [0.1, 0.5, 0.9].every((share) => element.contains(hit(share)));
+}"""
+
+
+def test_on_a_phone_nothing_covers_the_control_that_has_the_focus(visit):
+    playground = visit(viewport={"width": 360, "height": 640})
+    page, reached = playground.page, []
+    playground["copy"].evaluate("button => { button.focus(); button.scrollIntoView() }")
+    while "play" not in reached:
+        page.keyboard.press("Shift+Tab")
+        playground.frames()
+        reached.append(page.locator(":focus").get_attribute("name"))
+        assert page.locator(":focus").evaluate(UNCOVERED), reached
+    assert {"seed", "rho", "data"} < set(reached)
+
+
+def test_back_to_top_stays_away_while_the_playground_is_in_view(visit):
+    playground = visit(viewport={"width": 360, "height": 640})
+    page, button = playground.page, playground.page.locator("#pst-back-to-top")
+    for place in ("article p >> nth=-1", "#what-you-see h2"):  # it appears on the way up
+        page.locator(place).scroll_into_view_if_needed()
+        playground.frames()
+    expect(button).to_be_visible()
+    playground.scene.scroll_into_view_if_needed()
+    playground.frames()
+    expect(button).to_be_hidden()
 
 
 def test_it_plays_pauses_and_rests_out_of_view(visit):
@@ -542,6 +621,35 @@ def test_the_address_follows_every_control_and_a_reload_keeps_them(visit):
     assert {name: playground[name].input_value() for name in values | typed} == values | typed
     assert playground["learn"].is_checked() and not playground["arrows"].is_checked()
     assert playground.dots() == dots != [] and page.evaluate("history.length") == entries
+
+
+def test_back_and_then_reload_keeps_the_drawing(visit):
+    playground = visit("?data=drawing")
+    page = playground.page
+    page.locator(".bd-toc a", has_text="More to try").click()
+    playground.drag((0.2, 0.2), (0.6, 0.4))
+    dots = playground.dots()
+    page.go_back()
+    playground.frames()
+    page.reload()
+    assert "#" not in page.url and playground.dots() == dots != []
+
+
+def test_every_clicked_dot_of_a_large_drawing_stays_in_the_picture(visit):
+    block = "".join(f"{x:02}{y:02}" for x in range(5, 95) for y in range(5, 11))
+    playground = visit(f"?data=drawing&arrows=false&drawing={block}")
+    is_orange = """(canvas, { x, y }) => {
+        const [red, , blue] = canvas.getContext("2d").getImageData(x - 10, y - 10, 20, 20).data
+            .reduce((sums, value, k) => (sums[k % 4] += value, sums), [0, 0, 0, 0]);
+        return red > blue + 2000;
+    }"""
+    spots = [playground.spot(0.08 + 0.1 * k, 0.12) for k in range(9)]
+    for count, spot in enumerate(spots, start=1):
+        playground.scene.click(position=spot)
+        playground.page.mouse.move(0, 0)
+        playground.frames()
+        seen = [playground.scene.evaluate(is_orange, each) for each in spots]
+        assert seen == [k < count for k in range(len(spots))]
 
 
 def test_the_button_copies_the_link_and_the_run_goes_on(visit):

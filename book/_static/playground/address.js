@@ -1,7 +1,7 @@
 // Keeps the settings in the page's address, and copies that address.
 "use strict";
 {
-  const { toQuery } = globalThis.ctPlayground;
+  const { fromQuery, toQuery } = globalThis.ctPlayground;
 
   // Safari refuses more than 100 changes of address in 30 seconds, and a drag makes far more.
   const REST_MS = 500;
@@ -10,12 +10,10 @@
 
   /** Returns a function to call after each change to `settings`. It adds nothing to the history. */
   function addressKeeper(settings) {
-    let written = toQuery(settings);
     let resting = false;
 
     function write() {
-      if (toQuery(settings) === written) return false;
-      written = toQuery(settings);
+      if (toQuery(settings) === toQuery(fromQuery(location.search).settings)) return false;
       history.replaceState(history.state, "", linkTo(settings, location.hash));
       return true;
     }
@@ -30,7 +28,8 @@
     }
 
     // The end of a stroke or of a drag must not wait: the reader may reload at once.
-    for (const type of ["pointerup", "click", "keyup"]) addEventListener(type, write);
+    // Back and Forward within the page bring up an address from before the latest changes.
+    for (const type of ["pointerup", "click", "keyup", "popstate"]) addEventListener(type, write);
     return keep;
   }
 

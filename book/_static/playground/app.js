@@ -4,7 +4,7 @@
   const { BATCH_SIZES, DATA_SETS, EXPERIMENTS, PARSERS, PICKS, RANGES } = globalThis.ctPlayground;
   const { LOG_EVERY, Trainer, fromQuery, nearest, snap, withLine } = globalThis.ctPlayground;
   const { controlOf, showControls, showMessage, showRun, watchPointer } = globalThis.ctPlayground;
-  const { addressKeeper, copy, experimentOf, linkTo } = globalThis.ctPlayground;
+  const { addressKeeper, copy, linkTo } = globalThis.ctPlayground;
 
   const STEPS_PER_MS = 0.18; // any faster, and modes would come and go unseen
   const BUDGET_MS = 14; // of training in a frame, which leaves the page time for its reader
@@ -17,7 +17,6 @@
     settings,
     trainer: new Trainer(settings),
     playing: !calm.matches,
-    guide: experimentOf(settings) ?? "none", // its note stays while the reader follows it
     picked: null,
     cursor: null,
     earlier: [], // the drawing before each stroke, for Undo
@@ -139,10 +138,7 @@
   on("clear", "click", clear);
   on("undo", "click", () => change({ drawing: state.earlier.pop() }));
   on("copy", "click", copyLink);
-  on("data", "change", ({ value }) => {
-    state.guide = "none";
-    change({ data: value, phi: DATA_SETS[value].phi });
-  });
+  on("data", "change", ({ value }) => change({ data: value, phi: DATA_SETS[value].phi }));
   on("rho", "input", (input) => change({ rho: input.valueAsNumber }));
   on("batch", "input", (input) => change({ batch: BATCH_SIZES[input.valueAsNumber] }));
   on("phi", "input", (input) => change({ phi: input.valueAsNumber }));
@@ -155,8 +151,7 @@
   on("pick", "change", ({ value }) => change({ pick: value }));
   for (const button of root.querySelectorAll("[data-experiment]")) {
     button.addEventListener("click", () => {
-      state.guide = button.dataset.experiment;
-      change(EXPERIMENTS[state.guide]);
+      change(EXPERIMENTS[button.dataset.experiment]);
       play(true);
     });
   }
@@ -164,9 +159,14 @@
 
   new IntersectionObserver((entries) => {
     inView = entries.at(-1).isIntersecting;
+    root.classList.toggle("ctp-in-view", inView);
     redraw();
   }).observe(root);
-  new ResizeObserver(redraw).observe(root);
+  const stage = root.querySelector(".ctp-stage");
+  new ResizeObserver(() => {
+    root.style.setProperty("--ctp-stage-height", `${stage.offsetHeight}px`);
+    redraw();
+  }).observe(stage);
   const theme = { attributeFilter: ["data-theme"] };
   new MutationObserver(redraw).observe(document.documentElement, theme);
   calm.addEventListener("change", () => calm.matches && play(false));

@@ -2,8 +2,10 @@
 "use strict";
 {
   const COUNT = 2000;
+  const SHOWN = 400;
   const RARE_WEIGHT = 0.05;
   const PEN_SD = 0.02;
+  const GOLDEN = (Math.sqrt(5) - 1) / 2; // its multiples spread evenly over (0, 1), modulo 1
 
   /** A counter passed through MurmurHash3's finaliser. Each `stream` of a seed is its own. */
   class Random {
@@ -33,11 +35,11 @@
 
   const range = (count) => Array.from({ length: count }, (_, k) => k);
 
-  /** Points at `place(u)`, for u uniform on (0, 1), with normal noise added. */
-  function scatter(place, sd) {
+  /** Points at `place(u, k)`, for u uniform on (0, 1) and k = 0, 1, ..., with normal noise. */
+  function scatter(place, sd, count = COUNT) {
     const random = new Random(0, 0);
-    const draw = () => place(random.uniform()).map((value) => value + sd * random.normal());
-    return Float64Array.from(range(COUNT).flatMap(draw));
+    const draw = (k) => place(random.uniform(), k).map((value) => value + sd * random.normal());
+    return Float64Array.from(range(count).flatMap(draw));
   }
 
   function mixture(means, sd, weights = means.map(() => 1 / means.length)) {
@@ -73,9 +75,13 @@
     return u < 0.5 ? [x, y] : [1 + x, 0.5 + y];
   }
 
+  /** Every dot is in the data, and is `shown` in a place that later dots do not change. */
   function drawn(dots) {
     if (!dots.length) return { points: new Float64Array() };
-    return { points: scatter((u) => dots[Math.floor(u * dots.length)], PEN_SD) };
+    const points = scatter((_, k) => dots[Math.floor(((k * GOLDEN) % 1) * dots.length)], PEN_SD);
+    const copies = Math.max(Math.floor(SHOWN / dots.length), 1);
+    const shown = scatter((_, k) => dots[k % dots.length], PEN_SD, copies * dots.length);
+    return { points, shown };
   }
 
   /** `reach` is half the width of the window that shows a set, and `phi` resolves its detail. */
@@ -92,5 +98,5 @@
     drawing: { make: drawn, reach: 1.25, phi: -4.5 },
   };
 
-  Object.assign((globalThis.ctPlayground ??= {}), { Random, DATA_SETS });
+  Object.assign((globalThis.ctPlayground ??= {}), { Random, DATA_SETS, SHOWN });
 }

@@ -31,6 +31,17 @@
       Object.entries(EXPERIMENTS[name]).every(([key, value]) => settings[key] === value),
     );
 
+  /** The note on what has the most effect in these settings, at the navigator's current `phi`. */
+  function noteOf({ data, batch, debiased, rho }, phi) {
+    const blunter = phi - DATA_SETS[data].phi;
+    if (batch <= 16) return "small";
+    if (debiased) return "debias";
+    if (blunter >= 1) return "huddle";
+    if (rho <= 0.1) return "collapse";
+    if (blunter <= -2.5) return "forget";
+    return rho > 0.5 ? "cover" : "none";
+  }
+
   /** The allowed value that is nearest to `value`. */
   function snap(name, value) {
     const { min, max, step } = RANGES[name];
@@ -107,6 +118,7 @@
     RANGES,
     EXPERIMENTS,
     experimentOf,
+    noteOf,
     PARSERS,
     PICKS,
     snap,

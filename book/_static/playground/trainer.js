@@ -1,7 +1,7 @@
 // One training run, and its record. It knows nothing of the page.
 "use strict";
 {
-  const { Adam, Network, Random, DATA_SETS, RANGES } = globalThis.ctPlayground;
+  const { Adam, Network, Random, DATA_SETS, RANGES, SHOWN } = globalThis.ctPlayground;
   const { ctLoss, debiasedLoss, dotsOf, modeMetrics, precisionRecall } = globalThis.ctPlayground;
 
   const WIDTHS = [2, 24, 24, 24, 24, 2];
@@ -11,7 +11,6 @@
   const NAVIGATOR_ADAM = { rate: 0.001, beta1: 0.9, beta2: 0.99, decay: 0 };
   // At that rate the points jitter, so the reader sees a running average of the weights.
   const AVERAGING = 0.04;
-  const SHOWN = 400;
   const LOG_EVERY = 20;
   const KEPT_ENTRIES = 300;
   const RADIUS_PER_REACH = 1 / 12;
@@ -36,8 +35,8 @@
     /** Takes the data from the settings, and keeps the generator. */
     loadData() {
       const { make, reach } = DATA_SETS[this.settings.data];
-      const { points, mixture } = make(dotsOf(this.settings.drawing));
-      Object.assign(this, { points, mixture, reach, real: points.subarray(0, 2 * SHOWN) });
+      const { points, mixture, shown } = make(dotsOf(this.settings.drawing));
+      Object.assign(this, { points, mixture, reach, real: shown ?? points.subarray(0, 2 * SHOWN) });
     }
 
     get hasData() {
@@ -103,7 +102,7 @@
     /** The descent direction of one batch of `fake`, scaled so as not to shrink with the batch. */
     pulls(fake) {
       const { batch } = this.settings;
-      const [x, y] = [this.real, fake].map((points) => points.subarray(0, 2 * batch));
+      const [x, y] = [this.points, fake].map((points) => points.subarray(0, 2 * batch));
       return this.loss(x, y).byFake.map((value) => -value * batch);
     }
   }

@@ -1,7 +1,7 @@
 // Shows the playground's state: the controls' positions, the numbers and the canvases.
 "use strict";
 {
-  const { BATCH_SIZES, experimentOf, isFull } = globalThis.ctPlayground;
+  const { BATCH_SIZES, experimentOf, isFull, noteOf } = globalThis.ctPlayground;
   const { coloursOf, drawChart, drawScene, heldPlanFrom, planFrom } = globalThis.ctPlayground;
 
   const percent = (share) => `${Math.round(100 * share)}%`;
@@ -34,7 +34,7 @@
   }
 
   /** For when the reader has changed something. */
-  function showControls(root, { settings, trainer, playing, earlier, guide }) {
+  function showControls(root, { settings, trainer, playing, earlier }) {
     showSlider(root, "rho", settings.rho, settings.rho.toFixed(2));
     showSlider(root, "batch", BATCH_SIZES.indexOf(settings.batch), String(settings.batch));
     showSlider(root, "phi", trainer.phi, trainer.phi.toFixed(1));
@@ -55,9 +55,6 @@
     const current = experimentOf(settings);
     for (const button of root.querySelectorAll("[data-experiment]")) {
       button.setAttribute("aria-pressed", button.dataset.experiment === current);
-    }
-    for (const note of root.querySelectorAll("[data-note]")) {
-      note.classList.toggle("ctp-current", note.dataset.note === guide);
     }
   }
 
@@ -82,6 +79,10 @@
       write(valueOf(root, name), value === undefined ? "–" : format(value, mixture));
     }
     if (settings.learn) showSlider(root, "phi", trainer.phi, trainer.phi.toFixed(1));
+    const current = noteOf(settings, trainer.phi);
+    for (const note of root.querySelectorAll("[data-note]")) {
+      note.classList.toggle("ctp-current", note.dataset.note === current);
+    }
     const caption = trip ? describe(trip) : hint(settings);
     write(root.querySelector("#ctp-reading"), caption);
     return caption;
