@@ -43,17 +43,14 @@ parts:
       - file: book/evaluating
       - file: book/cluster
       - file: book/performance
-      - file: book/teaching
       - file: book/extending
   - caption: Reference
     chapters:
       - file: book/terms
-      - file: book/notation
       - file: book/gallery
       - file: book/scoreboard
       - file: book/differences
       - file: book/methods
       - file: book/results
       - file: book/api
-      - file: book/impact
       - file: book/bibliography

@@ -9,16 +9,14 @@
 # %% [markdown]
 # # Why compare distributions?
 #
-# A *generator* is a network $G$ that turns noise $z$ into samples $y = G(z)$. To train it we need a
-# number that says how far their distribution $p_Y$ is from $p_X$, that of the data $x$, and that a
-# gradient can lower. No generator is perfect, so the choice of that number decides *which* mistakes
-# it makes.
+# A *generator* is a network that turns random noise into samples $y$. To train it, we need a loss that
+# measures how far their distribution $p_Y$ is from the distribution $p_X$ of the data $x$. The choice
+# of loss decides which mistakes the generator makes.
 #
 # ## Two ways to be wrong
 #
-# Take data with two clusters, or *modes*:
-# $p_X = \tfrac14 \mathcal N(-5, 1) + \tfrac34 \mathcal N(2, 1)$. Our generator can only make one bell
-# curve. We fit it twice, once with each direction of the Kullback-Leibler (KL) divergence:
+# Our data have two clusters, or *modes*, but our generator can only make one Gaussian. We fit it twice
+# by grid search, once with each direction of the Kullback-Leibler (KL) divergence:
 #
 # $$
 # \begin{aligned}
@@ -26,8 +24,6 @@
 # \mathrm{KL}(p_Y \,\|\, p_X) &= \mathbb E_{y \sim p_Y} \log \frac{p_Y(y)}{p_X(y)}.
 # \end{aligned}
 # $$
-#
-# With two parameters to fit, we can simply try every mean and width on a grid.
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -75,28 +71,21 @@ right.set_title(r"seeking: lowest $\mathrm{KL}(p_Y \,\Vert\, p_X)$", fontsize="m
 plots.legend_above(figure, left)
 page.show(
     figure,
-    caption="The best single bell curve under each divergence.",
+    caption="The single Gaussian that minimises each divergence.",
     alt="On the left a wide curve spans both modes. On the right a narrow one sits on the larger.",
 )
 
 # %% [markdown]
-# The first, *forward KL*, averages over the data. Any data point that the generator finds unlikely
-# is expensive, so the fit spreads over both modes, and over the empty gap between them. This is
-# **mode covering**. In images it looks like variety, with some blur and nonsense.
+# The first divergence, *forward KL*, penalises every data point that the generator finds unlikely. The
+# fit therefore spreads over both modes and the gap between them. This is **mode covering**.
 #
-# The second, *reverse KL*, averages over the samples. Any sample in an empty place is expensive,
-# but a mode that the generator never visits costs little. The fit settles on one mode. This is
-# **mode seeking**. In images it looks like sharp samples that repeat; at its worst it is called
-# mode collapse.
-#
-# The same two ideas measure a finished model. Its *precision* is, roughly, the share of its
-# samples that land where data are, and its *recall* is the share of the data that it can reach
-# {cite:p}`simon2019`. Seeking aims at precision, and covering at recall;
-# [a later chapter](precision_recall.py) makes both exact.
+# The second, *reverse KL*, penalises every sample that lands far from the data, so the fit settles on
+# one mode. This is **mode seeking**, and its extreme is called *mode collapse*. Seeking gives realistic
+# samples (high [precision](precision_recall.py)), and covering gives varied ones (high recall).
 #
 # ## Try it
 #
-# Make one bar as short as you can, and watch the other. With one bell you must choose.
+# Change the Gaussian's mean and standard deviation. No setting gives the lowest value of both divergences.
 
 
 # %% tags=["hide-input"]
@@ -115,19 +104,13 @@ sliders(
     draw,
     grid={"mean": (-5, -2, 0, 2), "sd": (1, 2, 3)},
     start={"mean": 0, "sd": 2},
-    caption="One bell curve against the data, and its two divergences.",
-    alt="A bell curve over the two-mode data, beside a bar for each divergence.",
+    caption="One Gaussian against the data, and the two KL divergences between them.",
+    alt="A Gaussian over the two-mode data, beside a bar for each divergence.",
 )
 
 # %% [markdown]
 # ## What is missing
 #
-# We computed both divergences from densities. For real problems we have neither density: the data
-# are a pile of examples, and a neural generator can only be sampled. We want a loss that
-#
-# - needs only samples from both sides;
-# - is differentiable in the generated samples;
-# - has a covering half and a seeking half, so that we can choose the balance.
-#
-# Conditional transport (CT) is such a loss. [The next chapter](navigators.py) builds it from the chain
-# rule and Bayes' theorem. Every symbol is listed under [Notation](notation.md).
+# Both divergences need densities, but in real problems we only have samples. Conditional transport (CT)
+# is a differentiable loss that needs only samples, and it lets us choose the balance between covering
+# and seeking. [The next chapter](navigators.py) derives it.

@@ -9,9 +9,9 @@
 # %% [markdown]
 # # Exercises
 #
-# Work each one out before you unfold its solution. Under each solution is code that checks it with
-# `assert`, and that ran when this page was built. To try your own answers, download the notebook at
-# the foot of the page.
+# Each solution is followed by code that checks it. The exercises use the
+# [two costs and the navigator](navigators.py) of conditional transport (CT). Teachers will find a
+# [lesson plan](#a-class-in-90-minutes) at the end.
 
 # %% tags=["hide-input"]
 import math
@@ -23,13 +23,12 @@ import ctlib
 # %% [markdown]
 # ## 1. Two costs by hand
 #
-# The data are $\{0, 4\}$ and the generated points are $\{0, 1\}$. What are the forward and backward
-# costs with a very sharp navigator? Which of them notices that the generator has missed 4?
+# The data are $\{0, 4\}$ and the generated points are $\{0, 1\}$. What are the two costs with a very
+# sharp navigator, which always picks the nearest partner? Which cost notices that 4 was missed?
 #
 # ```{dropdown} Solution
-# Each point goes to its nearest partner. Forward, 0 stays and 4 travels to 1, so the cost is
-# $(0 + 9) / 2$. Backward, both generated points go to 0, so it is $(0 + 1) / 2$. The point 4 is in
-# no backward pair: move it further away, and only the forward cost changes.
+# Forward, 0 stays and 4 goes to 1, so the cost is $(0 + 9) / 2$. Backward, both generated points go to
+# 0, so it is $(0 + 1) / 2$. Only the forward cost depends on the missed point.
 # ```
 
 # %% mystnb={"code_prompt_show": "Show the check"} tags=["hide-cell"]
@@ -43,20 +42,18 @@ assert far.forward > near.forward and far.backward == near.backward
 # %% [markdown]
 # ## 2. No choice of partner
 #
-# Show that a very blunt navigator gives the same expected loss as batches of one. What does a
-# generator learn from that loss, and does $\rho$ matter?
+# Show that a very blunt navigator, which picks at random, gives the same expected loss as batches of
+# one. What does the generator learn, and does $\rho$ matter?
 #
 # ```{dropdown} Solution
-# In both cases the partner is a random point of the other side. Then $x$ and $y$ are independent,
-# and both costs equal
+# In both cases $x$ and $y$ are independent, so both costs equal
 #
 # $$
 # \mathbb E \lVert x - y \rVert^2
 # = \operatorname{Var} x + \operatorname{Var} y + \lVert \mathbb E x - \mathbb E y \rVert^2,
 # $$
 #
-# where a variance is summed over the coordinates. The generator does best to put every sample at
-# the mean of the data, whatever $\rho$ is.
+# For any $\rho$, the generator does best to put every sample at the mean of the data.
 # ```
 
 # %% mystnb={"code_prompt_show": "Show the check"} tags=["hide-cell"]
@@ -73,15 +70,14 @@ assert ctlib.ct_loss(real, at_the_mean, blunt) < ctlib.ct_loss(real, real, blunt
 # %% [markdown]
 # ## 3. How the navigator learns
 #
-# Hold both batches fixed, and differentiate one data point's forward cost with respect to the
-# Gaussian navigator's $\phi$. Can descent ever make this navigator blunter?
+# Differentiate one data point's forward cost with respect to the Gaussian navigator's $\phi$. Can
+# gradient descent ever raise $\phi$?
 #
 # ```{dropdown} Solution
 # The cost is $\sum_j c_j \pi_j$, where $\pi_j \propto e^{-c_j / \varepsilon}$ and
-# $\varepsilon = 2 e^\phi$. The softmax's derivative is
-# $\partial \pi_j / \partial \phi = \pi_j (c_j - \mathbb E_\pi c) / \varepsilon$, so the cost's is
-# $\operatorname{Var}_\pi(c) / \varepsilon$. That is never negative, and the same holds backward.
-# Descent can only sharpen the navigator, so its learning rate acts as a cooling schedule.
+# $\varepsilon = 2 e^\phi$. Since
+# $\partial \pi_j / \partial \phi = \pi_j (c_j - \mathbb E_\pi c) / \varepsilon$, its derivative is
+# $\operatorname{Var}_\pi(c) / \varepsilon$. That is never negative, so descent can only sharpen the navigator.
 # ```
 
 # %% mystnb={"code_prompt_show": "Show the check"} tags=["hide-cell"]
@@ -98,14 +94,13 @@ assert torch.isclose(navigator.log_variance.grad, variance / temperature, rtol=1
 # %% [markdown]
 # ## 4. Forgetting the weights
 #
-# The data are nine points at 0 and one at 1. Find ten generated points that a sharp navigator
-# scores as perfect, although they are as far from the data's weights as they can be. What is their
-# $W_2^2$?
+# The data are nine points at 0 and one at 1. Find ten generated points whose proportions are as wrong
+# as possible, but whose CT is zero with a sharp navigator. What is their
+# [squared Wasserstein distance](relatives.py#optimal-transport) from the data?
 #
 # ```{dropdown} Solution
-# Put one point at 0 and nine at 1. Every point has a partner at no distance, so both costs are
-# zero. Optimal transport must fill every heap, and moves eight of the ten points by 1, so
-# $W_2^2 = 8/10$.
+# Put one point at 0 and nine at 1, so that every point has a partner at distance zero. Optimal transport
+# must move eight of the ten points by 1, so $W_2^2 = 8/10$.
 # ```
 
 # %% mystnb={"code_prompt_show": "Show the check"} tags=["hide-cell"]
@@ -117,14 +112,13 @@ assert (real.sort(dim=0).values - fake.sort(dim=0).values).square().mean() == 8 
 # %% [markdown]
 # ## 5. Cover, or seek
 #
-# Leave out the generator, and let Adam move the generated points themselves. Start them all near
-# one mode of `ctlib.data.toy_points("8gaussians")`, and descend CT with a fixed, fairly sharp
-# navigator. Predict whether they leave that mode at $\rho = 0$ and at $\rho = 1/2$, and then try it.
+# Start some points near one mode of `ctlib.data.toy_points("8gaussians")`, and let Adam move them to
+# minimise CT with a fixed, fairly sharp navigator. Do they leave that mode at $\rho = 0$? At $\rho = 1/2$?
 #
 # ```{dropdown} Solution
-# At $\rho = 0$ each point moves to the data nearest to it, and they all stay on one mode. At
-# $\rho = 1/2$ the missed modes pull on the generated points nearest to them, and some are reached.
-# Often not all: a lone scout can stop between two modes and serve both, while the crowd feels no pull.
+# At $\rho = 0$ each point moves to its nearest data, so all stay. At $\rho = 1/2$ each missed mode pulls
+# on its nearest generated points. Some modes may stay empty, because one point between two modes can
+# be the partner of both.
 # ```
 
 # %% mystnb={"code_prompt_show": "Show the check"} tags=["hide-cell"]
@@ -149,15 +143,13 @@ assert modes_reached(rho=0.0) == 1 and modes_reached(rho=0.5) > 2
 # %% [markdown]
 # ## 6. Covering too much
 #
-# *After [Two normal distributions](../toy_experiments/normal_normal.py).* The data have variance 1.
-# At a fixed $\phi$, which variance $e^\theta$ gives the lowest forward cost? Does a sharp navigator
-# remove the error?
+# For [two normal distributions](../toy_experiments/normal_normal.py), where the data have variance 1
+# and $\phi$ is fixed, which generated variance $e^\theta$ gives the lowest forward cost?
 #
 # ```{dropdown} Solution
-# With $s = e^\phi / (e^\theta + e^\phi)$, the forward cost $s\,(e^\theta + s)$ equals
-# $e^\phi (1 - s) + s^2$. That is lowest at $s = e^\phi / 2$, which is $e^\theta = 2 - e^\phi$, as
-# long as $e^\phi < 2$. So a sharp navigator asks for *twice* the data's variance. It takes the
-# backward cost to pull the generator back in.
+# With $s = e^\phi / (e^\theta + e^\phi)$, the forward cost is $s\,(e^\theta + s) = e^\phi (1 - s) + s^2$.
+# If $e^\phi < 2$, it is lowest at $s = e^\phi / 2$, which means $e^\theta = 2 - e^\phi$. So with a sharp
+# navigator, the forward cost alone asks for twice the data's variance.
 # ```
 
 # %% mystnb={"code_prompt_show": "Show the check"} tags=["hide-cell"]
@@ -169,15 +161,13 @@ for phi in (0.5, -1.0, -5.0):
 # %% [markdown]
 # ## 7. A curve by hand
 #
-# *After [Precision and recall](precision_recall.py).* The data are spread evenly over four classes.
-# A generator puts half of its samples in the first class, a quarter in the second, and a quarter in
-# a class that does not exist. Find its highest precision, its highest recall, and both at
-# $\lambda = 1$.
+# The data have four equally likely classes. A generator puts half of its samples in the first, a quarter
+# in the second, and a quarter in a class that does not exist. Find its highest
+# [precision and recall](precision_recall.py), and both values at $\lambda = 1$.
 #
 # ```{dropdown} Solution
-# Three quarters of the samples are in real classes, so the highest precision is $3/4$. Two of the
-# four classes are reached, so the highest recall is $1/2$. At $\lambda = 1$ both are
-# $\sum \min(p_X, p_Y) = 1/4 + 1/4$.
+# The highest precision is $3/4$, the fraction of samples in real classes. The highest recall is $1/2$,
+# because two of four classes are reached. At $\lambda = 1$ both are $\sum \min(p_X, p_Y) = 1/4 + 1/4$.
 # ```
 
 # %% mystnb={"code_prompt_show": "Show the check"} tags=["hide-cell"]
@@ -186,3 +176,22 @@ at_1 = len(curve.precision) // 2
 
 assert math.isclose(curve.precision.max(), 3 / 4) and math.isclose(curve.recall.max(), 1 / 2)
 assert math.isclose(curve.precision[at_1], 1 / 2) and math.isclose(curve.recall[at_1], 1 / 2)
+
+# %% [markdown]
+# ## A class in 90 minutes
+#
+# Students need Bayes' theorem, softmax, gradient descent and a browser. Have them predict each result
+# before they move a slider. Many mistake the navigator for a discriminator, but it minimises the same
+# loss as the generator.
+#
+# | Minutes | Do | Ask |
+# |---|---|---|
+# | 0-8 | [Fit one Gaussian to two modes](comparing.py). | Which mistake would you accept in medical scans? |
+# | 8-24 | Derive the [navigators](navigators.py) and their [softmaxes](minibatch.py). | Which cost notices a missed mode? |
+# | 24-48 | [Write the loss](from_nothing.py). | What if the encoder minimised it? |
+# | 48-54 | [Compare the four plans](relatives.py). | What does optimal transport enforce? |
+# | 54-62 | Solve exercises 1 and 4. | Can a bad generator score zero? |
+# | 62-78 | Try the [playground](playground.md). | Which exercise predicted each result? |
+# | 78-90 | [Drop a mode, then invent one](precision_recall.py). | Which edge of the curve moves? |
+#
+# For homework, set the other exercises, or have students fit [their own points](running.md#your-own-points).

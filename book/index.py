@@ -35,7 +35,7 @@
 # |---|---|
 # | Understand CT | [](comparing.py), and read on. Every slider works here, with no installation and no network. |
 # | Write it yourself, in plain torch | [](from_nothing.py) |
-# | Teach it | [](teaching.md), a 90-minute route for a class |
+# | Teach it | [](exercises.py#a-class-in-90-minutes) |
 # | Compare it with optimal transport, MMD and GANs | [](relatives.py) |
 # | Test your understanding | [](exercises.py) |
 # | See it train | [](../toy_experiments/fit_2d.py) and [](../image_experiments/mnist.py) |

@@ -9,13 +9,14 @@
 # %% [markdown]
 # # CT on mini-batches
 #
-# The navigators contain integrals over distributions that we can only sample. What is left of
-# them on a batch, and is it still the same loss?
+# The costs of conditional transport (CT) are integrals over distributions that we can only sample.
+# This chapter estimates them from batches.
 #
 # ## The integral becomes a softmax
 #
-# Take $N$ data points $x_i$ and $M$ generated points $y_j$. Replace each prior by its batch, with
-# equal weight on every point. The weights cancel, and Bayes' theorem becomes a softmax:
+# Take $N$ data points $x_i$ and $M$ generated points $y_j$. A [navigator](navigators.py) chooses each
+# point's partner by a distance $d$. On a batch, that choice is a softmax. In the *forward*
+# direction each data point chooses a generated point, and in the *backward* direction the reverse:
 #
 # $$
 # \begin{aligned}
@@ -24,7 +25,7 @@
 # \end{aligned}
 # $$
 #
-# The costs become the paper's eqs (10) and (11):
+# Weighting each pair's squared distance $c$ by these probabilities gives the paper's eqs (10) and (11):
 #
 # $$
 # \begin{aligned}
@@ -33,13 +34,9 @@
 # \end{aligned}
 # $$
 #
-# So there is one $N \times M$ table of distances, normalised once along its rows and once along
-# its columns. Here are the two results, for eight data points on a ring and five generated points
-# that favour one side. Each line is a pair, drawn as heavily as its probability.
-#
-# Lower $\phi$, and each point gives up its far partners for its nearest, or for two that nearly tie.
-# On the left, the long lines start at data that the generator has missed. On the right the lines to
-# those points fade away: the backward cost cannot see them.
+# Below, each line joins a pair, and its width shows the pair's probability. Lower $\phi$, which sets the
+# softmax's temperature, and each point keeps only its nearest partners. The data that the generator has
+# missed keep their long lines on the left, but the backward cost on the right ignores them.
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -78,27 +75,23 @@ sliders(
     draw,
     grid={"phi": (-4, -3, -2, -1, 0, 1, 2)},
     start={"phi": -1},
-    caption="The forward and backward plans of two small batches.",
+    caption="The partners that eight data points choose (forward), and those that five generated points choose (backward).",
     alt="Lines of varying weight join eight data points to five generated points, in two panels.",
 )
 
 # %% [markdown]
 # ## Lemma 1: large batches give the true costs
 #
-# Fix a data point $x$. Its expected cost on a batch is a ratio of two averages,
+# Is the loss on a batch still the same loss? The expected cost of one data point $x$ is a ratio of two averages:
 #
 # $$
 # \frac{\frac1M \sum_j c(x, y_j)\, e^{-d(x, y_j)}}{\frac1M \sum_j e^{-d(x, y_j)}}.
 # $$
 #
-# By the strong law of large numbers each average converges, almost surely, to its integral over
-# $p_Y$. The ratio of those integrals is $\mathbb E_{y \sim \pi(\cdot \mid x)}\, c(x, y)$. So the
-# batch's forward cost converges to the true one as $M$ grows, and likewise the backward cost as
-# $N$ grows. This is the paper's Lemma 1.
-#
-# We can watch it happen. If the data are $\mathcal N(0, 1)$ and the generator is
-# $\mathcal N(0, e^\theta)$, the true costs have a closed form, which
-# [the first toy study](../toy_experiments/normal_normal.py) derives.
+# By the law of large numbers, each average converges to its integral as $M$ grows. So the batch's
+# forward cost converges to the true one, and the same holds backward. We check this with data from
+# $\mathcal N(0, 1)$ and samples from $\mathcal N(0, e^\theta)$, whose true costs have a
+# [closed form](../toy_experiments/normal_normal.py).
 
 # %% tags=["hide-input"]
 BATCH_SIZES = (1, 4, 16, 64, 256, 1024)
@@ -138,9 +131,6 @@ page.say(
 )
 
 # %% [markdown]
-# A ratio of averages is biased, and here the bias is upward: a small batch often holds no close
-# partner. With a batch of one the navigator has no choice at all, and CT is the plain squared
-# distance between two random points. The batch size is therefore part of the loss, and not only
-# of its noise. That is why the experiments have a slider for it.
-#
-# [The next chapter](from_nothing.py) turns these equations into code, and trains generators with it.
+# Small batches overestimate the costs here, because they often hold no close partner. The batch size
+# therefore changes the loss itself, as well as its noise. [The next chapter](from_nothing.py) turns
+# these equations into code.

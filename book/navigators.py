@@ -9,15 +9,15 @@
 # %% [markdown]
 # # Two navigators
 #
-# How can two piles of samples be compared without a density? Pair them up, and ask how far apart
-# the partners are. Everything then depends on how a point finds its partner.
+# Conditional transport (CT) compares data with generated samples by giving each point a partner on the
+# other side, and measuring how far apart the partners are. A *navigator* is the rule that chooses the
+# partner.
 #
 # ## The chain rule gives two directions
 #
-# A pairing, or *plan*, is a joint distribution $\pi(x, y)$ of a data point $x$ and a generated point
-# $y$. Picture each point being carried to its partner, which is the "transport". One trip has a
-# *cost* $c(x, y) = \lVert x - y \rVert^2$, and the plan's cost is the average,
-# $\mathbb E_{\pi}\, c(x, y)$. The chain rule offers two ways to build a plan:
+# A *plan* is a joint distribution $\pi(x, y)$ that pairs a data point $x \sim p_X$ with a generated
+# point $y \sim p_Y$. The *cost* of a pair is its squared distance, $c(x, y) = \lVert x - y \rVert^2$.
+# The chain rule offers two ways to build a plan:
 #
 # $$
 # \underbrace{p_X(x)\; \pi(y \mid x)}_{\text{forward}}
@@ -25,16 +25,14 @@
 # \underbrace{p_Y(y)\; \pi(x \mid y)}_{\text{backward}}.
 # $$
 #
-# Going *forward*, we draw a data point and then choose a generated partner for it. Going
-# *backward*, we draw a generated point and then choose a data partner. So the forward plan uses every data
-# point its fair share, but may ignore some generated ones, and the backward plan does the opposite.
-# CT keeps both. What remains is to say how a partner is chosen.
+# The *forward* plan draws a data point and then chooses a generated partner, so it may ignore some
+# generated points. The *backward* plan starts from a generated point, so it may ignore some data.
 #
 # ## Bayes' theorem gives the partner
 #
-# A good partner for $x$ is a point that the generator often makes, and that is close to $x$. Take
-# $p_Y(y)$ as a prior and $e^{-d(x, y)}$ as a likelihood, where $d$ is a distance. The posterior is
-# the **forward navigator**, and swapping the roles gives the **backward navigator**:
+# A good partner for $x$ is close to $x$ and is often generated. So we take $p_Y(y)$ as a prior and
+# $e^{-d(x, y)}$ as a likelihood, where $d$ is a learned distance. The posterior is the **forward
+# navigator**, and swapping the roles gives the **backward navigator**:
 #
 # $$
 # \begin{aligned}
@@ -43,21 +41,18 @@
 # \end{aligned}
 # $$
 #
-# Keep $c$ and $d$ apart: $d$ chooses the partner, and $c$ prices the trip. Only $d$ has parameters,
-# $\phi$, and both navigators share them, so we also call $d$ itself "the navigator". It can be a small
-# neural network, the [*MLP navigator*](from_nothing.py). The simplest is the *Gaussian navigator*,
+# Both directions share $d$, so we also call $d$ itself the navigator. It can be a small neural network,
+# but the simplest choice is the *Gaussian navigator*, which has one parameter $\phi$:
 #
 # $$
 # d(x, y) = \frac{\lVert x - y \rVert^2}{2 e^\phi},
 # $$
 #
-# whose likelihood is a bell curve of log variance $\phi$. The denominator is its *temperature*. With a
-# low $\phi$ the navigator is *sharp*, and picks the nearest partner. With a high one it is *blunt*,
-# and picks almost at random.
+# The denominator is its *temperature*. At a low temperature the navigator is *sharp*, and picks the
+# nearest partner. At a high one it is *blunt*, and picks almost at random.
 #
-# Below, the generator has missed the left mode. The starting point is at $-5$, inside that mode.
-# The forward navigator has to carry it to the right, toward where the generator has mass. Raise
-# $\phi$ and both navigators all but forget the starting point: each comes close to its prior.
+# Below, the generator has missed the left cluster, or *mode*, so the forward navigator must send a
+# point from there far to the right. Raise $\phi$, and each navigator approaches its prior.
 
 # %% tags=["hide-input"]
 import numpy as np
@@ -116,8 +111,8 @@ sliders(
 # %% [markdown]
 # ## Two costs
 #
-# Averaging the cost over each plan gives eqs (2) and (4) of {cite:t}`zheng2021`, which from here on
-# is "the paper":
+# Averaging the cost over each plan gives the **forward cost** and the **backward cost**, eqs (2) and (4)
+# of {cite:t}`zheng2021`:
 #
 # $$
 # \begin{aligned}
@@ -126,9 +121,8 @@ sliders(
 # \end{aligned}
 # $$
 #
-# The forward cost makes *every data point* travel, so a missed mode is expensive: lowering it
-# covers modes. The backward cost makes *every generated point* travel, so a sample far from the
-# data is expensive: lowering it seeks modes. Integrating on the line bears that out.
+# The forward cost is high when the generator misses a mode, because every data point needs a partner.
+# The backward cost is high when the generator puts samples far from the data.
 
 
 # %% tags=["hide-input"]
@@ -151,16 +145,14 @@ page.table(
 )
 
 # %% [markdown]
-# Each fault shows mostly in its own cost. Conditional transport is their weighted sum,
+# CT is the weighted sum of the two costs:
 #
 # $$
 # \mathrm{CT} = \rho\, \mathcal C_\text{forward} + (1 - \rho)\, \mathcal C_\text{backward},
 # \qquad 0 \le \rho \le 1,
 # $$
 #
-# and the generator and the navigator both descend it. The paper's default is $\rho = 1/2$.
-#
-# The table also shows that the perfect generator does not score zero. CT is a training loss, and
-# no test of whether two samples share a distribution: do not use its value to rank models.
-#
-# These integrals still needed densities. [The next chapter](minibatch.py) does without them.
+# A high $\rho$ favours covering all the data, and a low $\rho$ favours realistic samples.
+# The generator and the navigator both minimise it, and the paper's default is $\rho = 1/2$. Even a
+# perfect generator does not score zero, so do not use the value of CT to rank models.
+# [The next chapter](minibatch.py) computes it from samples.

@@ -9,17 +9,15 @@
 # %% [markdown]
 # # Precision and recall
 #
-# In the plane we judged a generator by eye, and by counting modes that we knew. For images we need a
-# measure that works from samples alone. It should also tell [the two failures](comparing.py) apart,
-# leaving data out and making things up, which no single number can. This chapter builds a curve that
-# does.
+# A generator can fail by leaving data out or by making things up, and one number cannot tell these
+# failures apart. This chapter builds a curve that can.
 #
 # ## One distance, opposite failures
 #
-# The usual score fits one Gaussian to the data and one to the samples, and reports the *Frechet
-# distance* between them, which is their $W_2^2$. On the features of Inception, an image classifier, it
-# is called *FID*. Below, the data have three modes. One model drops a mode, and another keeps all
-# three but invents a fourth. We place that fourth mode so that the distances are equal.
+# The usual score, the *Frechet distance*, fits one Gaussian to the data and one to the samples, and
+# measures the distance between them. On the features of the Inception image classifier, it is called
+# *FID*. Below, one model drops a cluster, or *mode*, and another invents one. We placed the invented
+# mode so that their distances are equal.
 
 # %% tags=["hide-input"]
 import json
@@ -80,30 +78,23 @@ page.show(
 )
 
 # %% [markdown]
-# The intuitive answer is two numbers. **Precision** is the chance that a generated sample lands
-# where the data are. **Recall** is the chance that a real sample lands where the generator is. They
-# are the height and the width of each rectangle above.
-#
-# But "where the data are" is too brittle. Every Gaussian reaches everywhere, so two distant
-# Gaussians would score 1 and 1. And a mode that gets a thousandth of its due would count as covered.
+# Roughly, **precision** is the probability that a sample lands where the data are, and **recall** is the
+# probability that a data point lands where the samples are. That definition is too crude: every Gaussian
+# has some density everywhere, so two distant Gaussians would score 1 on both. A mode with a thousandth
+# of its proper weight would also count as fully covered.
 #
 # ## From two numbers to a curve
 #
-# {cite:t}`sajjadi2018` ask instead how much the two distributions *share*, and
-# {cite:t}`simon2019` extend that to any pair of distributions. Precision $\alpha$ and recall $\beta$
-# are *attainable* if one distribution $\mu$ makes up a share $\alpha$ of $p_Y$ and a share $\beta$ of
-# $p_X$:
+# {cite:t}`sajjadi2018` and {cite:t}`simon2019` ask instead how much the data's distribution $p_X$ and
+# the generator's $p_Y$ have in common. Precision $\alpha$ and recall $\beta$ are attainable if some
+# distribution $\mu$ makes up a fraction $\alpha$ of $p_Y$ and a fraction $\beta$ of $p_X$:
 #
 # $$
 # p_Y \ge \alpha \mu \quad\text{and}\quad p_X \ge \beta \mu .
 # $$
 #
-# The rest of $p_Y$ is invention, and the rest of $p_X$ is missed. We may choose $\mu$ to resemble $p_Y$,
-# which favours precision, or to resemble $p_X$, which favours recall. The curve is the *Pareto front*
-# of those choices: the pairs in which neither number can rise unless the other falls.
-#
-# To find it, fix the ratio $\lambda = \alpha / \beta$. Then $\alpha \mu$ must fit under both $p_Y$ and
-# $\lambda p_X$, and the most that fits is the lower of the two everywhere. That is their first theorem:
+# The curve consists of the best attainable pairs. To find one, fix the ratio $\lambda = \alpha / \beta$.
+# Then $\alpha \mu$ must fit under both $p_Y$ and $\lambda p_X$, so it is at most their minimum:
 #
 # $$
 # \begin{aligned}
@@ -121,12 +112,9 @@ recall = precision / lambdas
 assert np.allclose((precision, recall), pr_curve_discrete(p, q))
 
 # %% [markdown]
-# The two ends, $\lambda \to \infty$ and $\lambda \to 0$, are the intuitive precision and recall. At
-# $\lambda = 1$ both equal one minus the total variation distance.
-#
-# Move the sliders. *Kept* is the weight of the third mode, as a share of the others'; *invented* is
-# that of a fourth. See that a mode which is merely too light cuts a corner off the curve, and only
-# a missing one moves its edge. The hatched area is the precision at the marked $\lambda$.
+# The curve's two ends are the rough precision and recall above. In the next figure, *kept* is the relative weight of
+# the third mode, and *invented* is that of a fourth. A mode that is too light cuts a corner off the
+# curve, and only a missing mode lowers the highest recall.
 
 
 # %% tags=["hide-input"]
@@ -160,33 +148,30 @@ sliders(
     draw,
     {"kept": (0, 0.25, 1), "invented": (0, 0.5, 1.5), "ratio": (0.4, 1, 2.5)},
     {"kept": 0.25, "invented": 0.5, "ratio": 1},
-    caption="The exact curve of a mixture. The ratio is lambda, the slope of the dotted line.",
+    caption="The exact curve of a mixture. The ratio is lambda, the slope of the dotted line. The hatched area equals the precision at the marked point.",
     alt="The densities of data and generator with their shared part hatched, beside their curve.",
 )
 
 # %% [markdown]
-# When two numbers must do, take the largest $F_8$ along the curve for recall, and the largest
-# $F_{1/8}$ for precision, where $F_b = (1 + b^2)\, \alpha \beta / (b^2 \alpha + \beta)$. Each heeds
-# the other axis a little. So a generator that collapses onto one perfect image scores low on both.
+# To summarise a curve, report its largest $F_8$ for recall and its largest $F_{1/8}$ for precision, where
+# $F_b = (1 + b^2)\, \alpha \beta / (b^2 \alpha + \beta)$. Each depends a little on the other axis, so a
+# generator of one perfect image scores low on both.
 #
 # ## From samples
 #
-# With images we have samples of features, and no densities. {cite:t}`sajjadi2018` pool both sets,
-# cut them into 20 clusters by k-means, and take the exact curve of the two histograms. Whatever
-# differs inside a cluster is lost.
+# For images we have feature vectors and no densities. {cite:t}`sajjadi2018` group all the vectors into
+# 20 clusters by k-means, and compare the two histograms. This misses any difference inside a cluster.
 #
-# {cite:t}`simon2019` see a classification problem in the integral. Call a point *real* where
-# $p_Y \le \lambda p_X$. There the minimum is $p_Y$, whose mass is the share of generated samples that pass
-# for real: the false positive rate, fpr. Elsewhere the minimum is $\lambda p_X$, whose mass is $\lambda$
-# times the false negative rate, fnr. That is their Theorem 2:
+# {cite:t}`simon2019` use a classifier. Suppose that it calls a point real where $p_Y \le \lambda p_X$.
+# Let fpr be the fraction of generated samples that it calls real, and fnr the fraction of data that it
+# calls generated. The integral above then becomes their Theorem 2:
 #
 # $$
 # \alpha(\lambda) = \lambda \cdot \mathrm{fnr} + \mathrm{fpr}.
 # $$
 #
-# Any other rule takes the higher density somewhere, and so gives more. We can therefore train one
-# classifier, score samples that it has not seen, and keep the best threshold for each $\lambda$. A
-# weak classifier errs in one direction: it flatters the generator.
+# Any other classifier gives a larger value. So we train one, score held-out samples, and keep the best
+# threshold for each $\lambda$. A weak classifier makes the generator look better than it is.
 
 # %%
 pair = KnownPair("shifted by 3", dim=64)
@@ -207,21 +192,19 @@ plots.legend_above(figure, ax)
 page.show(
     figure,
     f"Two unit Gaussians 3 apart in {pair.dim} dimensions, from {len(real):,} samples of each (seed 0).",
-    alt="The true curve, with the classifier's estimate on it and that of k-means outside it.",
+    alt="The true curve, with the classifier's estimate on it and the k-means estimate above it.",
 )
 
 # %% [markdown]
-# Their classifier is the median of ten linear models, which suits deep features but cannot
-# separate modes on a ring. Our default stacks several: linear discriminants, a quadratic one, and
-# votes of nearest neighbours. Each fifth of the samples is scored by models fitted to at most 5,000
-# a side of the rest, and a logistic regression blends the scores. Copies of a sample are held out
-# together, or the classifier would just recognise them. Only a value that fills much of its set, or
-# data that are discrete, are split like any others.
+# Their classifier is the median of ten linear models, which cannot separate modes on a ring. Our default
+# combines linear and quadratic discriminants with nearest-neighbour votes, by logistic regression. It uses
+# five-fold cross-validation, and fits on at most 5,000 samples of each set. Duplicates stay in one fold,
+# unless the data are discrete or one value fills much of its set.
 #
 # ## How accurate are they?
 #
-# We test on pairs whose true curve is known: two unit Gaussians some way apart, and eight on a ring
-# with modes dropped, invented or reweighted. In 64 dimensions, the other 62 are noise.
+# We test the estimators on pairs whose true curve is known: two shifted Gaussians, and a ring of eight
+# with modes dropped, invented or reweighted. In 64 dimensions, 62 are noise.
 
 # %% tags=["hide-input"]
 measured = json.loads((results_root().parent / "benchmarks/curves.json").read_text())["accuracy"]
@@ -236,18 +219,16 @@ page.table(
         {"pair": kind, "dimensions": dim} | {name: f"{error:+.3f}" for name, error in own.items()}
         for (kind, dim), own in worst.items()
     ],
-    f"Estimate less truth: the largest error at lambda = 1, in F_8 and in F_1/8, over "
+    f"Each entry is an estimate minus the true value. It is the largest error in F_8, in F_1/8 or at lambda = 1, over "
     f"{len({row['seed'] for row in measured['rows']})} seeds with {measured['rows'][0]['samples']:,} "
-    f"samples a side. (python benchmarks/curves.py accuracy, at commit {measured['commit']}.)",
+    f"samples in each set. (python benchmarks/curves.py accuracy, at commit {measured['commit']}.)",
 )
 
 # %% [markdown]
-# k-means does well when its clusters can follow the modes, and flatters when noise decides where
-# they fall. The classifier's strength has a price of its own: if it can tell *every* sample from the
-# data, as it often can for a weak image model, the curve shrinks to the origin and ranks nothing.
-# Then read the Frechet distance, and the [nearest-neighbour scores](evaluating.md#the-scores). Those,
-# *k-NN precision* and *k-NN recall*, draw a ball around each point out to its $k$-th neighbour, and
-# count the other side's points that fall in some ball.
+# k-means is accurate when its clusters follow the modes, and too optimistic when noise decides them. The
+# classifier has a different limit. If it can tell every sample from the data, as it often can for a weak
+# image model, precision and recall are both zero. In that case, compare models by the Frechet distance and by
+# [coverage](terms.md#definitions).
 #
-# Next, the curves meet [real images](../image_experiments/pr_modes.py) and
-# [CT's own generators](../image_experiments/pr_generators.py).
+# Next, we draw curves for [real images](../image_experiments/pr_modes.py) and for
+# [trained generators](../image_experiments/pr_generators.py).

@@ -9,15 +9,14 @@
 # %% [markdown]
 # # CT and its relatives
 #
-# CT is not the only loss that needs nothing but samples. What do the others do with the same two
-# batches, and when is one of them the better choice? This chapter also introduces the rivals that
-# the experiments compare CT with.
+# Conditional transport (CT) is one of several losses that compare a batch of data $x_i$ with a batch of
+# samples $y_j$. This chapter shows how they are related, and when to use each.
 #
-# ## Optimal transport: fair shares
+# ## Optimal transport
 #
-# Think of each batch as a unit of sand, in equal heaps at its points. A plan $\pi(x_i, y_j)$ says
-# how much sand moves between two heaps. **Optimal transport** (OT) is the cheapest plan that empties
-# every data heap and exactly fills every generated one:
+# Give each batch a total mass of 1. A *plan* $\pi(x_i, y_j)$ says how much mass moves between two
+# points, at a cost $c$ equal to their squared distance. **Optimal transport** (OT) finds the cheapest
+# plan in which every point sends or receives exactly its own mass:
 #
 # $$
 # \begin{gathered}
@@ -26,8 +25,8 @@
 # \end{gathered}
 # $$
 #
-# With our squared cost, that minimum is the squared **Wasserstein distance**, $W_2^2$. For batches
-# of one size the best plan is a one-to-one matching, which SciPy can find.
+# The minimum is the squared **Wasserstein distance**, $W_2^2$. For batches of equal size, the best plan
+# is a one-to-one matching.
 
 # %% tags=["hide-input"]
 import torch
@@ -51,15 +50,14 @@ optimal = torch.zeros_like(cost)
 optimal[linear_sum_assignment(cost)] = 1 / n
 
 # %% [markdown]
-# On a line, the matching is simply the sorted order. The **sliced Wasserstein distance** (SWD) uses
-# that shortcut in any dimension: it projects both batches onto random lines, sorts, and averages.
+# In one dimension, sorting finds that matching. The **sliced Wasserstein distance** (SWD) therefore
+# projects both batches onto random lines, sorts them, and averages the costs.
 #
-# ## Sinkhorn: the same, but blurred
+# ## Sinkhorn's algorithm
 #
-# Finding a matching is slow for large batches. {cite:t}`cuturi2013` rewards the plan for its
-# entropy, with a weight $\varepsilon$. **Sinkhorn's algorithm** then finds the best plan: start
-# from $e^{-c / \varepsilon}$, and rescale the rows and the columns in turn until both have the right
-# sums.
+# Matching large batches is slow. **Sinkhorn's algorithm** {cite:p}`cuturi2013` finds a blurred plan
+# instead. It starts from the matrix $e^{-c / \varepsilon}$, where the temperature $\varepsilon$ sets the
+# blur, and rescales the rows and columns in turn until both have the right sums.
 
 # %%
 phi = -1.5
@@ -73,9 +71,8 @@ for _ in range(500):
 # %% [markdown]
 # ## CT: stop after one rescaling
 #
-# That starting table is the Gaussian navigator's $e^{-d}$, with $\varepsilon$ as its temperature.
-# Rescale only its rows, once, and you have CT's forward plan. Rescale only its columns, and you have
-# the backward plan.
+# Rescaling only the rows, once, gives CT's forward plan with a [Gaussian navigator](navigators.py).
+# Rescaling only the columns gives its backward plan.
 
 # %%
 forward = closeness / (n * closeness.sum(dim=1, keepdim=True))
@@ -113,30 +110,26 @@ for ax, (name, (plan, colour)) in zip(axes.flat, shown.items(), strict=True):
 plots.legend_above(figure, axes[0, 0])
 page.show(
     figure,
-    caption=f"Four plans for the same {n} data points and {n} generated points, at phi = {phi:g}. A line's weight is the mass that it carries, and a marker's area grows with the mass at that point.",
+    caption=f"Four plans for the same {n} data points and {n} generated points, at phi = {phi:g}. A line's width shows the mass that it carries, and a marker's area grows with the mass at that point.",
     alt="Four panels of lines between a ring of data and a lopsided set of generated points. In the "
     "top two, all markers have one size. In the bottom two, one side's markers differ in size.",
 )
 page.say(
-    f"In the forward plan, the busiest generated point receives {n * forward.sum(dim=0).max():.1f} "
-    "times its fair share. In the backward plan, the most neglected data point receives "
-    f"{n * backward.sum(dim=1).min():.1%} of its share."
+    f"In the forward plan, the most chosen generated point receives {n * forward.sum(dim=0).max():.1f} "
+    "times its own mass. In the backward plan, the least chosen data point receives "
+    f"{n * backward.sum(dim=1).min():.1%} of its own mass."
 )
 
 # %% [markdown]
-# In the top row every point carries the same mass, so the data on the left must reach across the
-# ring to the crowd. In the bottom row they need not. Forward, they share the few generated points
-# near them. Backward, they are mostly ignored.
-#
-# That is the whole trade. A plan's row sums and column sums are its *marginals*. By fixing only one
-# of them in each plan, CT needs no solver, and gains two separate costs to balance. But it loses the
-# constraint that tells a generator *how much* mass each mode should get.
-# [Where CT fails](../toy_experiments/limits.py) measures that.
+# In the top row, every point carries the same mass, so the data on the left must reach across the ring.
+# Each of CT's plans fixes the mass on one side only. CT therefore needs no solver, but it
+# [loses the constraint](../toy_experiments/limits.py) that tells a generator how much mass each cluster
+# should get.
 #
 # ## From CT to Sinkhorn, step by step
 #
-# One **Sinkhorn step** rescales the columns of the forward plan, and then its rows again. The backward plan does the
-# same the other way round. With no steps we have CT's two plans, and with many both become Sinkhorn's one.
+# One **Sinkhorn step** rescales the columns of the forward plan and then its rows, and the backward plan
+# in the opposite order. After many steps, both become Sinkhorn's plan.
 
 
 # %%
@@ -161,47 +154,54 @@ sliders(
     draw_steps,
     {"steps": (0, 1, 2, 3, 5, 10, 30, 100)},
     {"steps": 0},
-    "CT's two plans after some Sinkhorn steps. Watch the markers become equal, and the two costs meet.",
+    "CT's two plans after some Sinkhorn steps. A marker's area shows the mass at that point. With more steps, the masses become equal and the two costs meet.",
     alt="Two plans side by side, which grow alike as the number of steps rises.",
 )
 
 # %% [markdown]
-# A few steps even out the mass, and cost little. Our [debiased CT](../toy_experiments/debiased.py) takes three.
-#
-# Like CT, a blurred plan has a cost even between equal batches. The **Sinkhorn divergence**
-# {cite:p}`feydy2019` removes it, by subtracting half of each batch's blurred OT with itself.
+# A blurred plan has a positive cost even between equal batches. The **Sinkhorn divergence**
+# {cite:p}`feydy2019` corrects this by subtracting half of each batch's cost with itself. Our
+# [debiased CT](../toy_experiments/debiased.py) makes a similar correction, and takes three Sinkhorn steps.
 #
 # ## MMD and GANs: no plan at all
 #
-# The **maximum mean discrepancy** (MMD) {cite:p}`gretton2012` takes a *kernel* $k$, a measure of
-# similarity, and asks whether points resemble their own side more than the other:
+# The **maximum mean discrepancy** (MMD) {cite:p}`gretton2012` uses a similarity function $k$, called a
+# *kernel*:
 #
 # $$
 # \mathrm{MMD}^2 = \mathbb E\, k(x, x') + \mathbb E\, k(y, y') - 2\, \mathbb E\, k(x, y).
 # $$
 #
-# The last term draws samples toward the data, and the middle one pushes them apart from each other.
-# CT has no such push.
+# The last term pulls samples toward the data. The middle term pushes them apart, and CT has no such term.
 #
-# A **generative adversarial network** (GAN) {cite:p}`goodfellow2014` learns its loss. A second
-# network, the *discriminator* or *critic*, learns to tell data from samples, and the generator
-# learns to fool it. In **WGAN-GP** the critic's slope is held near 1 by a gradient penalty, so that
-# the gap between its mean scores estimates a Wasserstein distance. Either way training is a game:
-# the generator's gradient is only as good as the critic is up to date.
-#
-# The families mix: [CT's encoder](from_nothing.py) is a critic, and on images the MMD and SWD are
-# measured on a critic's features too.
+# In a **generative adversarial network** (GAN) {cite:p}`goodfellow2014`, a *discriminator*, or *critic*,
+# learns to tell data from samples, and the generator learns to fool it. **WGAN-GP** penalises the
+# critic's gradient, so that its outputs estimate a Wasserstein distance. On images, CT, MMD and SWD are
+# all measured on a critic's features.
 #
 # ## Which should you use?
 #
-# | You need | Prefer | Because |
-# |---|---|---|
-# | To choose between covering and seeking | CT | Only it has two costs and a weight between them. |
-# | A quick fit in a few dimensions | CT | It has no solver and no critic. [Performance](performance.py) times it against its rivals. |
-# | The right weight on each mode | Sinkhorn, SWD or our [debiased CT](../toy_experiments/debiased.py) | The first two's plans fix both marginals. That page measures Sinkhorn and debiased CT. |
-# | A test of whether two samples differ | MMD, or debiased CT | MMD's unbiased estimate averages zero between equal distributions, and CT does not. [A two-sample test](own_loop.py#a-two-sample-test) compares their power. |
-# | A true distance between distributions | OT | $W_2$ is symmetric, and zero only between equals. |
-# | Photographs on a small budget | Our [perceptual CT](../image_experiments/debiased_images.py) | It needs a pretrained encoder. Without one, a GAN beat CT in [our short runs](../image_experiments/natural_images.py). |
+# | You need | Prefer |
+# |---|---|
+# | A choice between varied and realistic samples | CT, whose two costs you can weight |
+# | A [quick fit](performance.py) in a few dimensions | CT, which needs no solver or critic |
+# | The right mass in each cluster | Sinkhorn, SWD or our debiased CT |
+# | A [test of whether two samples differ](own_loop.py#a-two-sample-test) | MMD or debiased CT, because plain CT is positive even between equal distributions |
+# | A true distance between distributions | OT |
+# | Photographs on a small budget | Our [perceptual CT](../image_experiments/debiased_images.py), which needs a pretrained encoder. Without one, CT lost to a GAN in [our short runs](../image_experiments/natural_images.py). |
 #
-# The [exercises](exercises.py) test what you have read so far. After them, the
-# [toy studies](../toy_experiments/normal_normal.py) begin to train generators.
+# ## Broader impact
+#
+# A generator can extend a scarce data set, replace a slow simulator or restore an image. Whichever loss
+# trains it, the risks are the same, as {cite:t}`zheng2021` also note.
+#
+# - **Deception.** Samples are plausible but not true, and can serve as false evidence. `ctlib` adds no
+#   watermark, so label the samples that you share.
+# - **People left out.** When the data are people, a [dropped cluster](../toy_experiments/rare_mode.py)
+#   may be a minority, and even a perfect fit copies the data's biases. Report
+#   [recall](precision_recall.py) on held-out data, and count the groups that matter.
+# - **Privacy.** CT does not penalise copying the training set. Checking each sample's
+#   [nearest training image](../image_experiments/mnist.py) finds plain copies, but guarantees nothing.
+# - **Consent.** Many image sets were gathered without permission, and this code's licence gives no right
+#   to any data. Say what you trained on, and under which terms.
+# - **Energy.** `ctlib reproduce --dry-run` estimates the cost of a run before you start it.

@@ -45,11 +45,20 @@ def text_of(tag: Tag) -> str:
 def take_terms(article: Tag, page: str) -> Iterator[dict[str, Any]]:
     """Remove the index's rows: their names come first, and their first link says where to go."""
     for row in article.select("tbody tr"):
-        names, *others = row.extract().select("td")
         if link := row.select_one("a[href]"):
+            names, *others = row.extract().select("td")
             url = posixpath.normpath(posixpath.join(posixpath.dirname(page), link["href"]))
             note = " ".join(text_of(cell) for cell in others[:-1])
             yield {"names": text_of(names).split(", "), "url": url, "note": note}
+
+
+def take_definitions(article: Tag, page: str) -> Iterator[dict[str, Any]]:
+    """Make each entry of the glossary a section, which a search for its name then finds first."""
+    for term in article.select("dl.glossary > dt"):
+        meaning = term.find_next_sibling("dd")
+        term.wrap(Tag(name="section", attrs={"id": term["id"]})).append(meaning)
+        term.name = "h3"
+        yield {"names": text_of(term).split(", "), "url": f"{page}.html#{term['id']}", "note": ""}
 
 
 def sections_of(article: Tag, page: str) -> list[dict[str, str]]:
@@ -80,7 +89,7 @@ def write_text(app: Sphinx, error: Exception | None) -> None:
         if not path.is_file() or not (article := article_of(path.read_text("utf-8"))).h1:
             continue
         if page == TERMS_PAGE:
-            book["terms"] += take_terms(article, page)
+            book["terms"] += [*take_definitions(article, page), *take_terms(article, page)]
         book["sections"] += sections_of(article, page)
     script = f"globalThis.ctSearch = {{ book: {json.dumps(book)} }};\n"
     (Path(app.outdir) / "_static/search/book.js").write_text(script, "utf-8")

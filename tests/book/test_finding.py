@@ -46,6 +46,25 @@ def test_a_query_need_not_be_spelt_as_in_the_text(search, typed, written):
     assert loose & exact
 
 
+@pytest.mark.parametrize(
+    ("query", "words"),
+    [
+        ("perceptual CT", "pretrained ResNet-18"),
+        ("coverage", "fraction of real images"),
+        ("debiased CT", "CT with itself"),
+        ("backward cost", "starts from each sample"),
+        ("navigator", "rule that chooses"),
+        ("frechet distance", "two Gaussians"),
+        ("Sinkhorn step", "rescaling"),
+    ],
+)
+def test_a_term_leads_to_its_definition(search, page, query, words):
+    assert words in search(query)[0][1]
+    page.locator("ul.search a").first.click()
+    expect(page.locator("dt:target + dd")).to_contain_text(words)
+    expect(page.locator("dt:target")).to_be_in_viewport()
+
+
 def test_cells_are_separate_words_and_folded_code_is_not_searched(search):
     excerpts = dict(search("generator forward cost backward cost perfect"))
     assert (

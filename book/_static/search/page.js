@@ -38,7 +38,7 @@
     const pages = results.length === 1 ? "1 page matches" : `${results.length} pages match`;
     document.querySelector("#search-results [role=status]").textContent = results.length
       ? `${pages} “${query}”.`
-      : `No page matches “${query}”. Try fewer words, or the index under Reference.`;
+      : `No page matches “${query}”. Try fewer words, or see Terms and notation.`;
     document.querySelector("#search-results ul").append(...results.map(item));
   } else {
     box.focus();
