@@ -49,8 +49,6 @@ parts:
       - file: book/terms
       - file: book/gallery
       - file: book/scoreboard
-      - file: book/differences
       - file: book/methods
-      - file: book/results
       - file: book/api
       - file: book/bibliography

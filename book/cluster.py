@@ -39,7 +39,7 @@
 # | `--pilot` | Trains each kind of run for a minute, and keeps its speed, memory and samples in `pilot/` under `--out`. |
 # | `--slurm` | Submits a job for each training run, and one for each notebook's figures. Logs go to `slurm/` under `--out`. |
 # | `status` | Shows each run's state, step, time left and last score or error. `--json` is for scripts. |
-# | `record` | Copies the finished results [into the book](results.md#recording-a-run-for-the-book). |
+# | `record` | Copies the finished results [into the book](scoreboard.py#recording-a-run-for-the-book). |
 #
 # The name `all` runs every notebook. Before you use it, read [what it costs](#what-it-costs) and [get the other data sets](training_images.md#where-to-get-the-papers-data).
 # The toy notebooks gain little from a GPU, so send them to a CPU partition.
@@ -63,7 +63,7 @@
 #
 # ### A sweep
 #
-# Repeat a parameter to train every combination of its values. `ctlib report` then makes [a table and heat maps](results.md#models-and-tables).
+# Repeat a parameter to train every combination of its values. `ctlib report` then makes [a table and heat maps](scoreboard.py#models-and-tables).
 #
 # ```bash
 # ctlib reproduce mnist -p dataset mnist -p rho 0.25 -p rho 0.75 -p batch_size 16 -p batch_size 64 \

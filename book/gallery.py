@@ -9,10 +9,11 @@
 # %% [markdown]
 # # Gallery
 #
-# Our version of every figure and table in the CT paper {cite:p}`zheng2021` and on the poster of
-# {cite:t}`simon2019`. Each is from the largest [recorded run](results.md), and its caption says if that
-# has the published settings. The command under it runs those settings. The linked page has the command
-# that repeats the record, and the [scoreboard](scoreboard.py) says which claims held.
+# This page shows our version of the figures and tables in the CT paper {cite:p}`zheng2021` and on
+# the poster of {cite:t}`simon2019`. Each command runs the experiment at its full scale. **Our image
+# results come from short CPU runs**, and are scored by the Frechet distance in DINOv2 features.
+# Lower is better, but it cannot be compared with a published FID. The [last
+# section](#where-we-differ-from-the-papers) says what we had to reconstruct.
 
 # %% tags=["remove-input"]
 from collections.abc import Mapping
@@ -28,7 +29,7 @@ from ctlib.study.pools import Pool, leading, pools
 from ctlib.study.showing import NO_RECORD, captioned, runs_origin
 from ctlib.study.tables import first_seed, samples_by_method, with_samples
 
-DISTANCE = {"frechet_distance": ".0f", "knn_precision": ".2f", "knn_coverage": ".2f"}
+DISTANCE = {"frechet_distance": ".0f", "knn_coverage": ".2f"}
 BANDS = "A band spans the seeds."
 
 
@@ -42,8 +43,9 @@ def picture(notebook: str, name: str, alt: str, note: str = "", **parameters: ob
         for record in pool.records:
             file = record.picture(name)
             if file and parameters.items() <= record.results.parameters.items():
-                caption = captioned(f"{note} {pool.recipes}.".strip(), record.results)
-                page.show(file.read_bytes(), caption, alt)
+                page.show(
+                    file.read_bytes(), captioned(f"{alt} {note}".strip(), record.results), alt
+                )
                 return
     page.say(NO_RECORD)
 
@@ -70,16 +72,15 @@ def photographs(*methods: str) -> None:
     for run in runs.itertuples():
         ax = axes[methods.index(run.method), names.index(run.dataset)]
         plots.image_grid(ax, run.samples[:12], 4, f"{run.method}, {run.dataset}", ink=False)
-    caption = f"{found[0][0].recipes}. {runs_origin(found[0][0].parameters.preset, runs)}"
-    page.show(figure, caption, "The first samples on each data set.")
+    alt = "The first samples on each data set."
+    page.show(figure, f"{alt} {runs_origin(found[0][0].parameters.preset, runs)}", alt)
 
 
-def samples(notebook: str, query: str) -> None:
-    for pool, runs in chosen(notebook, query)[:1]:
-        runs = with_samples(runs)
+def samples(notebook: str) -> None:
+    for pool in recorded(notebook)[:1]:
+        runs, alt = with_samples(pool.runs), "Each method's first samples."
         figure = sample_grids(samples_by_method(runs))
-        caption = f"{pool.recipes}. {runs_origin(pool.scale, runs)}"
-        page.show(figure, caption, "Each method's first samples.")
+        page.show(figure, f"{alt} {runs_origin(pool.scale, runs)}", alt)
 
 
 def frozen(dataset: str) -> None:
@@ -92,34 +93,31 @@ def frozen(dataset: str) -> None:
         }
         page.show(
             densities.density_grid(rows, [*runs.method, "data"]),
-            f"{pool.recipes}. {runs_origin(pool.scale, runs)}",
+            runs_origin(pool.scale, runs),
             "Each method's density at the freeze and at the end, beside that of the data.",
         )
 
 
 # %% [markdown]
-# ## The CT paper
+# ## Fig. 1
 #
-# We worked from its appendix, so the contents of Figs 2 to 6 and of Tables 1 and 2 are
-# [reconstructed](differences.md), and two more results go by name.
-#
-# ### Fig. 1
-#
-# Gradient descent brings one normal distribution onto another, as the navigator sharpens. Page:
-# [](../toy_experiments/normal_normal.py)
+# Gradient descent [fits one normal distribution to another](../toy_experiments/normal_normal.py).
+# Our sources give no settings, so these are ours.
 
 # %% tags=["remove-input"]
-picture("normal_normal", "fig1", "Traces of descent, and the costs against theta.")
+picture(
+    "normal_normal", "fig1", "Theta, phi and the costs during descent, and the costs against theta."
+)
 
 # %% [markdown]
 # ```bash
 # ctlib reproduce normal_normal --preset paper
 # ```
 #
-# ### Fig. 2
+# ## Fig. 2
 #
-# The forward cost, the backward cost and both together fit a mixture on a line. Page:
-# [](../toy_experiments/mixture_1d.py)
+# The forward cost, the backward cost and their mean each [fit a one-dimensional
+# mixture](../toy_experiments/mixture_1d.py).
 
 # %% tags=["remove-input"]
 picture("mixture_1d", "fig_2", "Densities, costs and divergences for three values of rho.")
@@ -129,9 +127,9 @@ picture("mixture_1d", "fig_2", "Densities, costs and divergences for three value
 # ctlib reproduce mixture_1d --preset paper
 # ```
 #
-# ### Fig. 3
+# ## Fig. 3
 #
-# Four methods fit eight Gaussians, as one of them grows rare. Page: [](../toy_experiments/rare_mode.py)
+# Four methods fit eight Gaussians as [one becomes rare](../toy_experiments/rare_mode.py).
 
 # %% tags=["remove-input"]
 picture("rare_mode", "fig_3", "Each method's samples at each weight of the rare mode.")
@@ -141,36 +139,33 @@ picture("rare_mode", "fig_3", "Each method's samples at each weight of the rare 
 # ctlib reproduce rare_mode --preset paper
 # ```
 #
-# ### Fig. 4
+# ## Fig. 4
 #
-# CT is minimised in four spaces, each beside the method that it comes from. Page:
-# [](../toy_experiments/feature_spaces.py)
+# CT is minimised in [four feature spaces](../toy_experiments/feature_spaces.py).
 
 # %% tags=["remove-input"]
-picture("feature_spaces", "fig_4", "Each method's density on eight Gaussians.")
+picture("feature_spaces", "fig_4", "Each method's density, followed by CT's in its features.")
 
 # %% [markdown]
 # ```bash
 # ctlib reproduce feature_spaces --preset paper
 # ```
 #
-# ### Table 1
+# ## Table 1
 #
-# The same four spaces, scored on CIFAR-10. Our distance is not the paper's FID. Page:
-# [](../image_experiments/encoders.py)
+# The same four spaces are [compared on CIFAR-10](../image_experiments/encoders.py).
 
 # %% tags=["remove-input"]
-scores("encoders", "method.str.match('CT|SWG')")
+scores("encoders", "method.str.match('CT|SWG') and steps > 1500")
 
 # %% [markdown]
 # ```bash
 # ctlib reproduce encoders --preset paper -p methods swg,gan_ct,swg_ct,mmd_ct,adversarial_ct
 # ```
 #
-# ### Table 2
+# ## Table 2
 #
-# The critic and the generator each get the MMD or CT, with one of two kernels. Page:
-# [](../image_experiments/encoders.py)
+# The critic and the generator are [each trained with MMD or CT](../image_experiments/encoders.py).
 
 # %% tags=["remove-input"]
 scores("encoders", "method.str.startswith('critic')")
@@ -180,10 +175,15 @@ scores("encoders", "method.str.startswith('critic')")
 # ctlib reproduce encoders --preset paper -p methods grid
 # ```
 #
-# ### FID comparison
+# ## Tables 3 and 4
 #
-# Image models are trained with their own loss, and with CT. Page:
-# [](../image_experiments/natural_images.py)
+# We had only the paper's appendix, which does not describe these tables. The next two entries are
+# results of the main text whose numbers we do not know.
+#
+# ## Image models with and without CT
+#
+# This stands in for the paper's [FID comparison](../image_experiments/natural_images.py). We have
+# computed no FID.
 
 # %% tags=["remove-input"]
 scores("natural_images", "~method.str.contains('rho')")
@@ -193,10 +193,10 @@ scores("natural_images", "~method.str.contains('rho')")
 # ctlib reproduce natural_images --preset paper
 # ```
 #
-# ### rho ablation
+# ## rho ablation
 #
-# CT is scored on CIFAR-10 as the balance moves. The row `CT` has $\rho = 0.5$. Page:
-# [](../image_experiments/natural_images.py)
+# The weight $\rho$ of the forward cost is [varied on
+# CIFAR-10](../image_experiments/natural_images.py). The row `CT` has $\rho = 0.5$.
 
 # %% tags=["remove-input"]
 scores("natural_images", "size == 32 and (method == 'CT' or method.str.contains('rho'))")
@@ -206,10 +206,9 @@ scores("natural_images", "size == 32 and (method == 'CT' or method.str.contains(
 # ctlib reproduce natural_images --preset paper -p methods adversarial_ct,ablation
 # ```
 #
-# ### Fig. 5
+# ## Fig. 5
 #
-# Samples of CT on CIFAR-10, CelebA and bedrooms. Ours are from narrow CNNs, and under them is DCGAN with its own loss.
-# Page: [](../image_experiments/natural_images.py)
+# CT [generates photographs](../image_experiments/natural_images.py). DCGAN is shown for comparison.
 
 # %% tags=["remove-input"]
 photographs("CT", "DCGAN")
@@ -217,13 +216,13 @@ photographs("CT", "DCGAN")
 # %% [markdown]
 # ```bash
 # ctlib reproduce natural_images --preset paper -p methods adversarial_ct,sngan_ct \
-#     -p dataset cifar10 -p dataset img_align_celeba.zip -p dataset bedroom_train_lmdb
+#     -p dataset cifar10 -p dataset celeba -p dataset lsun
 # ```
 #
-# ### Fig. 6
+# ## Fig. 6
 #
-# The ResNets draw bedrooms at 128 pixels and faces at 256. Ours are an eighth as wide. **Only the first picture has
-# the paper's loss**, and the others have our perceptual CT. Page: [](../image_experiments/high_resolution.py)
+# **We have not run this at its scale, and at ours the paper's loss fails**, as the first picture
+# shows. The other two use [our perceptual CT](../image_experiments/high_resolution.py).
 
 # %% tags=["remove-input"]
 large = partial(picture, "high_resolution", "samples", "A narrow network's first samples.")
@@ -237,154 +236,98 @@ large(methods="perceptual_resnet", size=256, dataset=FACES)
 # ctlib reproduce high_resolution --preset paper
 # ```
 #
-# ### Fig. 7
+# ## Figs 7 to 10
 #
-# Five methods train on eight Gaussians, and half-way all but the generators stop learning. Page:
-# [](../toy_experiments/stability.py)
+# Five methods train on four data sets. Half-way through, [every network except the generator is
+# frozen](../toy_experiments/stability.py).
 
 # %% tags=["remove-input"]
-frozen("8gaussians")
+for name in ("8gaussians", "swiss_roll", "half_moons", "25gaussians"):
+    frozen(name)
 
 # %% [markdown]
 # ```bash
-# ctlib reproduce stability --preset paper -p dataset 8gaussians
+# ctlib reproduce stability --preset paper
 # ```
 #
-# ### Fig. 8
+# ## Fig. 11
 #
-# The same on the Swiss roll. Page: [](../toy_experiments/stability.py)
-
-# %% tags=["remove-input"]
-frozen("swiss_roll")
-
-# %% [markdown]
-# ```bash
-# ctlib reproduce stability --preset paper -p dataset swiss_roll
-# ```
-#
-# ### Fig. 9
-#
-# The same on half moons. Page: [](../toy_experiments/stability.py)
-
-# %% tags=["remove-input"]
-frozen("half_moons")
-
-# %% [markdown]
-# ```bash
-# ctlib reproduce stability --preset paper -p dataset half_moons
-# ```
-#
-# ### Fig. 10
-#
-# The same on 25 Gaussians. Page: [](../toy_experiments/stability.py)
-
-# %% tags=["remove-input"]
-frozen("25gaussians")
-
-# %% [markdown]
-# ```bash
-# ctlib reproduce stability --preset paper -p dataset 25gaussians
-# ```
-#
-# ### Fig. 11
-#
-# Fig. 4 on the other three sets. Page: [](../toy_experiments/feature_spaces.py)
+# This is Fig. 4 on [three other data sets](../toy_experiments/feature_spaces.py), from the same
+# command.
 
 # %% tags=["remove-input"]
 picture("feature_spaces", "fig_11", "Each method's density on three data sets.")
 
 # %% [markdown]
-# ```bash
-# ctlib reproduce feature_spaces --preset paper
-# ```
+# ## Fig. 12
 #
-# ### Fig. 12
-#
-# Samples of CT in the four spaces, on CIFAR-10. Page: [](../image_experiments/encoders.py)
+# These are the [samples behind Table 1](../image_experiments/encoders.py).
 
 # %% tags=["remove-input"]
 picture("encoders", "samples", "Real images, and samples from each space.")
 
 # %% [markdown]
-# ```bash
-# ctlib reproduce encoders --preset paper -p methods gan_ct,swg_ct,mmd_ct,adversarial_ct
-# ```
+# ## Fig. 13
 #
-# ### Fig. 13
-#
-# CT and the Wasserstein distance train a generator on small and large batches. Page:
-# [](../toy_experiments/batch_size.py)
+# CT and the Wasserstein loss train with [small and large
+# batches](../toy_experiments/batch_size.py).
 
 # %% tags=["remove-input"]
-picture(
-    "batch_size",
-    "fig_13",
-    "The distance during training and the final densities, by batch size.",
-    BANDS,
-)
+picture("batch_size", "fig_13", "The distance during training and the final densities.", BANDS)
 
 # %% [markdown]
 # ```bash
 # ctlib reproduce batch_size --preset paper
 # ```
 #
-# ### Table 6
+# ## Table 6
 #
-# How many of Stacked-MNIST's 1,000 modes each method finds. PresGAN has one seed. The published
-# figures are on the page. Page: [](../image_experiments/stacked_mnist.py)
+# We count how many of [Stacked-MNIST's 1,000 modes](../image_experiments/stacked_mnist.py) each
+# method finds.
 
 # %% tags=["remove-input"]
-scores("stacked_mnist", "steps > 0", {"modes": ".0f", "kl": ".3f", "digit_share": ".2f"})
+scores("stacked_mnist", "steps > 0", {"modes": ".0f", "kl": ".3f"})
 
 # %% [markdown]
 # ```bash
 # ctlib reproduce stacked_mnist --preset paper
 # ```
 #
-# ### Fig. 14
+# ## Fig. 14
 #
-# The samples behind Table 6, with a digit in each colour channel. The same command draws them. Page:
-# [](../image_experiments/stacked_mnist.py)
+# These are the [samples behind Table 6](../image_experiments/stacked_mnist.py).
 
 # %% tags=["remove-input"]
-samples("stacked_mnist", "steps > 0")
+samples("stacked_mnist")
 
 # %% [markdown]
-# ### Fig. 15 and Fig. 16
+# ## Figs 15 and 16
 #
-# Samples as in Fig. 5, whose command draws them, but from the ResNet. Under it is SNGAN with its own loss.
-# Page: [](../image_experiments/natural_images.py)
+# This is Fig. 5 [with ResNets](../image_experiments/natural_images.py), from the same command.
 
 # %% tags=["remove-input"]
 photographs("CT-SNGAN", "SNGAN")
 
 # %% [markdown]
-# ### Fig. 17
+# ## Fig. 17
 #
-# StyleGAN2 draws bedrooms and faces at 256 and 1024 pixels, with the command of Fig. 6. Ours stop at 256, and **have our
-# perceptual CT in place of the paper's loss**. They are a sixteenth as wide, and draw no rooms. The last picture is from the ResNet, which does, in over three times the steps.
-# Page: [](../image_experiments/high_resolution.py)
+# The paper trains StyleGAN2 at up to 1024 pixels. **We have not run that.** These are from a narrow
+# StyleGAN2 at 256 pixels, trained with [our perceptual
+# CT](../image_experiments/high_resolution.py). On bedrooms it learns only textures.
 
 # %% tags=["remove-input"]
 large(methods="perceptual_stylegan2", size=256, dataset=FACES)
 large(methods="perceptual_stylegan2", size=256, dataset=ROOMS)
-large(methods="perceptual_resnet", size=256, dataset=ROOMS)
 
 # %% [markdown]
-# ### Tables 5 and 7 to 12
+# ## Tables 5 and 7 to 12
 #
 # These describe the networks, which [`ctlib.models`](api.md#images-and-their-networks) builds.
-# [](methods.py#where-the-sources-disagree) lists where the authors' code differs from them.
 #
-# ## The poster
+# ## CIFAR modes
 #
-# Its opening picture, of two failures with one Frechet distance, is [drawn in closed
-# form](precision_recall.py#one-distance-opposite-failures).
-#
-# ### CIFAR modes
-#
-# The curves, as the samples lack some of the data's five classes, or have more. The sets are the authors' own. Page:
-# [](../image_experiments/pr_modes.py)
+# On the poster, precision-recall curves respond as [classes are dropped or
+# added](../image_experiments/pr_modes.py).
 
 # %% tags=["remove-input"]
 picture(
@@ -400,30 +343,30 @@ picture(
 # ctlib reproduce pr_modes --preset paper
 # ```
 #
-# ### ImageNet modes
+# ## ImageNet modes
 #
-# The curves, as two sets of 80 classes share more of them. Ours are of **Tiny ImageNet**, at 64 pixels.
-# Page: [](../image_experiments/pr_modes.py)
+# Two sets of 80 classes [share more and more of them](../image_experiments/pr_modes.py). We used
+# Tiny ImageNet.
 
 # %% tags=["remove-input"]
 picture("pr_modes", "overlap", "Each estimator's curves, over the ideal squares.", BANDS)
 
 # %% [markdown]
 # ```bash
-# ctlib reproduce pr_modes --preset paper -p dataset imagenet/train
+# ctlib reproduce pr_modes --preset paper -p dataset imagenet
 # ```
 #
-# ### Generated images
+# ## Generated images
 #
-# The curves of three published GANs of different FID. We do not have those generators. Ours are a published diffusion model of
-# CIFAR-10 at a few sampling steps, and perceptual CT. Page: [](../image_experiments/pr_generators.py)
+# The poster compares three GANs that we do not have. We [compare a diffusion model with perceptual
+# CT](../image_experiments/pr_generators.py).
 
 # %% tags=["remove-input"]
 picture(
     "pr_generators",
     "curves",
-    "A curve for each generator.",
-    "The legend gives each one's Frechet distance. A band spans the classifier's seeds.",
+    "Each generator's curve, with its Frechet distance.",
+    BANDS,
     dataset="cifar10-train-png",
 )
 
@@ -431,3 +374,55 @@ picture(
 # ```bash
 # ctlib reproduce pr_generators --preset paper -p dataset cifar10 -p extractor inception -p generators first/,second/,third/
 # ```
+#
+# ## Where we differ from the papers
+#
+# We had the CT paper's appendix, the other paper's poster and both teams' public code, but neither
+# main text. `ct_loss` has the value and gradients of the paper's Algorithm 1. Debiased CT,
+# perceptual CT and the other remedies are ours, and no `paper` preset of a reproduction uses them.
+#
+# ### What we reconstructed
+#
+# | Result | What we chose |
+# |---|---|
+# | Fig. 1 | The start values and learning rates. |
+# | Figs 2 and 13 | What Fig. 2 plots, and how KL is estimated. Both use the settings of the authors' code for Fig. 2. |
+# | Fig. 3 | The rare mode's weights. |
+# | Figs 4 and 11 | The number of random projections, and MMD's settings. |
+# | Figs 7 to 10 | The freezing, which the authors' code lacks. |
+# | Tables 1 and 2, Fig. 12 | How each feature space is built, and how a kernel becomes CT's cost. |
+# | Figs 5, 15 and 16, FID comparison, ablation | How CT is fitted into each model, and how long it trains. |
+# | Figs 6 and 17 | The training length, the R1 penalty for an encoder, and bfloat16. |
+# | ImageNet modes | The shared fractions and image counts. |
+#
+# ### The authors' code and their appendix
+#
+# We follow the appendix, and their released code differs from it. **We have not tried these
+# differences**, so one of them may explain why CT loses to DCGAN here.
+#
+# - Their DCGAN generator has batch norm and a ReLU after its first layer. Ours has one
+#   non-linearity fewer, and that layer starts eight times smaller.
+# - Their navigator's leaky ReLUs have slope 0.01, and their encoder's have 0.1. Our one setting,
+#   `slope`, applies to both.
+# - Their first release took five encoder steps for each generator step, with batches of 64.
+#
+# [Methods](methods.py#where-the-sources-disagree) lists the smaller differences.
+#
+# ### Our short runs
+#
+# The presets `smoke`, `quick` and `cpu` depart from the paper in these ways:
+#
+# - They use [smaller networks and higher learning rates](methods.py), and a Gaussian navigator in
+#   place of an MLP. We [tuned](methods.py#tuning) CT more than its rivals on images.
+# - On photographs, the generator skips its step while CT is below `loss_floor`, and we score a
+#   running average of its weights.
+# - The toy encoder has unit-length features and learns on every fifth step.
+#
+# At every preset, the rival methods are our own implementations.
+#
+# ### Precision and recall
+#
+# Our default classifier [combines several kinds of model](precision_recall.py), and
+# `classifier="linear"` gives the authors' median of ten linear models. Their code stops training
+# early by looking at the test half, which lowers the curve, so we train for a fixed number of
+# steps. They assign each pair to training by a coin toss, and we split exactly in half.

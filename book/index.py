@@ -53,4 +53,4 @@
 #
 # We assume that you know some probability and can read PyTorch. Throughout, data are orange and
 # generated points are blue. Every figure is computed, either as the book is built or by a
-# [recorded run](results.md) whose caption says where it ran.
+# [recorded run](scoreboard.py) whose caption says where it ran.

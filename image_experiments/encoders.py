@@ -16,10 +16,10 @@
 # %% [markdown]
 # # Which encoder?
 #
-# CT needs a space in which distances between images mean something. Must CT train that space itself,
-# or can it borrow another method's? This is the image version of
-# [Feature spaces](../toy_experiments/feature_spaces.ipynb): the paper's Tables 1 and 2 and Fig. 12, as
-# we reconstruct them from its Appendix E.2.
+# On images, CT measures distances between the features of an *encoder* network. Must CT train that
+# encoder itself, or can it use another method's? This is [our
+# reconstruction](../book/gallery.py#where-we-differ-from-the-papers) of the paper's Tables 1 and 2
+# and Fig. 12, with one seed of narrow networks on a CPU.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -51,25 +51,25 @@ from ctlib.study.tables import means
 show_lead("encoders", "samples", image_figures.FIGURES["samples"])
 
 # %% [markdown]
-# **On CIFAR-10 at the `cpu` preset, CT does not need a space of its own.** All four spaces give rough
-# photographs, and slices of a discriminator's features give the lowest distance. That is one seed of
-# narrow networks, and none of the four reaches the DCGAN of [Photographs](natural_images.ipynb).
-# The data are JPEG copies of CIFAR-10's training images.
+# **At our scale, CT does not need its own encoder.** All four feature spaces give rough CIFAR-10
+# images, and "CT on slices" scores best. None reaches the DCGAN of
+# [Photographs](natural_images.ipynb).
 
 # %% [markdown]
 # ## Four spaces, and a grid
 #
-# The generator descends CT in the last hidden layer of a GAN's discriminator, on random slices of
-# that layer, on the outputs of an MMD critic, or on those of an encoder that ascends CT.
+# The generator minimises CT between:
 #
-# Table 2's `grid` separates the two roles. The critic ascends the MMD or CT, and the generator
-# descends either, with one of two kernels. Where CT is the loss, the kernel $k$ sets its cost to
-# $k(a, a) + k(b, b) - 2 k(a, b)$. `gpu` and `paper` run everything, and `cpu` the four spaces.
-# The smaller presets give a CT critic our [loss floor](../book/training_images.md#symptoms-and-remedies),
-# whichever loss the generator has.
+# - the last hidden features of a GAN's discriminator;
+# - *slices*, or random projections, of those features, as in the sliced Wasserstein generator
+#   (SWG);
+# - the outputs of a *critic* network that maximises the maximum mean discrepancy (MMD);
+# - the outputs of an encoder that maximises CT.
 #
-# The `quick` preset trains narrow networks for seconds, on embedded crops of two photographs. It
-# shows the machinery and judges no claim.
+# Table 2's `grid` trains the critic with MMD or CT, and the generator with either. Both losses use
+# one of two kernels $k$, which gives CT the cost $k(a, a) + k(b, b) - 2 k(a, b)$. In short runs, a
+# critic that maximises CT gets our
+# [`loss_floor`](../book/training_images.md#symptoms-and-remedies).
 
 # %% tags=["study"]
 from functools import partial
@@ -159,6 +159,9 @@ study = Study(
 experiment = Experiment(study, globals())
 show_methods(study)
 
+# %% [markdown] tags=["own-run"]
+# The default preset, `quick`, is too short to judge by.
+
 # %% tags=["own-run"]
 experiment.train()
 
@@ -168,7 +171,8 @@ images = image_figures.show_samples(experiment)
 # %% [markdown]
 # ## How it is judged
 #
-# Each claim names the run that should have the lowest Frechet distance, and its rivals.
+# Each claim names the method that should have the lowest Frechet distance to the real images.
+# [Precision and recall](../book/precision_recall.py) explains the scores.
 
 # %% tags=["study"]
 def wins(
@@ -218,18 +222,18 @@ experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% [markdown]
 # ## The recorded run
-#
-# Table 2's grid and SWG are recorded with fewer steps, narrower networks and fewer samples than `cpu` has,
-# so do not compare their distances with those of the four spaces. Each learns the colours and the rough layout
-# of photographs, and none draws objects. The cell with an MMD critic, a CT generator and the distance kernel
-# keeps a fine grid. The others are close, and CT for both networks leads with neither kernel. One
-# seed at this size shows that the cells train, and cannot rank them.
 
 # %% tags=["hide-input"]
-image_figures.show_recorded(experiment.recorded(), CLAIMS)
+pools = experiment.recorded()
+shortened = [pool for pool in pools if pool.skip_reason]
+image_figures.show_recorded([pool for pool in pools if pool not in shortened], CLAIMS)
 
 # %% [markdown]
-# `ctlib reproduce encoders --preset paper` runs all thirteen models on CIFAR-10. It needs a card, and
-# we have run only its first steps, with narrow networks on a CPU.
-#
-# All four spaces start from nothing. [The next chapter](debiased_images.ipynb) borrows one that is already trained.
+# Our Table 2, in the fold, comes from still smaller runs. Using CT for both networks is best with
+# neither kernel, but one seed at this size cannot rank the losses.
+
+# %% tags=["hide-input", "hide-output"]
+image_figures.show_recorded(shortened, CLAIMS)
+
+# %% [markdown]
+# `ctlib reproduce encoders --preset paper` trains all thirteen models on CIFAR-10, and needs a GPU.

@@ -16,9 +16,10 @@
 # %% [markdown]
 # # Photographs
 #
-# Is CT a better loss for an image model than the one that the model came with? The paper takes
-# established models, keeps their networks, and swaps in CT. We had only its appendix, so the
-# comparison and the ablation of $\rho$ are our reconstruction.
+# Does an image model improve when CT replaces its loss? The paper says so, and this is [our
+# reconstruction](../book/gallery.py#where-we-differ-from-the-papers) of its comparison. **We have
+# not run it at the paper's scale.** Our CPU runs have a quarter of its network width and batch
+# size, and under a hundredth of its steps.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -50,28 +51,17 @@ from ctlib.study.tables import means
 show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
 
 # %% [markdown]
-# **On CIFAR-10 at the `cpu` preset, CT draws small, rough photographs, and DCGAN draws better ones.**
-# They have skies, ground and something in between, but few show an object that you could name, and
-# none is a copy of its nearest training image. DINOv2 tells nearly all of them from the data, so
-# only the coarse curves leave the origin. Either cost alone does worse than any mixture of the two,
-# though on one seed the gaps are small, and $\rho = 0.5$ is not the best mixture. On [CelebA and bedrooms](#celeba-and-bedrooms), too, DCGAN is ahead.
-#
-# CT needed our [loss floor](../book/training_images.md#symptoms-and-remedies) for this. Without it,
-# the same networks drew only tinted blobs. The paper has no floor, but it has four times the width
-# and the batch, and trains over a hundred times as long, so this says little about its result.
-# Figs 5, 15 and 16 get no verdict, because we found no threshold that tells photographs from blobs.
-# Our copy of CIFAR-10 is a JPEG of each training image, so it is slightly lossy.
+# **At our scale, CT loses to DCGAN on all three seeds of CIFAR-10.** Its samples have skies and
+# ground, but few show a recognisable object. Even this needed our setting
+# [`loss_floor`](../book/training_images.md#symptoms-and-remedies), which pauses the generator while
+# CT is below a threshold. Without it, the networks drew only tinted blobs.
 
 # %% [markdown]
 # ## Own loss against CT
 #
-# The models are DCGAN, SWG, MMD-GAN, SNGAN and StyleGAN2, which [Methods](../book/methods.py)
-# defines. The ablation trains CT again at $\rho$ = 1, 0.75, 0.25 and 0. `gpu` and `paper` run them
-# all, and `cpu` runs DCGAN, CT and the ablation. `gpu` adds a GAN with our [debiased CT added](debiased_images.ipynb#the-rivals).
-#
-# The `quick` preset trains two narrow models for seconds, on embedded crops of two photographs, and
-# measures them on pixels. It shows the machinery and judges no claim, so the results
-# are in the [recorded runs](#recorded-runs).
+# The [models](../book/methods.py) are DCGAN, SWG, MMD-GAN, SNGAN and StyleGAN2. Each trains once
+# with its own loss, and once with CT between the features of an encoder that learns to maximise CT.
+# The *ablation* repeats CT with other values of $\rho$, the weight of the forward cost.
 
 # %% tags=["study"]
 from functools import partial
@@ -140,12 +130,14 @@ study = Study(
 experiment = Experiment(study, globals())
 show_methods(study)
 
+# %% [markdown] tags=["own-run"]
+# The default preset, `quick`, is too short to judge by.
+
 # %% tags=["own-run"]
 experiment.train()
 
 # %% [markdown] tags=["own-run"]
-# A generator that memorised its data would also look good, so we compare CT's samples with their
-# closest training images.
+# To check for copying, we compare CT's samples with their nearest training images.
 
 # %% tags=["own-run"]
 images = image_figures.show_samples(experiment)
@@ -154,8 +146,10 @@ image_figures.show_nearest(experiment, "CT")
 # %% [markdown]
 # ## How it is judged
 #
-# A lower Frechet distance is better. It is FID only on Inception features, which `paper` uses.
-# [Precision and recall](../book/precision_recall.py) explains the other columns.
+# The *Frechet distance* compares the features of real and generated images, and lower is better. It
+# is FID only with Inception features, which the `paper` preset uses. *Coverage* is the fraction of
+# real images that have a sample nearby. [Precision and recall](../book/precision_recall.py)
+# explains the other scores.
 
 # %% tags=["study"]
 claim = partial(Claim, ours=True)
@@ -191,46 +185,40 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# ### CelebA and bedrooms
+# ### CIFAR-10
 #
-# **The paper's CT draws faces at 64 pixels, and in all four pairs the model's own loss has the lower distance.** Each pair has equal steps, one seed
-# and narrow networks, so this is no verdict on the paper. SNGAN's bedrooms, and a few of DCGAN's and CT-SNGAN's, begin to look like rooms.
-#
-# All have the `cpu` recipe of CIFAR-10. The ResNets train and are scored in bfloat16, so they have a table of their own, in which
-# CT-SNGAN on CelebA had a slower processor. CT-SNGAN's loss stays under its floor, so its generator often waits. On a shorter, narrower
-# run with another seed, it did no better without the floor, nor SNGAN with a faster discriminator.
-#
-# `celeba-20k` and `lsun-bedrooms-10k` are [public subsets](debiased_images.ipynb#recorded-runs), of 20,000 and 10,000 images.
+# `CT` uses DCGAN's networks, and `CT-SNGAN` uses SNGAN's ResNets. CT-SNGAN beats SNGAN on its one
+# seed, but neither reaches DCGAN. Each cost alone does slightly worse than any mixture of the two,
+# also on one seed.
 
 # %% tags=["hide-input"]
 pools = experiment.recorded()
-large = [pool for pool in pools if pool.parameters.preset == "cpu" and pool.parameters.size == 64]
+large = [pool for pool in pools if pool.parameters.size > 32]
 large.sort(key=lambda pool: (pool.parameters.dataset, pool.parameters.methods))
+small = [pool for pool in pools if pool not in large]
+SCORES = {"frechet_distance": ".0f", "knn_coverage": ".2f"}
+image_figures.show_together(small, SCORES)
+
+# %% [markdown]
+# ### CelebA and bedrooms
+#
+# At 64 pixels, with one seed each, **the model's own loss beats CT in all four pairs.** CT-SNGAN's
+# loss stays below `loss_floor`, so its generator often pauses.
+
+# %% tags=["hide-input"]
+image_figures.show_together(large, SCORES)
 for pool in large:
     draw_pool(pool, image_figures.KEPT)
-image_figures.show_together(large, {"frechet_distance": ".0f", "knn_coverage": ".2f", "seconds": ".0f"})
-show_commands(*large)
 
 # %% [markdown]
-# In colour and layout alone, DCGAN's curve lies outside CT's on both sets, and the ResNets' lie far inside both.
-# There SNGAN is ahead of CT-SNGAN on faces, and behind it on bedrooms.
+# In DINOv2 features, precision and recall are both near zero, so the fold plots them for 8 by 8
+# thumbnails. It also has the verdicts and commands.
 
 # %% tags=["hide-input", "hide-output"]
+image_figures.show_recorded(small, CLAIMS)
 for pool in large:
     draw_pool(pool, image_figures.COARSE)
-
-# %% [markdown]
-# ### CIFAR-10
-#
-# **On the ResNet, CT is ahead of SNGAN's own loss**, with the whole `cpu` recipe and one seed. CT draws varied shapes on
-# backgrounds, though its loss stays under its floor. SNGAN repeats a few layouts. Neither reaches DCGAN.
-#
-# That pair and those of SWG and MMD-GAN are also recorded with fewer steps, narrower networks and fewer samples,
-# so compare those six distances only with each other. None draws objects, and each model's own loss is slightly ahead
-# of CT. With one seed each, either the recipe or chance could have turned the order.
-
-# %% tags=["hide-input", "hide-output"]
-image_figures.show_recorded([pool for pool in pools if pool not in large], CLAIMS)
+show_commands(*large)
 
 # %% [markdown]
 # ## At the paper's scale
@@ -240,9 +228,5 @@ image_figures.show_recorded([pool for pool in pools if pool not in large], CLAIM
 #     -p dataset cifar10 -p dataset img_align_celeba.zip -p dataset bedroom_train_lmdb
 # ```
 #
-# A data set with `celeba`, `lsun` or `lmdb` in its name is read at 64 pixels, with the networks of
-# Tables 8 and 10. The paper names no crop for CelebA; set `crop` to choose one, and `results.json`
-# records it. `gpu` and `paper` need a card, and we have run only their first steps, with narrow
-# networks on a CPU.
-#
-# Here CT trained its own encoder. [The next chapter](encoders.ipynb) asks whether it has to.
+# This needs a GPU. A data set with `celeba`, `lsun` or `lmdb` in its name is read at 64 pixels. The
+# paper names no crop for CelebA, so set `crop` to choose one.

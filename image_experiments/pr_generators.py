@@ -16,9 +16,10 @@
 # %% [markdown]
 # # Curves of generators
 #
-# What does a curve say about a generator that its Frechet distance does not? As in the last experiment of
-# {cite:t}`simon2019`, we draw the curves of several image generators. Then we ask them whether CT's
-# $\rho$ trades precision for recall.
+# What does a [precision-recall curve](../book/precision_recall.py) show that a single score, the
+# Frechet distance, does not? Following {cite:t}`simon2019`, we draw the curves of several
+# generators. High precision means that samples look real, and high recall means that they cover the
+# data.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -71,7 +72,7 @@ from ctlib.study.showing import (
 from ctlib.study.tables import means, spans
 
 GIVEN = "Each generator's curve, with its Frechet distance. A band spans the classifier's seeds."
-SAMPLES = "Samples of each generator. None was picked by eye."
+SAMPLES = "Samples of each generator, with none picked out."
 ALT = "A precision-recall curve for each generator."
 
 
@@ -95,21 +96,15 @@ else:
     page.say(NO_RECORD)
 
 # %% [markdown]
-# **Two sets at about one distance from CIFAR-10 fail in different ways.** Real images of three classes stand in for a
-# generator that has dropped the other seven, and their curve keeps its precision until recall runs out. A published
-# diffusion model {cite:p}`ho2020`, hurried to ten steps, draws few samples that pass for real, and its curve hugs both axes.
-# [Further down](#generators-of-cifar-10) are its samples, Stable Diffusion's curve, and ours.
+# **Two sets at about the same distance from CIFAR-10 fail in different ways.** Real images of only
+# three classes have high precision and low recall. A diffusion model {cite:p}`ho2020` with only ten
+# sampling steps is low on both.
 #
 # ## A sweep of rho
 #
-# CT's forward cost is meant to cover the data and its backward cost to stay on it. Recall and
-# precision measure just those two things, so we train CT at several values of $\rho$.
-#
-# The toy is [eight Gaussians](../toy_experiments/fit_2d.ipynb), measured on the points themselves.
-# The digits come from CT with an encoder, which [the next page](mnist.ipynb) explains; here only their
-# samples matter. At `quick` they train for seconds.
-# Even on 4 x 4 pixels the classifier can then tell every sample from the data, which leaves
-# their curves at the origin. So take conclusions from the [recorded sweep](#the-recorded-sweep).
+# CT's forward cost should raise recall, and its backward cost should raise precision. So we vary
+# $\rho$, the weight of the forward cost, on [eight Gaussians](../toy_experiments/fit_2d.ipynb) and
+# on [digits](mnist.ipynb).
 
 # %% tags=["study"]
 from functools import partial
@@ -229,6 +224,9 @@ experiment = Experiment(study, globals())
 show_methods(study)
 CURVES = "Left: curves of CT generators by rho, with a band over the seeds. Right: their two summaries, and the nearest-neighbour scores."
 
+# %% [markdown] tags=["own-run"]
+# The default preset, `quick`, is too short to judge by.
+
 # %% tags=["own-run"]
 experiment.train()
 
@@ -262,8 +260,7 @@ if len(runs := experiment.runs):
 # %% [markdown]
 # ## Move rho
 #
-# Compare the samples with their curves. Missing modes and repeated digits pull a curve to the left.
-# Samples between the modes, and shapes that are no digit, pull it down.
+# Missing modes move a curve to the left. Unrealistic samples move it down.
 
 
 # %% tags=["hide-input"]
@@ -299,8 +296,9 @@ if experiment.plan:
 # %% [markdown]
 # ## How it is judged
 #
-# The poster ranks three generators by their curves and by FID, and finds that the two agree. We test that on
-# the sweep's digits, and on the `generators` that are given. The other claims are ours: that each end of $\rho$ wins on its own measure.
+# The poster finds that curves and FID rank generators in the same order, and we test that. The
+# claims about $\rho$ are ours. $F_8$ and $F_{1/8}$ summarise a curve's recall and precision. The
+# *k-NN* scores estimate the same two things from nearest neighbours.
 
 # %% tags=["study"]
 MARGIN = 0.1
@@ -399,11 +397,10 @@ if len(runs := experiment.runs):
 # %% [markdown]
 # ## The recorded sweep
 #
-# We expected a trade, and found half of one. Recall needs the forward cost: without it, both
-# generators collapse. But a lower $\rho$ buys no precision on these curves. At $\rho = 0$ the toy's
-# samples do all lie on a mode, as the k-NN precision shows. They lie on nearly one *point* of it,
-# though, so the curve is a sliver along the axis, and $F_{1/8}$ counts that as poor. From
-# $\rho = 0.5$ up, the settings differ about as much as the seeds do, which leaves a ranking little to rank.
+# **Recall needs the forward cost, but a lower $\rho$ does not raise precision.** At $\rho = 0$ both
+# generators collapse. The toy samples then all lie on a mode, so their k-NN precision is high, but
+# they are nearly a single point, so $F_{1/8}$ is low. From $\rho = 0.5$ up, the settings differ no
+# more than the seeds do.
 
 # %% tags=["hide-input"]
 pools = experiment.recorded()
@@ -414,15 +411,16 @@ for pool in (pool for pool in pools if len(pool.runs)):
 # %% [markdown]
 # ## Generators of CIFAR-10
 #
-# The poster's three GANs give way here to generators that a CPU can run or that come as files. We compare:
+# We do not have the poster's three GANs, so we compare these instead:
 #
-# - **A diffusion model and ours.** The first is sampled by DDIM {cite:p}`song2020`, in far fewer steps than it needs for its best, and its
-#   curve moves out as its distance falls. Ours is [perceptual CT](debiased_images.ipynb) after five minutes on one core, and comes last.
-# - **Two failures at about one distance**, as in the opening figure. We chose three classes for the distance that they give.
-#   The k-NN precision is blind to the difference, and rates our generator highest of all.
-# - **Stable Diffusion**, from CIFAKE {cite:p}`bird2024`. Its files are JPEGs, so the data are CIFAKE's JPEGs of CIFAR-10.
-#   Beside it stands CIFAR-10 without that compression. **The file format alone costs nearly as much distance as the generator does**, and
-#   more of the curve. So do not compare the distances here with those of the chapters that read a JPEG copy.
+# - **The diffusion model and ours.** More DDIM sampling steps {cite:p}`song2020` improve both the
+#   curve and the distance. Our [perceptual CT](debiased_images.ipynb), trained for five minutes on
+#   one core, comes last, although k-NN precision ranks it first.
+# - **The two sets of the opening figure.** We chose the three classes (aeroplanes, cars and birds)
+#   to match the diffusion model's distance.
+# - **Stable Diffusion**, from the test split of CIFAKE {cite:p}`bird2024`, whose real and generated
+#   images are JPEGs. Uncompressed CIFAR-10 is nearly as far from those real images as Stable
+#   Diffusion is. So **never compare distances across file formats.**
 
 
 # %% tags=["hide-input"]
@@ -448,18 +446,14 @@ for pool in compared:
     show_verdicts([found for found in pool.findings(CLAIMS) if found.evidence], origin, False)
 
 # %% [markdown]
-# `cifar10-train-png` is the training split as PNG files, and `cifar10-test-3-classes` the test split's aeroplanes, cars and birds. The two
-# `cifake` sets are the folders `REAL` and `FAKE` of its test split. These commands draw the other samples, the first in about
-# twenty minutes on one core:
+# These commands generate the samples of the first comparison:
 #
 # ```bash
 # pip install diffusers
 # python examples/ddpm_samples.py 5 10 --bfloat16
-# ctlib train cifar10-train-png --out run --steps 1250 -p sinkhorn_steps 0 -p precision float32
+# ctlib train cifar10 --out run --steps 1250 -p sinkhorn_steps 0 -p precision float32
 # ctlib sample run --out perceptual-ct --count 2000
 # ```
-#
-# The records' own commands are in the fold. Their times leave out the features, which were cached, and take about half a minute for each set.
 
 # %% tags=["hide-input", "hide-output"]
 show_commands(*compared)
@@ -472,8 +466,8 @@ show_commands(*compared)
 #     -p generators first/,second.npz,third.zip -p extractor dinov2 -p samples 10000 -p repeats 5
 # ```
 #
-# Each is [a source of images](../book/training_images.md#reading-images), and nothing is trained. If one holds images that you may not pass on,
-# record the run with `--no-pictures`. [`ctlib evaluate`](../book/evaluating.md) draws the same curves without a notebook.
+# Each generator is [a folder or file of images](../book/training_images.md#reading-images).
+# [`ctlib evaluate`](../book/evaluating.md) draws the same curves without a notebook.
 
 
 # %% tags=["hide-input"]
@@ -505,6 +499,3 @@ if (p := experiment.parameters).generators:
     experiment.show("samples", sample_grids(shown, rows=2), SAMPLES, "Titled grids of images.")
     given_table(scores, p, experiment.origin)
     experiment.finish(scores, CLAIMS[:1])
-
-# %% [markdown]
-# With a way to measure them in hand, we turn to [training on images](mnist.ipynb).

@@ -16,9 +16,9 @@
 # %% [markdown]
 # # Dropped and added classes
 #
-# Do the estimated curves mean what they should on real images? No generator's true curve is known,
-# so {cite:t}`simon2019` let real images play the generator. If the data hold five classes and the
-# "samples" hold only two of them, precision should be 1 and recall 2/5.
+# Can we trust an estimated [precision-recall curve](../book/precision_recall.py)? No generator's
+# true curve is known, so {cite:t}`simon2019` use real images in place of samples. If the data have
+# five classes and the "samples" have only two of them, precision should be 1 and recall 2/5.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -38,7 +38,7 @@ device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
 weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: str = FROM_PRESET  # of the networks: float32, tf32, bfloat16, or auto: bfloat16 on cards that have it
+precision: str = FROM_PRESET  # of the networks: float32, tf32, bfloat16, or auto: bfloat16 on GPUs that have it
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
@@ -62,22 +62,19 @@ MODES = "Classes dropped (top) and added (bottom). Dotted lines are the ideal re
 show_lead("pr_modes", "modes", MODES)
 
 # %% [markdown]
-# On the authors' own sets of CIFAR-10, the curves move the right way with every class, and a classifier comes closer
-# than k-means. None reaches its rectangle, but nor does a classifier that learns from the images' labels.
+# On the authors' CIFAR-10 sets, the curves move the right way with every class, and a classifier
+# comes closer to the ideal than k-means does. No estimator reaches the ideal.
 #
 # ## The set-up
 #
-# The real set $X$ is images of the first five classes. The stand-in $Y$ for the samples is as many
-# *other* images, of the first $q$ classes. If no two classes have anything in common, the curve is a
-# rectangle with precision $\min(1, 5/q)$ and recall $\min(1, q/5)$. A source with fewer than ten
-# classes gives $X$ half of them.
+# The real set $X$ has images of the first five classes, and $Y$ has other images of the first $q$
+# classes. If the classes do not overlap, the true curve is a rectangle with precision
+# $\min(1, 5/q)$ and recall $\min(1, q/5)$.
 #
-# We compare the [estimators](../book/precision_recall.py): k-means, our stacked classifier and,
-# from the `cpu` preset up, their linear ensemble. The curve *given the labels* is a yardstick that no estimator has.
-# A logistic regression learns the classes from the features, and its held-out chances give each image's likelihood under $X$ and $Y$.
-#
-# The `quick` preset needs no download, so it stands in with embedded digits and their raw pixels. The
-# [recorded runs](#recorded-runs) have CIFAR-10 and Tiny ImageNet.
+# We compare three estimators: k-means clustering, the authors' *linear ensemble* of ten
+# classifiers, and our *stacked classifier*, which combines several kinds of model. The curve *given
+# the labels* comes from a classifier that is told each image's class, so it shows what the features
+# allow.
 
 # %% tags=["study"]
 from collections.abc import Callable
@@ -234,9 +231,10 @@ study = Study(
 )
 
 # %% [markdown]
-# No generator is trained. Each seed deals the same images to the two sides anew, and reseeds the estimators.
-# If `dataset` is the folder `cifar_modes` of the [authors' repository](https://github.com/DrLSimon/precision-recall-distributions-icml19),
-# the sides are their sets, and a seed changes only the estimators.
+# Each seed divides the images between $X$ and $Y$ afresh, unless `dataset` is the folder
+# `cifar_modes` of the [authors'
+# repository](https://github.com/DrLSimon/precision-recall-distributions-icml19), which fixes both
+# sets.
 
 # %% tags=["hide-input"]
 class Deck(NamedTuple):
@@ -397,8 +395,8 @@ experiment.show(
 # %% [markdown]
 # ## Move q
 #
-# Below five, $Y$ lacks classes and the right edge moves. Above five, it has classes too many and the
-# top edge moves. A curve that bulges past its rectangle shows classes that the features confuse.
+# Below five, $Y$ lacks classes and recall falls. Above five, it has extra classes and precision
+# falls.
 
 # %% tags=["hide-input"]
 def recorded_modes(pool: Pool) -> tuple[dict, dict]:
@@ -435,10 +433,8 @@ sliders(
 # %% [markdown]
 # ## Sets that overlap
 #
-# In their poster's ImageNet experiment, $X$ and $Y$ have 80 classes each and share some of them. The
-# ideal is a square whose side is the shared fraction. The poster gives no settings, so the five
-# fractions and the counts are ours. A source with fewer than 160 classes gives each side half, and
-# the ImageNet claims are then not judged.
+# In the poster's ImageNet experiment, $X$ and $Y$ have 80 classes each and share some of them. The
+# ideal curve is a square whose side is the shared fraction.
 
 # %% tags=["hide-input"]
 OVERLAP = "X and Y have equally many classes, and share some. Dotted lines are the ideal squares, and a band spans the seeds."
@@ -459,9 +455,10 @@ if "overlap" in plan:  # the authors' sets are those of the first experiment
 # %% [markdown]
 # ## How it is judged
 #
-# *Largest error* is the worst over all curves, at $\lambda = 1$ and in $F_8$ and $F_{1/8}$. *Mean
-# gap* is the distance from a curve to its ideal, averaged over the angles and the curves. The claims
-# are about the poster's data sets, with 4,000 images a side or more.
+# *Largest error* is the worst error of any curve, either on the diagonal ($\lambda = 1$) or in
+# $F_8$ and $F_{1/8}$, which summarise recall and precision. *Mean gap* is the average distance from
+# a curve to its ideal. The claims need the poster's data sets, with at least 4,000 images on each
+# side.
 
 # %% tags=["study"]
 TOLERANCE = 0.1
@@ -606,16 +603,14 @@ experiment.finish(found, CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# **How much of the miss is the estimator's?** The rectangles assume that no two classes overlap, and in these features they do.
-# On CIFAR-10 the largest error is still 0.115 given the labels, which is over our tolerance. That is about half of the
-# linear ensemble's error and three fifths of the stacked classifier's, and the rest is the estimator's. A better
-# model of the labels could lower the features' share. The poster has Inception's features, and we have DINOv2's.
+# Part of the error comes from the features, in which the classes overlap. On CIFAR-10, even the
+# curve given the labels exceeds our tolerance, with about half of the linear ensemble's error.
 #
-# **Tiny ImageNet** stands in for ImageNet. It has 200 of its classes at 64 pixels, and each side gets 50 images of a class.
-# The curves come in the right order, but far from their squares, and most of that miss remains given the labels.
+# In place of ImageNet we use Tiny ImageNet, which has 200 classes at 64 pixels. Its curves are in
+# the right order but far from their squares, even given the labels.
 #
-# For the poster's own features, run `ctlib reproduce pr_modes --preset paper`, and again with
-# `-p dataset` set to ImageNet's `train` folder. We have run neither.
+# We use DINOv2 features. `ctlib reproduce pr_modes --preset paper` uses the poster's Inception
+# features.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
@@ -631,6 +626,3 @@ for pool in experiment.recorded():
         measured(pool.parameters, found[shown[0]]["samples"]),
         lead="modes",
     )
-
-# %% [markdown]
-# Knowing how far to trust the curves, we can [turn them on CT](pr_generators.ipynb).

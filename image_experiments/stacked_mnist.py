@@ -16,9 +16,10 @@
 # %% [markdown]
 # # A thousand modes
 #
-# Does CT keep every mode when the modes are images? Stacked-MNIST puts a random digit in each of an
-# image's three colour channels, so it has 1,000 equally likely modes, and a digit classifier can
-# count those that a generator finds. This is the paper's Table 6 and Fig. 14.
+# Does CT keep every mode when the modes are images? Stacked-MNIST puts a random digit in each of
+# three colour channels, which gives 1,000 equally likely modes. This is the paper's Table 6 and
+# Fig. 14. **We have not run it at the paper's scale:** our small networks train for 1,500 steps on
+# a CPU, and they make the task easier.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -69,31 +70,22 @@ draw_lead(
 )
 
 # %% [markdown]
-# On each of three seeds CT finds every mode, but a fifth to over a third of its digits are malformed.
-# **The GANs do not collapse**, and DCGAN and PacGAN have the most even modes of all. A GAN with our debiased CT added
-# draws digits as legible as theirs. PresGAN, on its one seed, also finds every mode.
-#
-# The backward cost alone collapses in the paper, and here it does not. That result is unsteady:
-# in bfloat16 on another processor, seed 0 fell to one mode.
+# CT finds every mode on three seeds, but a fifth to over a third of its digits are malformed.
+# **Unlike in the paper, the GANs do not collapse, and neither does the backward cost alone.** That
+# last result is fragile: one unrecorded run in bfloat16 fell to a single mode.
 
 # %% [markdown]
 # ## The methods
 #
-# CT trains three times: with both costs, with only the forward cost ($\rho = 1$) and with only the
-# backward cost ($\rho = 0$). Its rivals are a plain GAN and three that were designed against
-# collapse; [Methods](../book/methods.py) defines them. All get the same networks, batch and number
-# of generator steps, though PresGAN's steps cost several times as much. `gpu` adds a GAN with our own
-# [debiased CT added](debiased_images.ipynb#the-rivals), as does `-p methods gan_debiased_ct`.
+# CT trains with both costs, with only the forward cost, and with only the backward cost. Its
+# [rivals](../book/methods.py) are DCGAN and three GANs that were designed to avoid collapse. We
+# also try a GAN with our [debiased CT](debiased_images.ipynb) added. All get the same networks and
+# number of steps.
 #
-# `gpu` and `paper` use the DCGAN of Table 7. The smaller presets use networks of our own, which pass
-# all three channels through one small digit network and join them by dense layers. Those learn
-# strokes within minutes on a CPU. They also make the task easier: a generator that can draw ten
-# digits has little more to learn. On these networks DCGAN, PacGAN and PresGAN get a
-# [remedy](../book/training_images.md#symptoms-and-remedies) of ours, `logit_scale`. Without it the first two
-# often collapse early, and that would flatter CT.
-#
-# The `quick` preset trains three of them for seconds, on 5,000 embedded digits. That shows the
-# machinery and draws only blobs, so the results are in the [recorded run](#the-recorded-run).
+# The `gpu` and `paper` presets use the paper's DCGAN. The smaller presets pass all three channels
+# through one small digit network. There DCGAN, PacGAN and PresGAN get [our
+# remedy](../book/training_images.md#symptoms-and-remedies) `logit_scale`, without which the first
+# two often collapse early.
 
 # %% tags=["study"]
 import numpy as np
@@ -193,11 +185,14 @@ study = Study(
 experiment = Experiment(study, globals())
 show_methods(study)
 
+# %% [markdown] tags=["own-run"]
+# The default preset, `quick`, is too short to judge by.
+
 # %% tags=["own-run"]
 experiment.train()
 
 # %% [markdown] tags=["own-run"]
-# Three digits on top of each other are hard to read, so a second figure gives each channel a row.
+# The second figure gives each colour channel its own row.
 
 # %% tags=["own-run"]
 experiment.show(
@@ -210,14 +205,13 @@ experiment.show(
 # %% [markdown]
 # ## How it is judged
 #
-# *Modes* counts the distinct triples, and *KL* compares their shares with equal ones. The classifier
-# gives a label to any blob, so both can look good for a generator that draws no digits.
-# So [a second classifier](../book/evaluating.md#is-it-a-digit) may answer "not a digit". *Digit share* is
-# the share of channels that it accepts, and *legible modes* counts the triples among the samples in which
-# it accepts all three. The row of real images shows the best that each can be.
+# A classifier reads each sample's three digits. *Modes* counts the distinct triples, and *KL* is
+# their divergence from equal frequencies. That classifier labels any blob, so [a second
+# one](../book/evaluating.md#is-it-a-digit) can answer "not a digit". *Digit share* is the fraction
+# of channels that it accepts, and *legible modes* counts only triples that it accepts in full.
 #
-# Two of the published KLs exceed $\ln 1000 = 6.9$, which ours cannot. The paper must count KL in
-# another way, so compare the modes.
+# Our KL cannot exceed $\ln 1000 = 6.9$, but two published values do, so compare the mode counts
+# instead.
 
 # %% tags=["study"]
 # Table 6: the mean modes and KL.
@@ -333,8 +327,6 @@ experiment.finish(means(runs) | {"real": real}, CLAIMS)
 
 # %% [markdown]
 # ## The recorded run
-#
-# The runs come from two machines, so the times are rough.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
@@ -348,7 +340,5 @@ for pool in experiment.recorded():
     show_pool(pool, CLAIMS, summary=scores, note=note, drawings=[drawing])
 
 # %% [markdown]
-# `ctlib reproduce stacked_mnist --preset paper` runs five seeds of each method with its published
-# settings. It needs a card, and we have run only its first steps, with narrow networks on a CPU.
-#
-# Digits are easy to tell apart. [Photographs](natural_images.ipynb) asks more of the encoder.
+# `ctlib reproduce stacked_mnist --preset paper` runs five seeds of each method with the published
+# settings, and needs a GPU.

@@ -16,10 +16,10 @@
 # %% [markdown]
 # # Small batches
 #
-# On a line the Wasserstein distance between two batches is exact and cheap: sort both, and pair them
-# in order. But that plan is made anew for each batch. The paper's Fig. 13 argues that small batches
-# therefore mislead it, and hardly affect CT. It gives the data and the batch sizes, and
-# [we take the rest](../book/differences.md) from the authors' code for Fig. 2.
+# In one dimension, the Wasserstein distance between two batches is easy to compute: sort both, and
+# pair them in order. The paper's Fig. 13 argues that small batches mislead this loss, and hardly
+# affect CT. It gives only the data and the batch sizes, so [we reconstruct the
+# rest](../book/gallery.py#where-we-differ-from-the-papers).
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -54,14 +54,13 @@ FIGURE = "Fig. 13: the squared Wasserstein distance during training, over the se
 show_lead("batch_size", "fig_13", FIGURE)
 
 # %% [markdown]
-# At the published settings the seeds disagree. On the first, drawn here, CT leaves fewer samples in
-# the gap with batches of 20, as the paper says. Over three, neither loss is reliably ahead.
+# At the published settings, **neither loss is reliably ahead.** On the first seed, drawn here, CT
+# leaves fewer samples between the modes with batches of 20, as the paper says.
 #
 # ## Two losses, three batch sizes
 #
-# The data, the generator and the navigator are those of [the mixture on a line](mixture_1d.ipynb). A
-# run makes `epochs` passes over the 5,000 points, but stops at `steps`; only `paper` lets the
-# small batches finish them. Batches of 5,000 are left to `cpu` and the larger presets.
+# The data and networks are those of [the mixture on a line](mixture_1d.ipynb), whose left mode has
+# a quarter of the mass.
 
 # %% tags=["study"]
 import math
@@ -160,10 +159,9 @@ experiment.show(
 )
 
 # %% [markdown]
-# A batch of 20 rarely holds exactly five points from the left mode. Sorting then pairs some generated
-# points with data across the gap, and pulls them into it. Look for that bridge between the modes.
-# CT has no such quota to fill, but for the same reason little holds its modes at the right weights:
-# compare the left shares in the tables below.
+# A batch of 20 rarely holds exactly five points from the left mode. Sorting then pairs some
+# generated points with data across the gap, and pulls them into it. CT does not force a one-to-one
+# pairing, but for the same reason it does little to correct the modes' weights.
 #
 # ## Move the batch size
 
@@ -180,9 +178,9 @@ experiment.explore(
 # %% [markdown]
 # ## How it is judged
 #
-# The verdicts use $W_2^2$, as the figure does. That measure is the Wasserstein loss's own objective,
-# and is dominated by errors in the modes' weights. Reverse KL shows samples in the gap instead.
-# *Left share* should be 0.25.
+# Like the figure, the verdicts use the squared Wasserstein distance $W_2^2$, which mostly measures
+# errors in the modes' weights. Reverse KL divergence measures samples in the gap instead. *Left
+# share* is the fraction of samples on the left mode.
 
 # %% tags=["study"]
 FITTED = 0.5  # a twentieth of the data's variance
@@ -254,8 +252,7 @@ experiment.finish(means(experiment.runs, by=["batch_size"]), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# Ranges are over the seeds. With our short recipes the verdicts depend on the measure: with batches of
-# 20, CT loses on $W_2^2$ and wins on both KL divergences.
+# In our short runs with batches of 20, CT loses on $W_2^2$ but wins on both KL divergences.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
@@ -266,6 +263,3 @@ for pool in experiment.recorded():
         spans(pool.runs, METRICS, by=["batch_size"]),
         lead="fig_13",
     )
-
-# %% [markdown]
-# Uneven weights have now turned up in study after study. [The next](limits.ipynb) finds their cause.

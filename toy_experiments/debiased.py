@@ -16,9 +16,8 @@
 # %% [markdown]
 # # Debiased CT
 #
-# The faults of [the last chapter](limits.ipynb) share a cause: CT charges even a perfect sample, and a
-# wrong one can pay less. What if we subtract that charge? The method on this page is our own, and not the
-# paper's.
+# CT gives even a perfect sample a positive cost, and [a wrong sample can cost less](limits.ipynb).
+# What if we subtract that cost? This method is our own.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -54,12 +53,13 @@ FIGURE = "Each method's density on 25 Gaussians, for the first seed. A mode with
 show_lead("debiased", "densities", FIGURE)
 
 # %% [markdown]
-# CT gives some modes far too much mass, and debiased CT weighs them about as evenly as the data do. It takes
-# less time than the Sinkhorn divergence, which leaves fewer points between the modes.
+# Plain CT gives some modes far too much mass, and **debiased CT has about a third of its error in
+# the modes' weights.** It still misses our threshold on one seed of three. The Sinkhorn divergence
+# fits more closely, but takes longer.
 #
 # ## The correction
 #
-# Take away half of each batch's transport cost to itself:
+# We subtract half of each batch's transport cost to itself:
 #
 # $$
 # \begin{aligned}
@@ -68,12 +68,12 @@ show_lead("debiased", "densities", FIGURE)
 # \end{aligned}
 # $$
 #
-# Within a batch a point picks among the *other* points, so no second batch is drawn. If the two
-# distributions are equal, the three terms cancel. Samples that huddle lower the first term, but they lower
-# the last as well, and gain nothing. Given a navigator, `ctlib.debiased_ct_loss` computes this.
+# Within a batch, each point picks its partner among the *other* points. If the two distributions
+# are equal, the three terms cancel.
 #
-# For two normal distributions both losses are known exactly. Raise $\phi$: CT's best generator shrinks to
-# a point, and $D$'s stays at the data. Then move $\rho$ away from 0.5.
+# For two normal distributions, both losses are known exactly. Raise the navigator's log variance
+# $\phi$: CT's best generator shrinks to a point, while $D$'s stays at the data. Then move $\rho$,
+# the weight of the forward cost.
 
 # %%
 THETAS = np.linspace(-6, 1.1, 1000)
@@ -109,27 +109,27 @@ sliders(
 )
 
 # %% [markdown]
-# So the correction is exact only at $\rho = 0.5$. Elsewhere $D$ is still zero at the data, but can be
-# negative beside it. We do not know that it is never negative at 0.5 either, beyond these normals.
+# The correction is exact only at $\rho = 0.5$. Even there, we do not know that $D$ is never
+# negative for other distributions.
 #
 # ## The recipe
 #
-# A sharp navigator still cannot see weights. But with the bias gone, it no longer has to be sharp. *Debiased CT*,
-# which is `ctlib.debiased_ct_loss(real, fake)` with nothing else given, therefore learns no navigator:
+# Without the bias, the navigator no longer needs to learn. *Debiased CT*, or
+# `ctlib.debiased_ct_loss(real, fake)`, computes its *plan*, the probability of each pairing,
+# directly:
 #
-# | Choice | Why |
+# | Choice | Reason |
 # |---|---|
-# | The cost is the distance, not its square, divided by its mean | Nothing depends on the data's units. |
-# | The plan is the softmax of minus the cost over a fixed `temperature`, and passes no gradient | Each sample is pulled toward its partners in the data, and pushed from its partners among the samples. |
-# | The temperature is low, 0.04, and three [Sinkhorn steps](../book/relatives.py#from-ct-to-sinkhorn-step-by-step) balance each plan | The low temperature resolves a mode. Balancing sends the surplus samples of a crowded mode toward modes that lack some. More steps leave more points between the modes. |
-# | It subtracts 0.45 of each batch's own term (`debias`), not a half | At a half, a stray point's pull and push cancel, and it stays between the modes. |
+# | The cost is the unsquared distance, divided by its mean. | The data's units do not matter. |
+# | The plan is the softmax of minus the cost over a fixed `temperature`, and has no gradient. | Each sample is pulled toward real points and pushed away from other samples. |
+# | The temperature is 0.04, and three [Sinkhorn steps](../book/relatives.py#from-ct-to-sinkhorn-step-by-step) even out the plan's row and column sums. | A low temperature makes modes sharp. The steps send samples from crowded modes to others, but more steps leave more samples in between. |
+# | We subtract 0.45 of each batch's own cost (`debias`), not a half. | At a half, the pull and push on a stray sample cancel. |
 #
-# Samples stop pushing each other apart while they are both much sparser than the data and further from the data's mean, so that
-# none is thrown away. Sparsity alone would not do: data with repeated points, such as answers of yes or no, have a self term of nearly 0.
+# The push is turned off while the samples are both much sparser than the data and further from
+# their mean, so that no sample is driven away.
 #
-# We compare it with CT, with $D$ under CT's own learned navigator, and with the Sinkhorn divergence. The
-# recipe had about thirty tries on other seeds; the others keep their settings from eight Gaussians or
-# from the last chapter.
+# We compare this with CT, with $D$ under a learned navigator, and with the Sinkhorn divergence.
+# Only debiased CT was [tuned](../book/methods.py#tuning) for this comparison.
 
 # %% tags=["study"]
 from dataclasses import replace
@@ -191,6 +191,9 @@ study = Study(
 experiment = Experiment(study, globals())
 show_methods(study)
 
+# %% [markdown] tags=["own-run"]
+# The default preset, `quick`, is too short to judge by.
+
 # %% tags=["own-run"]
 experiment.train()
 
@@ -209,8 +212,9 @@ experiment.show(
 # %% [markdown]
 # ## How it is judged
 #
-# The weight error is measured against the true, equal weights. The 2,000 training points have an error of
-# their own, which the table gives, so a perfect copy of them would only just pass.
+# *Near share* is the fraction of samples within 0.15 of a mode. *Weight error* and *density error*
+# are total variation distances, from 0 to 1: the first compares the modes' weights with the true
+# ones, and the second compares smoothed densities.
 
 # %% tags=["study"]
 MIN_NEAR, MAX_WEIGHT_ERROR = 0.9, 0.05
@@ -263,8 +267,8 @@ METRICS = {
     "seconds": ".0f",
 }
 data = experiment.plan[0].load_data()
-floor = ctlib.metrics.mode_metrics(data.items, data.mixture).weight_error
-NOTE = f"The training points' own weight error is {floor:.3f}."
+own_error = ctlib.metrics.mode_metrics(data.items, data.mixture).weight_error
+NOTE = f"The 2,000 training points themselves have a weight error of {own_error:.3f}."
 
 # %% tags=["own-run"]
 page.table(spans(experiment.runs, METRICS), f"{NOTE} {experiment.origin}")
@@ -272,8 +276,6 @@ experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% [markdown]
 # ## Recorded runs
-#
-# `quick` is too short to resolve the grid, so judge by these. Here `paper` equals `cpu`.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
@@ -282,11 +284,7 @@ for pool in experiment.recorded():
 # %% [markdown]
 # ## Its relatives
 #
-# None of the parts is new. The Sinkhorn divergence {cite:p}`feydy2019` corrects entropic transport with the
-# same two terms, but iterates until its plan converges. At a high temperature our plans are uniform, and $D$ becomes
-# half the energy distance, which is an MMD. Drifting models {cite:p}`deng2026` also move samples by a softmax
-# attraction to the data less a softmax repulsion from each other, at several temperatures and in the features
-# of a pretrained encoder.
-#
-# The recipe also [trains image models](../image_experiments/debiased_images.ipynb). There nobody knows the
-# modes, so [the next part](../book/precision_recall.py) first builds a measure that needs only samples.
+# The Sinkhorn divergence {cite:p}`feydy2019` subtracts the same two terms, but iterates until its
+# plan converges. At a high temperature, $D$ becomes half the energy distance. Drifting models
+# {cite:p}`deng2026` also combine a softmax attraction to the data with a repulsion between samples.
+# The same recipe [trains image models](../image_experiments/debiased_images.ipynb).

@@ -16,20 +16,17 @@
 # %% [markdown]
 # # CT in other methods' spaces
 #
-# CT needs only a space in which to measure distances. Pass data and samples through any map $T$, and
-# it can compare the *features* $T(x)$ and $T(y)$. [Its relatives](../book/relatives.py) each come with
-# such a map. Can CT borrow it, and does it then fit better than the lender? The paper's Figs 4 and 11
-# try four spaces, here in [our own set-up](../book/differences.md).
+# CT can compare *features* $T(x)$ and $T(y)$ in place of the points themselves, and [several other
+# methods](../book/relatives.py) come with such a map $T$. Does CT fit better than those methods in
+# their own features? This is [our
+# reconstruction](../book/gallery.py#where-we-differ-from-the-papers) of the paper's Figs 4 and 11.
 #
-# | Space | Trained by | Drawn beside |
+# | Features | Trained by | CT is compared with |
 # |---|---|---|
-# | A discriminator's last hidden layer | The GAN's own loss | The GAN |
-# | Random slices | Nothing: they are drawn afresh | The sliced Wasserstein distance |
-# | A critic's 16 outputs | Maximising the MMD | The MMD |
-# | An encoder's 10 outputs | Maximising CT | CT on the points themselves |
-#
-# The last is CT's own critic, the *encoder*. It ascends the loss that the generator descends, so the
-# figures call it AdvCT, for adversarial CT.
+# | A discriminator's last hidden layer | The GAN loss | The GAN |
+# | *Slices*, or random one-dimensional projections | Nothing | The sliced Wasserstein distance (SWD) |
+# | The 16 outputs of a critic network | Maximising the maximum mean discrepancy (MMD) | MMD |
+# | The 10 outputs of an encoder network | Maximising CT, which gives *adversarial CT* (AdvCT) | CT on the points |
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -67,15 +64,8 @@ CAPTIONS = {
 show_lead("feature_spaces", "fig_4", CAPTIONS["fig_4"])
 
 # %% [markdown]
-# With our short recipes CT beats SWD on its slices, and loses to the MMD in its critic's features. In the
-# other two spaces the seeds disagree. We have not run this at the published settings.
-#
-# ## Eight generators
-#
-# Each pair shares its space's network and that network's loss; the generator's loss differs, and each
-# method has its own rates.
-# [Methods](../book/methods.py) has the details. All panels use one colour scale, on which too much
-# mass turns black.
+# In our short runs on eight Gaussians, CT beats SWD and loses to MMD. In the other two spaces the
+# seeds disagree. We have not run the published settings.
 
 # %% tags=["study"]
 from functools import partial
@@ -178,8 +168,8 @@ for on_ring, shown in first.groupby(first.dataset == "8gaussians", sort=False):
 # %% [markdown]
 # ## Choose a space
 #
-# Look at whether the modes are sharp, and whether they are equally dark. The two can fail
-# separately.
+# Check whether the modes are sharp, and whether they are equally dark. A mode with too much mass
+# turns black.
 
 # %% tags=["hide-input"]
 if not experiment.parameters.methods:  # the slider needs whole pairs
@@ -195,9 +185,8 @@ if not experiment.parameters.methods:  # the slider needs whole pairs
 # %% [markdown]
 # ## How it is judged
 #
-# *Density error* is the total variation between the two smoothed densities in the plots: 0 if they
-# are equal, and 1 if they do not overlap. *Covered* is the share of the data with a sample within
-# 0.1.
+# The *density error* is the total variation distance between the smoothed samples and the smoothed
+# data. It is 0 if they are equal, and 1 if they do not overlap.
 
 # %% tags=["study"]
 GOOD = 0.3
@@ -263,8 +252,8 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# These runs are short, and the methods that train a critic are the slowest to settle. A verdict here
-# compares equal numbers of steps, and not what each method would reach in the end.
+# Each method has [its own learning rates](../book/methods.py) and the same number of steps. Methods
+# that train a critic converge the most slowly, so longer runs could change these verdicts.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
@@ -280,10 +269,6 @@ for pool in experiment.recorded():
         CLAIMS,
         CAPTIONS,
         ranges.reset_index(),
-        "Density error, over the seeds.",
+        "Density error. A range spans the seeds.",
         lead="fig_4",
     )
-
-# %% [markdown]
-# A critic brings a game back into training. [The next study](stability.ipynb) asks how much each method
-# depends on that game going on.

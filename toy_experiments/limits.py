@@ -16,9 +16,8 @@
 # %% [markdown]
 # # Where CT fails, and what helps
 #
-# CT is not zero between equal distributions, and nothing says that it is lowest there. This page is
-# our own, and not the paper's. It shows three ways in which the minimum lies elsewhere, and tries
-# remedies.
+# CT is not zero between equal distributions, and it need not be lowest there. This study is our
+# own. It shows three ways in which CT prefers a wrong generator, and tries remedies.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -44,20 +43,41 @@ from functools import cache
 
 import torch
 from matplotlib.figure import Figure
+from numpy import bincount, linalg
+from pandas import DataFrame
 
 import ctlib
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_methods, show_pool
-from ctlib.study.tables import first_seed, means, spans
+from ctlib.study.showing import Drawing, draw_lead, show_methods, show_pool
+from ctlib.study.tables import first_seed, means, spans, with_samples
 
-FIGURE = "The first seed's samples under each remedy, and the modes' shares. The line is the true share."
-show_lead("limits", "remedies", FIGURE)
+FIGURE = "The first seed's samples with each remedy, and the fraction of them on each mode. The line is the true weight."
+
+
+def draw_remedies(runs: DataFrame) -> Figure:
+    rows = (len(runs) + 1) // 2
+    figure, axes = plots.grid(rows, 4, height=0.4 + 2.1 * rows)
+    for (left, right), run in zip(axes.reshape(-1, 2), runs.itertuples(), strict=False):
+        plots.scatter(left, run.data, run.samples, run.method)
+        distances = linalg.norm(run.samples[:, None] - run.data.mixture.means, axis=-1)
+        weights = bincount(distances.argmin(axis=1), minlength=25) / len(run.samples)
+        right.bar(range(1, 26), sorted(weights, reverse=True), width=1, color=plots.FAKE)
+        right.axhline(1 / 25, color=plots.REAL)
+        top = max(0.2, weights.max())
+        right.set(xlabel="modes, sorted", ylabel="weight", ylim=(0, top), box_aspect=1)
+    for ax in axes.flat[2 * len(runs) :]:
+        ax.set_axis_off()
+    plots.legend_above(figure, axes[0, 0])
+    return figure
+
+
+draw_lead("limits", Drawing(draw_remedies, with_samples, FIGURE))
 
 # %% [markdown]
-# Plain CT, at the top left, finds the grid and weighs its modes wrongly. The other panels are the
-# [remedies](#remedies) that this page arrives at.
+# Plain CT, at the top left, finds all 25 modes but gets their weights wrong. The other panels show
+# the [remedies](#remedies).
 
 # %% tags=["study"]
 from functools import partial
@@ -84,13 +104,13 @@ PLAIN = {
     "log_variance": -2.5,
     "navigator_rate": 1e-3,
 }  # as in fit_2d
-FLOOR = PLAIN | {"min_log_variance": -3.0}
+BOUNDED = PLAIN | {"min_log_variance": -3.0}
 METHODS = {
     "sharp": Method("no remedy", "ct", PLAIN),
-    "floor": Method("floor", "corrected_ct", FLOOR),
-    "high_rho": Method("rho = 0.8", "corrected_ct", FLOOR | {"rho": 0.8}),
-    "debiased": Method("repulsion", "corrected_ct", FLOOR | {"debias": 0.25}),
-    "entropy": Method("entropy", "corrected_ct", FLOOR | {"entropy": True}),
+    "floor": Method("bounded phi", "corrected_ct", BOUNDED),
+    "high_rho": Method("rho = 0.8", "corrected_ct", BOUNDED | {"rho": 0.8}),
+    "debiased": Method("repulsion", "corrected_ct", BOUNDED | {"debias": 0.25}),
+    "entropy": Method("entropy", "corrected_ct", BOUNDED | {"entropy": True}),
     "combined": Method(
         "combined",
         "corrected_ct",
@@ -134,9 +154,10 @@ experiment = Experiment(study, globals())
 # %% [markdown]
 # ## A blunt navigator shrinks the generator
 #
-# For [two normal distributions](normal_normal.ipynb) the loss is known exactly. Hold the navigator's
-# log variance $\phi$ fixed, and ask which generator is best. It should have the data's variance, 1.
-# Lower $\phi$, and watch the minima move.
+# The navigator pairs each point with others nearby. It is *blunt* when its log variance $\phi$ is
+# high, and *sharp* when $\phi$ is low. For [two normal distributions](normal_normal.ipynb) we know
+# the loss exactly, and the best generator should have variance 1. Lower $\phi$, and watch the
+# minima move.
 
 # %%
 THETAS = np.linspace(-8, 1.1, 2000)
@@ -197,14 +218,13 @@ sliders(
 )
 
 # %% [markdown]
-# At $\rho = 0.5$ the bias goes away as the navigator sharpens. That seems to settle it, but a sharp
-# navigator has two faults of its own.
+# With equal weights on the forward and backward costs ($\rho = 0.5$), a sharp navigator removes
+# this bias. But it has two faults of its own.
 #
 # ## In many dimensions, a point beats a perfect sample
 #
-# A sharp navigator sends each point to its nearest partner in the batch. In many dimensions even the
-# nearest is far away, and the middle of the cloud is nearer. Here the data are standard normal, and
-# the generator is a perfect one whose samples we scale down.
+# In many dimensions, a point is closer to the centre of the data than to its nearest neighbour in a
+# batch. So shrinking a perfect sample of a standard normal distribution lowers CT.
 
 # %% tags=["hide-input"]
 DIMS, BATCHES, SCALES, SHARP = (
@@ -280,14 +300,14 @@ sliders(
 )
 
 # %% [markdown]
-# A larger batch helps only slowly. The remedy is an encoder, as in
-# [the recipe for tables](../book/own_loop.py).
+# Larger batches help only slowly. The remedy is to [compare features from an
+# encoder](../book/own_loop.py).
 #
 # ## A sharp navigator cannot see weights
 #
-# In the limit each point pays only for its nearest partner, a loss known as the *Chamfer distance*. It
-# compares where two distributions are, and not how much of each is there. Take samples on all of 25
-# Gaussians, and move mass onto the middle one.
+# With a very sharp navigator, each point pays only for its nearest partner. This is the *Chamfer
+# distance*, which ignores how much mass each mode has. Here we move more and more mass onto one of
+# 25 Gaussians.
 
 # %% tags=["hide-input"]
 PHIS, SHARES = (0.0, -1.5, -3.0, -6.0), np.linspace(0.025, 0.5, 20)
@@ -338,29 +358,26 @@ plots.legend_above(figure, ax)
 experiment.show(
     "weights",
     figure,
-    "CT as one mode takes more of the mass. The vertical line is its true share.",
+    "CT as one mode takes more of the mass. The vertical line is its true weight.",
     alt="Curves of the loss against one mode's share. The sharpest navigator's is flat.",
 )
 
 # %% [markdown]
 # ## Remedies
 #
-# So the navigator must be sharp enough to resolve the modes, and blunt enough to weigh them. We train
-# on 25 Gaussians, first with a navigator that sharpens freely, and then with each of these:
+# The navigator must be sharp enough to separate the modes, and blunt enough to weigh them. We try
+# five remedies on 25 Gaussians, and all of them include a lower bound on $\phi$.
 #
 # | Remedy | Idea | In [`fit_2d`](fit_2d.ipynb) |
 # |---|---|---|
-# | A floor | Stop $\phi$ from falling too far. | `-p min_log_variance -3` |
-# | A higher $\rho$ | Only the forward cost minds a neglected mode. | `-p rho 0.8` |
-# | Repulsion (`debiased` in `methods`) | Subtract a share of the CT between two generated batches. The [Sinkhorn divergence](../book/relatives.py) subtracts half. | `-p debias 0.25` |
-# | An entropy term | Charge each plan for straying from its prior. | `-p entropy True` |
-# | Combined | The entropy term and a higher $\rho$, with a lower floor. | `-p entropy True -p rho 0.8 -p min_log_variance -3.4` |
+# | Bounded $\phi$ | Keep the navigator from becoming too sharp. | `-p min_log_variance -3` |
+# | Higher $\rho$ | Only the forward cost penalises a neglected mode. | `-p rho 0.8` |
+# | Repulsion | Subtract part of the CT between two generated batches. | `-p debias 0.25` |
+# | Entropy | Penalise pairings that are far from uniform. | `-p entropy True` |
+# | Combined | Use entropy and a higher $\rho$. | `-p entropy True -p rho 0.8 -p min_log_variance -3.4` |
 #
-# The middle three keep the floor. To repeat this page's `cpu` preset in `fit_2d`, add
-# `-p dataset 25gaussians -p batch_size 200 -p steps 3500 -p decay_steps 3500`.
-#
-# Why should entropy help? With that term and a Gaussian navigator of temperature
-# $\varepsilon = 2 e^\phi$, a data point's forward cost becomes
+# With the entropy term and $\varepsilon = 2 e^\phi$, the forward cost of a data point becomes a
+# negative log-likelihood, which does depend on how much generated mass is near $x$:
 #
 # $$
 # \begin{aligned}
@@ -369,8 +386,7 @@ experiment.show(
 # \end{aligned}
 # $$
 #
-# That is a log-likelihood under the smoothed generator, and a likelihood does depend on how much mass
-# is near $x$. Its gradient is CT's with the plan held fixed, so in your own code it is:
+# Its gradient is that of CT with the pairing $\pi$ held fixed:
 #
 # ```python
 # cost = torch.cdist(real, fake) ** 2
@@ -380,51 +396,30 @@ experiment.show(
 # %% tags=["hide-input"]
 show_methods(study)
 
+# %% [markdown] tags=["own-run"]
+# The default preset, `quick`, is too short to judge by.
+
 # %% tags=["own-run"]
 experiment.train()
 
 # %% tags=["own-run"]
-first = first_seed(experiment.runs)
-rows = (len(first) + 1) // 2
-figure, axes = plots.grid(rows, 4, height=0.4 + 2.1 * rows)
-for (left, right), run in zip(
-    axes.reshape(-1, 2), first.itertuples(), strict=False
-):
-    plots.scatter(left, run.data, run.samples, run.method)
-    nearest = np.linalg.norm(
-        run.samples[:, None] - run.data.mixture.means, axis=-1
-    ).argmin(axis=1)
-    shares = np.bincount(nearest, minlength=25) / len(nearest)
-    right.bar(
-        np.arange(1, 26), np.sort(shares)[::-1], width=1, color=plots.FAKE
-    )
-    right.axhline(1 / 25, color=plots.REAL)
-    right.set(
-        xlabel="modes, sorted",
-        ylabel="share",
-        ylim=(0, max(0.2, shares.max())),
-        box_aspect=1,
-    )
-for ax in axes.flat[2 * len(first) :]:
-    ax.set_axis_off()
-plots.legend_above(figure, axes[0, 0])
 experiment.show(
     "remedies",
-    figure,
+    draw_remedies(first_seed(experiment.runs)),
     FIGURE,
-    alt="Samples over a grid of 25 clusters, beside a bar chart of their shares, for each remedy.",
+    alt="Samples over a grid of 25 clusters, beside a bar chart of their weights, for each remedy.",
 )
 
 # %% [markdown]
 # ## How it is judged
 #
-# The first three claims rest on the curves above, and on no training. `quick` is too short for any
-# remedy to resolve the grid, so judge those by the recorded run below.
+# *Near share* is the fraction of samples within 0.15 of a mode. *Weight error* is the total
+# variation distance between the generated and true weights of the modes, from 0 to 1.
 
 # %% tags=["study"]
 MIN_NEAR, MAX_WEIGHT_ERROR, MAX_SECONDS = 0.9, 0.1, 60
 REMEDIES = {
-    "floor": "a floor",
+    "floor": "a lower bound on phi",
     "high_rho": "rho = 0.8",
     "debiased": "a repulsion between the samples",
     "entropy": "the entropy term",
@@ -503,7 +498,7 @@ CLAIMS = [
 
 # %% tags=["hide-input"]
 METRICS = dict.fromkeys(
-    ["modes_found", "near_share", "weight_error", "spread"], ".2g"
+    ["modes_found", "near_share", "weight_error"], ".2g"
 )
 
 # %% tags=["own-run"]
@@ -527,22 +522,9 @@ experiment.finish(means(runs) | found, CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# The plainest remedy is the most reliable: a floor, with a higher $\rho$. The entropy term evens the
-# shares too, but on some seeds leaves more samples between the modes.
-#
-# Ranges are over the seeds. None of these remedies is used by a `paper` preset elsewhere; here
-# `paper` equals `cpu`.
+# A bounded $\phi$ with a higher $\rho$ is the most reliable remedy. Each remedy needs a bound that
+# suits the data, which [debiased CT](debiased.ipynb) avoids.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
-    show_pool(
-        pool,
-        CLAIMS,
-        {"remedies": FIGURE},
-        spans(pool.runs, METRICS),
-        lead="remedies",
-    )
-
-# %% [markdown]
-# Each of these needs a temperature chosen for the data. [The next chapter](debiased.ipynb) goes after
-# the cause.
+    show_pool(pool, CLAIMS, summary=spans(pool.runs, METRICS))

@@ -16,11 +16,11 @@
 # %% [markdown]
 # # Covering and seeking on a line
 #
-# Do CT's two costs really behave like the two KL divergences of
-# [the first chapter](../book/comparing.py)? We return to its data,
-# $\tfrac14 \mathcal N(-5, 1) + \tfrac34 \mathcal N(2, 1)$, and train a generator with the forward cost
-# alone, with the backward cost alone, and with both. This is the paper's Fig. 2, as
-# [we reconstruct it](../book/differences.md) from the authors' code.
+# The paper says that CT's [forward cost](../book/navigators.py) makes a generator *cover* all the
+# data, while its backward cost makes it *seek* the densest regions. We fit
+# $\tfrac14 \mathcal N(-5, 1) + \tfrac34 \mathcal N(2, 1)$ with the forward cost ($\rho = 1$), the
+# backward cost ($\rho = 0$) and their mean. This is [our
+# reconstruction](../book/gallery.py#where-we-differ-from-the-papers) of Fig. 2.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -52,15 +52,15 @@ FIGURE = "Fig. 2: for each rho, the final densities (cut off at 0.8), the two co
 show_lead("mixture_1d", "fig_2", FIGURE)
 
 # %% [markdown]
-# At the published settings the forward cost covers, on every seed. The backward cost narrows both
-# modes and drops neither. That it seeks, and that the two together fit best, each hold on two seeds of three.
+# At the published settings, the forward cost covers on all three seeds. The backward cost narrows
+# both modes without dropping either. It counts as seeking on two seeds of three, and the mean fits
+# best on two.
 #
-# ## Three generators
+# ## The set-up
 #
-# The data are 5,000 points. `paper` follows the authors' code: all the points in one batch for 500
-# steps, and a navigator that embeds each point, $d(x, y) = |P(x) - P(y)|$, where $P$ is a small network.
-# The other presets take 500 points at a time, with Table 5's generator and the Gaussian navigator. That
-# starts at $\phi = -3$, which was tuned on another seed.
+# The `paper` preset follows the authors' code: it trains on all 5,000 points at once, and its
+# navigator measures the distance $|P(x) - P(y)|$ with a small network $P$. The other presets use
+# batches of 500 and a Gaussian navigator.
 
 # %% tags=["study"]
 from functools import partial
@@ -157,18 +157,11 @@ experiment.show(
 )
 
 # %% [markdown]
-# The figure's third row is the squared Wasserstein distance, which is 0 for a perfect fit. In the last row,
-# forward KL is large when the generator misses data, and reverse KL when it puts samples where there
-# are none. So their difference is negative for a generator that covers, and positive for one that
-# seeks. Both are computed on a grid, after smoothing data and samples with a bandwidth of 0.3. Each of
-# the 200 cells keeps a mass of at least $10^{-6}$, so a missed mode costs a finite amount.
-#
 # ## Move rho
 #
-# Watch the smaller mode, which should hold a quarter of the samples. A continuous generator cannot
-# reach it without leaving samples in the gap. The backward cost charges for those, while the forward
-# cost is content with a few samples on each mode. So with our short recipe, which this slider shows,
-# the smaller mode drains as $\rho$ falls.
+# The smaller mode should hold a quarter of the samples. A continuous generator cannot reach it
+# without leaving samples in the gap, and the backward cost penalises those. In these short runs,
+# the smaller mode therefore empties as $\rho$ falls.
 
 
 # %% tags=["hide-input"]
@@ -199,8 +192,13 @@ experiment.explore(
 # %% [markdown]
 # ## How it is judged
 #
-# Forward KL against reverse KL decides the first two claims. *Left share* is the share of the samples on
-# the smaller mode's side.
+# Forward KL divergence is large when the generator misses data, and reverse KL is large when it
+# puts samples where there are no data. So a generator covers if its forward KL is the smaller, and
+# otherwise seeks. We compute both on a grid of 200 cells, after smoothing with a bandwidth of 0.3
+# and giving each cell a mass of at least $10^{-6}$.
+#
+# $W_2$ is the Wasserstein distance, which is 0 for a perfect fit. *Left share* is the fraction of
+# samples on the smaller mode's side.
 
 
 # %% tags=["study"]
@@ -248,8 +246,6 @@ experiment.finish(means(experiment.runs, by=["rho"]), CLAIMS)
 
 # %% [markdown]
 # ## Recorded runs
-#
-# Ranges are over the seeds.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
@@ -260,7 +256,3 @@ for pool in experiment.recorded():
         spans(pool.runs, METRICS, by=["rho"]),
         lead="fig_2",
     )
-
-# %% [markdown]
-# The smaller mode here was still a large one. [Next](rare_mode.ipynb) we make a mode rare, and bring in
-# CT's rivals.

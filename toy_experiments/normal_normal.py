@@ -16,13 +16,13 @@
 # %% [markdown]
 # # Two normal distributions
 #
-# Does descending CT bring a generator to the data? With one normal distribution on each side we
-# can answer exactly, and then check the mini-batch loss against that answer. This page reproduces
-# the paper's Fig. 1, Appendix C and Lemma 1.
+# Does minimising conditional transport (CT) bring a generator to the data? With two normal
+# distributions we can answer exactly, as in the paper's Fig. 1, Appendix C and Lemma 1.
 #
 # The data are $x \sim \mathcal N(0, 1)$ and the generator gives $y \sim \mathcal N(0, e^\theta)$,
-# so the right answer is $\theta = 0$. The cost is $(x - y)^2$, and the navigator's distance is
-# $(x - y)^2 / (2 e^\phi)$.
+# so the right answer is $\theta = 0$. Moving $x$ to $y$ costs $(x - y)^2$. The
+# [*navigator*](../book/navigators.py) picks each point's partner with a probability proportional to
+# $e^{-(x - y)^2 / (2 e^\phi)}$, so a lower $\phi$ makes it *sharper*.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -58,18 +58,13 @@ from ctlib import analytic
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_pool
+from ctlib.study.showing import pool_origin, show_commands, show_lead, show_verdicts
 
-FIG_1 = "Fig. 1. Top: descent on the closed form. Bottom: the costs against theta as the navigator sharpens, with a dot at CT's minimum."
+FIG_1 = "Fig. 1. Top: gradient descent on the exact formula. Bottom: the costs against theta as the navigator sharpens, with a dot at CT's minimum."
 show_lead("normal_normal", "fig1", FIG_1)
 
 # %% [markdown]
-# It does, if the navigator sharpens slowly enough: $\theta$ goes to 0 as $\phi$ falls.
-#
-# This study and those after it are notebooks that you can [run yourself](../book/running.md). A
-# [*preset*](../book/methods.py#presets) sets their size: `quick` takes seconds, `cpu` minutes, and `paper` has the
-# published settings. Every caption names the preset behind it. A folded cell holds each notebook's
-# presets, and a *plan* that turns its parameters into training runs.
+# It does: $\theta$ goes to 0, provided that $\phi$ falls slowly enough.
 
 # %% tags=["study"]
 import numpy as np
@@ -119,8 +114,7 @@ p = experiment.parameters
 # %% [markdown]
 # ## The navigators in closed form
 #
-# A navigator is a Bayesian posterior. Its prior is the other distribution, and its likelihood is
-# $e^{-d(x, y)}$. Both are normal here, so the posterior is normal too. Writing
+# By Bayes' theorem, each point's partner is also normally distributed. With
 # $s = e^\phi / (e^\theta + e^\phi)$ and $r = e^\phi / (1 + e^\phi)$,
 #
 # $$
@@ -130,7 +124,8 @@ p = experiment.parameters
 # \end{aligned}
 # $$
 #
-# Averaging the cost over each gives
+# The *forward* cost is the mean cost under the first, and the *backward* cost under the second. CT
+# weights them by $\rho$ and $1 - \rho$.
 #
 # $$
 # \begin{aligned}
@@ -143,9 +138,8 @@ p = experiment.parameters
 analytic.normal_costs(theta=0.0, phi=0.0)
 
 # %% [markdown]
-# Neither cost is zero although the two distributions are equal: a blunt navigator still sends
-# each point some way off. Lower $\phi$ below and watch the navigators narrow onto their starting
-# point. Then watch the dot, the $\theta$ with the lowest CT, travel toward 0.
+# Neither cost is zero, although these two distributions are equal. Lower $\phi$ below, and watch
+# the dot at CT's minimum move toward $\theta = 0$.
 
 # %% tags=["hide-input"]
 thetas = np.linspace(-4, 4, 401)
@@ -206,12 +200,11 @@ sliders(
 )
 
 # %% [markdown]
-# ## Descending together
+# ## Training both parameters
 #
-# At any fixed $\phi$ the minimum lies off the data, so the navigator has to learn as well. It
-# lowers the same loss by sharpening, and the minimum that the generator chases moves toward
-# $\theta = 0$. We descend the closed form with Adam. The start values and rates are ours; the
-# navigator's rate is a fifth of the generator's, as in the paper's toy experiments.
+# At any fixed $\phi$ the minimum is in the wrong place, so the navigator must learn too. Fig. 1
+# shows Adam minimising the formula in both parameters. The start values and learning rates are
+# ours.
 
 
 # %% tags=["hide-input"]
@@ -279,8 +272,8 @@ experiment.show(
 )
 
 # %% [markdown]
-# That gives Fig. 1, above. The valley also flattens as $\phi$ falls: its depth shrinks like $e^{2\phi}$. A navigator that
-# sharpens too fast therefore strands the generator before it arrives.
+# The minimum also becomes shallower as $\phi$ falls. If the navigator learns too fast, the
+# generator's gradient vanishes before it reaches the data.
 
 
 # %% tags=["hide-input"]
@@ -299,16 +292,14 @@ page.say(
 # %% [markdown]
 # ## With mini-batches
 #
-# Real problems have no closed form, so training uses `ct_loss` on batches. Here the library's
-# training loop descends it from the same start, on 2,000 data points.
+# Real problems have no formula, so we now train with `ct_loss` on batches from 2,000 data points.
 
 # %%
 experiment.train()
 
 # %% [markdown]
-# Move $\rho$ to either end: one cost alone settles on a wrong variance, too wide for the forward
-# cost and too narrow for the backward one. Then go back to 0.5 and shrink the batch, and see the trace
-# leave the exact one. There the bias of small batches narrows the generator.
+# Move $\rho$ to either end. The forward cost alone makes the generator too wide, and the backward
+# cost alone makes it too narrow. Small batches also make it too narrow.
 
 
 # %% tags=["hide-input"]
@@ -348,14 +339,9 @@ experiment.sliders(
 # %% [markdown]
 # ## How it is judged
 #
-# Each study turns the paper's statements into *claims*: tests with a threshold that we fixed before
-# the run. The [*verdict*](../book/results.md#verdicts) is computed, and "not reproduced" is a result
-# like any other.
-#
-# The first claim here is the descent above. For the second we hold $\theta$ and $\phi$ at their start
-# values and average the costs of fresh batches;
-# [the chapter on mini-batches](../book/minibatch.py) plots that convergence. The third compares the
-# plans' means and variances with the closed forms, on a million partners.
+# We turn the paper's statements into *claims*, which are tests whose thresholds we fixed
+# beforehand. Each gets a computed [verdict](../book/scoreboard.py#verdicts). The first table is
+# from this page's own run.
 
 # %% tags=["study"]
 BATCH_SIZES, PARTNERS = (1, 4, 16, 64, 256, 1024), 1_000_000
@@ -465,13 +451,11 @@ experiment.finish(found, CLAIMS)
 # %% [markdown]
 # ## The recorded run
 #
-# A *recorded run* was made beforehand, and is stored with the book. Where it and a `quick`
-# run disagree, trust it. Under each is the command that made it.
+# A *recorded run* was made in advance and is stored with the book. Its [*preset*](../book/methods.py#presets) sets its size:
+# `quick` takes seconds, `cpu` takes minutes, and `paper` has the published settings where there are
+# any.
 
 # %% tags=["hide-input"]
-for pool in experiment.recorded():
-    show_pool(pool, CLAIMS)
-
-# %% [markdown]
-# So CT can bring a generator of one parameter to the data, if the navigator sharpens slowly enough.
-# [Next](fit_2d.ipynb), the generator is a neural network.
+for pool in experiment.recorded()[:1]:
+    show_verdicts(pool.findings(CLAIMS), pool_origin(pool))
+    show_commands(pool)

@@ -16,9 +16,9 @@
 # %% [markdown]
 # # A rare mode
 #
-# Does a generator notice a mode that most batches do not contain? As in the paper's Fig. 3, one of
-# eight Gaussians gets the weight $\gamma$, and the other seven share the rest. The set-up is
-# [our own](../book/differences.md).
+# Does a generator learn a mode that most batches do not contain? In [our
+# reconstruction](../book/gallery.py#where-we-differ-from-the-papers) of the paper's Fig. 3, the
+# rightmost of eight Gaussians has the weight $\gamma$, and the other seven share the rest equally.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -48,22 +48,19 @@ from ctlib.study.experiment import Experiment
 from ctlib.study.showing import Drawing, show_lead, show_methods, show_pool
 from ctlib.study.tables import first_seed, means, spans
 
-FIGURE = "Fig. 3: samples of each method, with the share of them that lies on the rare mode."
+FIGURE = "Fig. 3: samples of each method, with the fraction that lies on the rare mode."
 show_lead("rare_mode", "fig_3", FIGURE)
 
 # %% [markdown]
-# At the published settings, on three seeds, **CT keeps the rare mode down to $\gamma = 0.02$ and loses it
-# at 0.005, just as WGAN-GP and SWD do.** Those two are closer to the modes' true shares, and CT puts more of its samples near a mode.
-# The GAN drops common modes as soon as the weights are unequal.
+# At the published settings, **CT keeps the rare mode down to $\gamma = 0.02$ and loses it at 0.005,
+# just as two of its rivals do.**
 #
 # ## Four methods
 #
-# The rare mode is the rightmost. At $\gamma = 0.125$ all eight are equal; at $\gamma = 0.005$ about
-# ten of the 2,000 points lie on it. CT meets three of [its relatives](../book/relatives.py): a GAN,
-# WGAN-GP and the sliced Wasserstein distance (SWD). All get the same generator and the same number of
-# steps, though at `paper` WGAN-GP's generator moves on only one in five. [Methods](../book/methods.py)
-# has their settings. *Rare share* is the share of
-# the samples within 0.15 of the rare mode, and should equal $\gamma$.
+# We compare CT with a GAN, a Wasserstein GAN with gradient penalty (WGAN-GP) and the sliced
+# Wasserstein distance (SWD), which [CT's relatives](../book/relatives.py) explains. All train the
+# same generator. WGAN-GP and SWD match the modes' weights more closely than CT, while CT puts more
+# of its samples near a mode. The GAN drops even common modes once the weights are unequal.
 
 # %% tags=["study"]
 from typing import Annotated
@@ -170,8 +167,7 @@ experiment.show(
 # %% [markdown]
 # ## Move gamma
 #
-# Lower $\gamma$, and compare each title with it. A method can fail by dropping the mode, or by giving
-# it far more than its share.
+# Each title gives the fraction of samples within 0.15 of the rare mode. It should equal $\gamma$.
 
 # %% tags=["hide-input"]
 experiment.explore(
@@ -186,8 +182,8 @@ experiment.explore(
 # %% [markdown]
 # ## How it is judged
 #
-# A method *keeps* the mode if it gives it a tenth of its due. The verdicts need every $\gamma$, which
-# `cpu` and the larger presets train.
+# A method *keeps* the mode if that fraction is at least a tenth of $\gamma$. The verdicts need all
+# four values of $\gamma$, which the `cpu` and `paper` presets train.
 
 
 # %% tags=["study"]
@@ -205,7 +201,7 @@ CLAIMS = [
     Claim(
         "ct-keeps-rare-mode",
         "CT keeps a mode as its weight gamma falls",
-        f"at every gamma down to {GAMMAS[0]}, the mode holds {FOUND_SHARE:.0%} of its due",
+        f"at every gamma down to {GAMMAS[0]}, the mode gets {FOUND_SHARE:.0%} of its true weight",
         "Fig. 3",
         keeps,
         {"method": "CT"},
@@ -215,7 +211,7 @@ CLAIMS = [
         Claim(
             f"{m.lower()}-loses-rare-mode",
             f"{m} loses the rare mode",
-            "at some gamma it holds less than that",
+            "at some gamma it gets less than that",
             "Fig. 3",
             loses,
             {"method": m},
@@ -226,14 +222,14 @@ CLAIMS = [
 ]
 
 # %% tags=["hide-input"]
-SHARES = "The rare mode's share of the samples, over the seeds. The orange line is the true share."
+SHARES = "The fraction of samples on the rare mode, with a band over the seeds. The orange line is its true weight."
 
 
 def draw_shares(runs: DataFrame) -> Figure:
     figure, (ax,) = plots.panels(1, height=3.4)
     plots.over_seeds(ax, runs, "rare_weight", "rare_share")
     ends = np.geomspace(min(0.003, *runs.rare_weight), max(0.2, *runs.rare_weight))
-    ax.plot(ends, ends, color=plots.REAL, zorder=0, label="true share")
+    ax.plot(ends, ends, color=plots.REAL, zorder=0, label="true weight")
     ax.set(xscale="log", xlabel=r"$\gamma$", ylabel="share on the rare mode")
     ax.set_yscale("symlog", linthresh=1e-3, linscale=0.4)
     ax.set_ylim(-2e-4, None)
@@ -257,15 +253,11 @@ experiment.finish(means(runs, by=["rare_weight"]), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# The four values of $\gamma$ are our choice, and at the smallest a batch of 100 holds a rare point
-# less than half the time. At the published settings that value alone decides all four verdicts, so
-# the three that hold give CT no lead.
+# We chose the four values. At the smallest, only about ten of the 2,000 training points lie on the
+# rare mode, and every method loses it. So the three reproduced claims below show no advantage for
+# CT.
 
 # %% tags=["hide-input"]
 for pool in experiment.recorded():
     shares = Drawing(draw_shares, lambda runs: runs, SHARES)
     show_pool(pool, CLAIMS, {"fig_3": FIGURE}, lead="fig_3", drawings=[shares])
-
-# %% [markdown]
-# So far CT has measured its costs between the points themselves. [Next](feature_spaces.ipynb) it measures
-# them between features, as it must for images.

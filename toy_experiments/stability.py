@@ -16,9 +16,9 @@
 # %% [markdown]
 # # What if the critic stops learning?
 #
-# A GAN's generator follows its critic, so the critic must keep up for ever. CT's navigator only
-# decides how to pair points. The paper's Figs 7 to 10 test the difference: half-way through training,
-# every critic, navigator and encoder is frozen, and the generators train on.
+# A GAN's generator follows the gradient of a *critic*, or discriminator, which must keep learning.
+# CT's navigator only decides how to pair points. The paper's Figs 7 to 10 test this difference:
+# half-way through training, every network except the generator is frozen.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -71,39 +71,36 @@ def paper_figure(number: int, name: str) -> Drawing:
         over_time,
         lambda runs: first_seed(runs[runs.dataset == name]),
         f"Fig. {number}: each method's density on {name} as training goes on. "
-        "Too much mass turns black.",
+        "A region with too much mass turns black.",
     )
 
 
 draw_lead("stability", paper_figure(7, "8gaussians"))
 
 # %% [markdown]
-# At the published settings, over [three seeds](#recorded-runs), **CT keeps its fit, but nothing on the ring
-# collapses**. The GAN fits best on average, and has all eight modes before the freeze and after it. CT and
-# AdvCT keep every mode too, but weigh them unevenly. WGAN-GP loses two modes on one seed, and SWD covers
-# the ring without its density.
+# At the published settings, **CT keeps its fit on all four data sets, but the GANs seldom
+# collapse.**
 #
-# Harder data bear the paper out better. On 25 Gaussians the GAN misses modes, WGAN-GP collapses once
-# frozen, and **only CT finds all 25 and resolves them**. On the Swiss roll CT keeps its fit, while both
-# GANs get worse without collapsing. On half moons all five fit closely. Once frozen, both GANs lose
-# that fit on every seed, and both kinds of CT keep it.
+# - On eight Gaussians nothing collapses, and the GAN fits best on average.
+# - On the Swiss roll and on half moons, both GANs get worse once frozen.
+# - On 25 Gaussians the GAN misses modes, WGAN-GP collapses, and only CT resolves all 25.
 #
 # ## What is trained
 #
-# Each method trains a generator $G$ with Adam on 2,000 points. A step draws a batch $x$ of 100 and noise
-# $z$, and an *epoch* is 20 steps. Write $y = G(z)$, and a bar for the mean over the batch. At `paper` a step is:
+# Each method trains a generator $G$ on 2,000 points, in batches $x$ of 100. Write $y = G(z)$ for
+# generated points, and a bar for the batch mean. With the `paper` preset, one step is:
 #
-# - **GAN.** $G$ descends $\overline{-\log \sigma(D(y))}$. Then, on fresh noise, the discriminator $D$ descends
+# - **GAN.** $G$ minimises $\overline{-\log \sigma(D(y))}$. Then the discriminator $D$ minimises
 #   $\overline{-\log \sigma(D(x))} + \overline{-\log \sigma(-D(y))}$.
-# - **WGAN-GP.** The critic $D$ descends $\overline{D(y)} - \overline{D(x)} + 0.1\,\overline{(\lVert\nabla D(u)\rVert - 1)^2}$,
-#   where $u$ lies at random between $x$ and $y$. On every fifth step, $G$ then descends $-\overline{D(y)}$ on fresh noise.
-# - **SWD.** Both batches are projected on 1,000 fresh directions and sorted. $G$ descends the mean squared gap.
-# - **CT.** The navigator $d$ gives each pair a distance from its squared differences. Each $x$ picks a $y$ by the
-#   softmax of $-d$, and each $y$ an $x$. $G$ and $d$ together descend the mean of the two expected costs $\lVert x - y \rVert^2$.
-# - **AdvCT.** The same between $T(x)$ and $T(y)$, for an encoder $T$. Then $T$ ascends that loss, on the same $x$ and $z$.
-#
-# From the freeze on, only $G$ steps. Our short recipes differ in [networks, rates and order](../book/methods.py).
-# The folds hold the code.
+# - **WGAN-GP.** The critic $D$ minimises
+#   $\overline{D(y)} - \overline{D(x)} + 0.1\,\overline{(\lVert\nabla D(u)\rVert - 1)^2}$, where $u$
+#   is a random point between $x$ and $y$. On every fifth step, $G$ minimises $-\overline{D(y)}$.
+# - **SWD** (sliced Wasserstein distance). Both batches are projected on 1,000 random directions and
+#   sorted. $G$ minimises the mean squared difference.
+# - **CT.** The navigator $d$ gives each pair a distance. Each $x$ picks a $y$ by the softmax of
+#   $-d$, and each $y$ picks an $x$. $G$ and $d$ minimise the expected $\lVert x - y \rVert^2$.
+# - **AdvCT** (adversarial CT). This is CT between the features $T(x)$ and $T(y)$ of an encoder $T$,
+#   which learns to maximise it.
 
 # %% tags=["study"]
 from pandas import DataFrame
@@ -195,9 +192,6 @@ experiment.train()
 
 # %% [markdown] tags=["own-run"]
 # ## Five methods over time
-#
-# `experiment.runs` is a table with a row for each run. `over_time`, which drew the opening figure,
-# takes the first seed's rows, and smooths each snapshot with a bandwidth of 0.1, as the paper does.
 
 # %% tags=["own-run"]
 for name, own in first_seed(experiment.runs).groupby("dataset", sort=False):
@@ -235,7 +229,7 @@ experiment.show(
 # %% [markdown]
 # ## Move through training
 #
-# The freeze is at 50%. Step just past it.
+# The freeze is at 50%. Move the slider just past it.
 
 
 # %% tags=["hide-input"]
@@ -263,16 +257,10 @@ experiment.explore(
 # %% [markdown]
 # ## How it is judged
 #
-# The *density error* puts a number on each picture. It is the total variation between the
-# smoothed samples and the smoothed data: 0 if they are equal, and 1 if they do not overlap.
-#
-# Appendix E.1 says that every method approaches the data until the freeze, though the GAN misses
-# modes. Then GAN and WGAN-GP collapse, and more so on the harder data; SWD covers the data without their
-# density; and both kinds of CT stay good. We turn those words into density errors. *Covered* is the
-# share of the data with a sample within 0.1.
-#
-# A test gets the rows that its claim's `where` selects, one for each seed. The
-# [verdict](../book/results.md#verdicts) needs three seeds that agree.
+# The *density error* is the total variation distance between the smoothed samples and the smoothed
+# data. It is 0 if they are equal, and 1 if they do not overlap. A data point is *covered* if a
+# sample lies within 0.1 of it. We turn each statement of the paper's Appendix E.1 into a threshold
+# on these.
 
 # %% tags=["study"]
 GOOD, CLOSE, LOST = 0.3, 0.5, 0.7  # a fit, on the way to one, and a collapse
@@ -376,7 +364,7 @@ def claims_on(dataset: str) -> list[Claim]:
                 claim(
                     f"{m}-collapse-worse",
                     f"{m} ends worse than on eight Gaussians",
-                    "a larger error",
+                    "a larger density error",
                     worse_than_ring,
                     method=m,
                     dataset=both,
@@ -419,25 +407,11 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# Read the measurements as well as the verdicts, since some are close: on the ring, CT's worst seed ends just
-# under the threshold, and AdvCT's best just over it. On the Swiss roll, WGAN-GP's worst seed is a hair from a collapse,
-# and on half moons one seed of each GAN just counts as one.
+# "A, then B" gives the density error at the freeze and at the end. Read these numbers as well as
+# the verdicts, since several lie close to their thresholds.
 
 # %% tags=["hide-input"]
 GRIDS = [paper_figure(n, name) for name, n in FIGURES.items() if n != 7]
 CURVES = Drawing(error_curves, lambda r: r[r.dataset.isin(FIGURES)], ERRORS)
-pools = experiment.recorded()
-for pool in (pool for pool in pools if pool.published):
+for pool in experiment.recorded():
     show_pool(pool, CLAIMS, drawings=[*GRIDS, CURVES])
-
-# %% [markdown]
-# Our short recipes train for about a hundredth as many epochs as the paper, which is too few for any
-# method to resolve 25 Gaussians. Their rates keep falling after the freeze, which slows a collapse. Even so,
-# the GAN collapses with them, on that grid and on the Swiss roll.
-
-# %% tags=["hide-input", "hide-output"]
-for pool in (pool for pool in pools if not pool.published):
-    show_pool(pool, CLAIMS, drawings=[*GRIDS, CURVES])
-
-# %% [markdown]
-# The paper also argues that CT is robust to [small batches](batch_size.ipynb), which we test next.

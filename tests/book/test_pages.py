@@ -42,11 +42,15 @@ def test_a_page_is_small(html, name):
 
 def test_the_gallery_shows_each_figure(html):
     soup = BeautifulSoup((html / "book/gallery.html").read_text(), "html.parser")
-    entries = {
-        name: section
-        for section in soup.select("article section:has(> h3)")
-        for name in section.h3.text.removesuffix("#").split(" and ")
-    }
+    entries = {}
+    for section in soup.select("article section:has(> h2)"):
+        title = section.h2.text.removesuffix("#")
+        if found := re.fullmatch(r"Figs (\d+) (?:to|and) (\d+)", title):
+            entries |= {f"Fig. {n}": section for n in range(int(found[1]), int(found[2]) + 1)}
+        else:
+            entries["FID comparison" if title.startswith("Image models") else title] = section
+    assert [name for name in entries if "Fig." in name] == [f"Fig. {n}" for n in range(1, 18)]
+    assert "Fig. 13" in [link.text for link in soup.select(".bd-toc-nav > ul > li > a")]
     for notebook in map(catalogue.load, catalogue.book_notebooks()):
         for name in notebook.study.reproduces:
             if not name.startswith(("Appendix", "Lemma")):

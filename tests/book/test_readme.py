@@ -3,11 +3,10 @@
 import re
 import tomllib
 from pathlib import Path
-from typing import get_args
 
+import jupytext
 import numpy as np
 import pytest
-from bs4 import BeautifulSoup
 from PIL import Image
 from places import ROOT
 from sklearn.datasets import load_breast_cancer
@@ -17,7 +16,6 @@ from sklearn.model_selection import cross_val_score
 import ctlib
 from ctlib.data import load_images, toy_mixture, toy_points
 from ctlib.metrics import mode_metrics
-from ctlib.runs.results import Verdict
 
 README = (ROOT / "README.md").read_text(encoding="utf-8")
 POINTS, IMAGES = re.findall(r"```python\n(.*?)```", README, flags=re.DOTALL)
@@ -77,12 +75,15 @@ def table(first_heading):
     return [row.strip("| ").split(" | ") for row in rows]
 
 
-def test_its_counts_are_the_scoreboards(html):
-    soup = BeautifulSoup((html / "book/scoreboard.html").read_text(), "html.parser")
-    _, *totals = soup.select_one(".ct-table tbody tr").select("td")
-    for (_, *counts), total in zip(table("Claims"), totals, strict=True):
-        shown = dict(span.text.split(" ", 2)[:0:-1] for span in total.select("span"))
-        assert counts == [shown.get(verdict, "0") for verdict in get_args(Verdict)]
+def test_its_findings_and_verdicts_are_the_records():
+    cells = jupytext.read(ROOT / "book/scoreboard.py").cells
+    exec(next(cell.source for cell in cells if "def main_findings" in cell.source), names := {})
+
+    def text(lines):
+        return ", ".join(re.sub(r"^\W ", "", line.text) for line in lines if line.style != "muted")
+
+    due = [list(map(text, row.values())) for row in names["main_findings"]()]
+    assert table("The paper says") == due
 
 
 def test_its_distances_are_the_records():

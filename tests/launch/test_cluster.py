@@ -116,7 +116,7 @@ def test_the_scoreboard_has_a_command_for_each_open_claim_at_the_dry_runs_cost(m
         },
     )
     runpy.run_path(str(ROOT / "book/scoreboard.py"))
-    rows = {row["command"].partition(" --out")[0]: row for row in tables[1][:-1]}
+    rows = {row["command"].partition(" --out")[0]: row for row in tables[-1][:-1]}
     assert sum(len(row["claim"]) for row in rows.values()) == 6 + 8
     assert (
         "ctlib reproduce feature_spaces --preset paper -p dataset 8gaussians -p methods gan,gan_ct"

@@ -83,7 +83,7 @@ def test_a_generator_file_runs_no_code():
 
 def test_runs_of_every_kind_are_rows():
     command("train photos --out b --preset smoke")
-    found = ctlib.load_results(ROOT / "results/rare_mode/cpu", "b", "b")
+    found = ctlib.load_results(ROOT / "results/rare_mode/paper", "b", "b")
     assert len(found) == 49 and set(found.method) == {
         "GAN",
         "WGAN-GP",

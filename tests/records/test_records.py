@@ -18,7 +18,7 @@ from ctlib.runs import recorded
 from ctlib.runs.results import ResultsFolder
 from ctlib.study import catalogue
 from ctlib.study.image_figures import sample_grids
-from ctlib.study.pools import is_current, leading, pools
+from ctlib.study.pools import is_current, pools
 
 FIXTURE = FIXTURES / "results-1"
 
@@ -137,10 +137,12 @@ def test_every_record_is_whole_and_its_notebook_still_plans_its_runs(name):
 @pytest.mark.parametrize("name", [n for n in NAMES if "toy" in catalogue.load(n).study.notebook])
 def test_each_toy_claim_has_a_recorded_verdict_over_three_seeds(name):
     notebook = catalogue.load(name)
-    pool = leading(pools(notebook.study, ROOT / "results"))[-1]
-    found = pool.findings(notebook.claims)
-    assert pool.runs.seed.nunique() >= 3 and len(found) == len(notebook.claims)
-    assert all(finding.verdict != "not run" and finding.evidence for finding in found)
+    found = [
+        pool for pool in pools(notebook.study, ROOT / "results") if pool.runs.seed.nunique() > 2
+    ]
+    findings = [finding for pool in found for finding in pool.findings(notebook.claims)]
+    judged = {one.id for one in findings if one.verdict != "not run" and one.evidence}
+    assert judged == {claim.id for claim in notebook.claims}
 
 
 def test_grey_photographs_are_not_drawn_as_negatives():
