@@ -16,10 +16,9 @@
 # %% [markdown]
 # # Handwritten digits
 #
-# Two images of the same digit can be far apart pixel by pixel, so the squared distance that
-# served in the plane is a poor cost for images. Can CT learn a better one as it goes? We train a
-# small convolutional generator, in the style of DCGAN {cite:p}`radford2016`, on real MNIST digits
-# (LeCun, Cortes and Burges), and measure the cost between learned features.
+# Two images of the same digit can be far apart pixel by pixel. Can conditional transport (CT) learn a better
+# way to compare them? We train a small DCGAN generator {cite:p}`radford2016` on MNIST
+# (LeCun, Cortes and Burges), and compare images by learned features.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -40,7 +39,7 @@ repeats: int = FROM_PRESET  # how many seeds to run, counting up from seed
 device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
-# Any other setting of a run, such as slope, may be added here or given with -p.
+# Any other setting of a run, such as slope, may be set here, in a later cell or with -p.
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
@@ -59,45 +58,62 @@ show_lead(
 )
 
 # %% [markdown]
-# It can: most of these can be read, though some are no digit at all.
+# It can. Most samples are legible, although some are no digit at all.
 #
-# ## An encoder that looks for differences
+# ## The method
 #
-# This is the AdvCT of [the toy studies](../toy_experiments/feature_spaces.ipynb). An encoder $T$ maps each
-# image to a feature vector of unit length, and CT compares the features. The generator $G$ and the
-# navigator $d$ descend as before. The encoder *ascends*: it searches for the view in which real and
-# generated images are hardest to match.
+# An encoder $T$ maps each image to a feature vector. [CT](../toy_experiments/fit_2d.ipynb) is the expected cost
+# between real and generated features, which a *navigator* $d$ pairs up. The generator $G$ and the navigator
+# minimise it. The encoder maximises it, as a GAN's discriminator would:
 #
 # $$
 # \min_{G,\,d}\; \max_{T}\; \mathrm{CT}\big(T(x),\, T(G(z))\big)
 # $$
 #
-# Three things keep this game in balance. Unit length bounds the cost by 4, so the encoder cannot
-# win by inflating its output. Spectral norm {cite:p}`miyato2018` divides each layer by its largest
-# singular value, which limits how fast the features can change with the image. And the encoder
-# takes one step for every five of the generator's.
+# So that the encoder does not simply win, its features have unit length, its layers have spectral
+# normalisation {cite:p}`miyato2018`, and it takes one step for every five of the generator's.
 #
-# This cell is the loss that trains, and `real` and `fake` are the features. Change the cost, and run all.
+# This cell is the loss that trains: the paper's `AdvCT`, or ours if you set `debiased`. In both, `real` and `fake` are
+# features. Change `pair_cost`, and run all cells.
 
 # %% tags=["study", "method"]
 import torch
 
 import ctlib
-from ctlib.study import EncoderObjective
+from ctlib.study import EncoderObjective, GanDebiasedCT
+
+
+def pair_cost(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return torch.cdist(a, b).square()
 
 
 class AdvCT(EncoderObjective):
     def loss(self, real: torch.Tensor, fake: torch.Tensor) -> tuple:
-        """On each step, the generator and the navigator descend this."""
-        cost = torch.cdist(real, fake).square()
+        """The generator and the navigator minimise this on each step."""
+        cost = pair_cost(real, fake)
         costs = ctlib.ct_costs(real, fake, self.navigator, cost=cost)
         rho = self.settings.rho
         loss = rho * costs.forward + (1 - rho) * costs.backward
         return loss, costs._asdict()  # the second goes into the log
 
     def encoder_loss(self, real: torch.Tensor, fake: torch.Tensor) -> torch.Tensor:
-        """Before that, on every fifth step, the encoder descends this."""
+        """The encoder minimises this on every fifth step."""
         return -self.loss(real, fake)[0]
+
+
+class Debiased(GanDebiasedCT):
+    def between(self, real: torch.Tensor, fake: torch.Tensor) -> torch.Tensor:
+        """It takes the square root of the cost, which is a distance."""
+        s = self.settings
+        return ctlib.debiased_ct_loss(
+            real,
+            fake,
+            cost=lambda a, b: pair_cost(a, b).clamp(min=1e-12).sqrt(),
+            rho=s.rho,
+            temperature=s.temperature,
+            debias=s.debias,
+            sinkhorn_steps=s.sinkhorn_steps,
+        ).mean()
 
 # %% tags=["study"]
 from typing import Literal
@@ -105,7 +121,6 @@ from typing import Literal
 import numpy as np
 
 from ctlib.study import (
-    IMAGE_METHODS,
     PAPER_STEPS,
     SETTINGS,
     Dataset,
@@ -118,7 +133,26 @@ from ctlib.study import (
     nearest_images,
 )
 
-SHORT, PUBLISHED = SETTINGS["digits"]["short"], SETTINGS["digits"]["published"]
+# The rates of AdvCT are here and in the presets. Debiased has its own, below.
+RATES = {"learning_rate": 4e-3, "encoder_rate": 2e-3, "navigator_rate": 3e-4}
+SHORT, PUBLISHED = SETTINGS["digits"]["short"] | RATES, SETTINGS["digits"]["published"]
+DEBIASED = {
+    "learning_rate": 1e-3,
+    "encoder_rate": 1.2e-3,
+    "beta1": 0,
+    "beta2": 0.9,
+    "temperature": 0.1,
+    "debias": 0.45,
+    "gan_weight": 1.0,
+    "steps_per_batch": 1,
+}
+DEBIASED_SHORT = DEBIASED | {
+    "learning_rate": 8e-3,
+    "encoder_rate": 1e-3,
+    "beta1": 0.5,
+    "beta2": 0.99,
+    "gan_weight": 0.0,
+}
 PRESETS = {
     "all": {
         "dataset": "mnist",
@@ -148,15 +182,12 @@ def plan(p: Parameters) -> list[RunSpec]:
         "snapshot_steps": moments_of(p.steps),
         "snapshot_size": 16,
     }
-    objective = p.objective if p.debiased else AdvCT
+    objective = Debiased if p.debiased else AdvCT
     return [RunSpec(watched | p.settings, objective=objective)]
 
 
 def debiased_defaults(p: Parameters, _given: set[str]) -> dict[str, object]:
-    method = IMAGE_METHODS["gan_debiased_ct"]
-    fields = method.short | {"objective": method.objective, "steps_per_batch": 1}
-    if p.preset in ("smoke", "quick"):
-        fields |= SETTINGS["digits"]["debiased"]
+    fields = DEBIASED_SHORT if p.preset in ("smoke", "quick") else DEBIASED
     return fields if p.debiased else {}
 
 
@@ -205,8 +236,7 @@ experiment.show(
 )
 
 # %% [markdown]
-# Unlike in the plane, the costs can rise while the samples improve: the encoder learns to spread
-# all images apart. Judge training by the samples.
+# The costs can rise while the samples improve, because the encoder learns to spread all images apart.
 
 # %% tags=["hide-input"]
 first = next(experiment.runs.itertuples())
@@ -226,7 +256,7 @@ experiment.show(
 )
 
 # %% [markdown]
-# Has the generator only memorised its data? Compare each sample with the closest training image.
+# To check for memorising, compare each sample with the closest training image.
 
 # %% tags=["hide-input"]
 first = next(experiment.runs.itertuples())
@@ -244,11 +274,9 @@ experiment.show(
 )
 
 # %% [markdown]
-# ## Cover or seek
+# ## Covering or dropping digits
 #
-# Here the modes are the ten digits and the many ways to write each. Lower $\rho$ and look for
-# repeats in the grid and gaps in the bars. In JupyterLab each new position is a whole training
-# run.
+# $\rho$ weights the part of the loss that punishes missing data. Lower it, and look for repeated images and missing digits.
 
 # %% tags=["hide-input"]
 def draw(run: tuple) -> Figure:
@@ -268,7 +296,7 @@ def draw(run: tuple) -> Figure:
     )
     right.set(
         xlabel="digit",
-        ylabel="share of those",
+        ylabel="fraction of legible samples",
         xticks=digits,
         ylim=(0, max(0.5, 1.05 * max(shares))),
     )
@@ -285,11 +313,10 @@ experiment.sliders(
 # %% [markdown]
 # ## What we found
 #
-# Each image is read by [a classifier that can answer "not a digit"](../book/evaluating.md#is-it-a-digit),
-# and *digit share* is the share that it accepts. *Classes found* counts the digits that reach a tenth of
-# their due share, and *class error* is the total variation between the accepted digits' shares and the
-# data's. *Agreement* is the share of an image's ten nearest training images that have their most common
-# label.
+# *Digit share* is the fraction of images that [a classifier](../book/evaluating.md#is-it-a-digit) accepts as digits.
+# *Classes found* counts the digits that are at least a tenth as common as in the data. *Class error* is the
+# fraction of accepted images that would have to change digit to match the data's frequencies. *Agreement* is
+# the fraction of an image's ten nearest training images that have the most common label among them.
 
 # %% tags=["hide-input"]
 def by_seed(runs: DataFrame, real: dict[str, object]) -> DataFrame:
@@ -313,9 +340,8 @@ experiment.finish(mean_metrics(experiment.runs) | {"real": real})
 # %% [markdown]
 # ## Recorded runs
 #
-# The recipe above, and then `-p debiased True`: our [debiased CT](../toy_experiments/debiased.ipynb) in a
-# discriminator's features, on the same networks for the same steps. Above `quick`, the GAN's own loss is
-# [added to it](debiased_images.ipynb#the-rivals).
+# We compare the paper's loss with our [debiased CT](../toy_experiments/debiased.ipynb) in a discriminator's features,
+# on the same networks for the same steps. Presets above `quick` add the GAN's own loss to ours.
 
 # %% tags=["hide-input", "hide-output"]
 pools = [
@@ -334,11 +360,11 @@ for pool in sorted(pools, key=lambda pool: bool(pool.parameters.debiased)):
     )
 
 # %% [markdown]
-# CT has two faults here. Many samples are no digit at all. And the shares are uneven, as the modes' were
-# in the plane. Debiased CT lessens both, and removes neither. The classifier learns from the run's own
-# data, and one that has seen all 60,000 digits accepts fewer, so compare shares on one data set only.
+# With the paper's loss, many samples are illegible and some digits are too common. Debiased CT
+# lessens both faults. The classifier learns from the run's own data, so compare scores on one data set only.
 #
-# `-p preset paper` trains the DCGAN of Table 7 with the published settings for images. It needs
-# a GPU, and we have run only its first steps, on a CPU.
+# This trains the paper's DCGAN (Table 7) with the published settings. It needs a GPU, and only its first steps have been run, on a CPU:
 #
-# Ten classes are few. [The next study](stacked_mnist.ipynb) stacks three digits to get a thousand.
+# ```bash
+# ctlib reproduce mnist --preset paper
+# ```

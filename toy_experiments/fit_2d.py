@@ -16,9 +16,9 @@
 # %% [markdown]
 # # Fitting points in the plane
 #
-# Can CT alone train a neural generator, with no critic to guide it? We try it on eight tight
-# clusters in a ring, a classic test of whether a generator drops modes. The same notebook fits the
-# paper's other 2-D sets, or a CSV or `.npy` file of your own points.
+# Can conditional transport (CT) train a generator with no discriminator? We try it on eight tight
+# clusters, or *modes*, a classic test of whether a generator misses part of its data. The notebook
+# also fits [a file of your own points](../book/running.md#your-own-points).
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -39,7 +39,7 @@ device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 columns: Optional[str] = None  # two columns of a wider file, by name or number: height,weight or 2,3
 decay_steps: int = FROM_PRESET  # steps over which the rates fall; 0 holds them
-# Any other setting of a run, such as slope, may be added here or given with -p.
+# Any other setting of a run, such as slope, may be set here, in a later cell or with -p.
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
@@ -57,14 +57,16 @@ show_lead(
 )
 
 # %% [markdown]
-# It can: the samples find all eight clusters, though not in equal shares.
+# It can. The samples find all eight modes, although some modes get more samples than others.
 #
 # ## The method
 #
-# A small network turns noise into points. At each step it draws a batch, and it and the navigator
-# both take one Adam step down the same loss. Nothing ascends, so there is no game to keep in balance.
+# A *navigator* gives each point a distribution over partners in the other batch, and prefers near ones.
+# The *forward cost* is the expected cost from a real point to its generated partner, and the *backward cost* is the
+# reverse. The generator and the navigator both minimise their sum, weighted by $\rho$ and $1-\rho$.
 #
-# This cell is the loss that trains. Change the cost, say to `torch.cdist(real, fake)`, and run all.
+# This cell is the loss that trains: the paper's `CT`, or for your own files our `Debiased`.
+# Change `pair_cost`, say to `torch.cdist(a, b)`, and run all cells.
 
 # %% tags=["study", "method"]
 import torch
@@ -73,9 +75,13 @@ import ctlib
 from ctlib.study import DebiasedCT, NavigatorObjective
 
 
+def pair_cost(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
+    return (a[..., None, :] - b[..., None, :, :]).square().sum(dim=-1)
+
+
 class CT(NavigatorObjective):
     def loss(self, real: torch.Tensor, fake: torch.Tensor) -> tuple:
-        cost = (real[:, None] - fake).square().sum(dim=-1)
+        cost = pair_cost(real, fake)
         costs = ctlib.ct_costs(real, fake, self.navigator, cost=cost)
         rho = self.settings.rho
         loss = rho * costs.forward + (1 - rho) * costs.backward
@@ -83,13 +89,14 @@ class CT(NavigatorObjective):
 
 
 class Debiased(DebiasedCT):
-    """Our loss, which trains instead on your own files."""
+    """It takes the square root of the cost, which is a distance."""
 
     def loss(self, real: torch.Tensor, fake: torch.Tensor) -> torch.Tensor:
         s = self.settings
         return ctlib.debiased_ct_loss(
             real,
             fake,
+            cost=lambda a, b: pair_cost(a, b).clamp(min=1e-12).sqrt(),
             rho=s.rho,
             temperature=s.temperature,
             debias=s.debias,
@@ -105,9 +112,9 @@ from pandas import DataFrame
 from ctlib.study import (
     MIXTURES,
     NEAR,
-    TOY_METHODS,
     TOYS_2D,
     Claim,
+    CorrectedCT,
     Dataset,
     Outcome,
     Parameters,
@@ -123,12 +130,19 @@ from ctlib.study import (
     toy_mixture,
 )
 
+# The rates of CT are here and in the presets. Debiased has its own, below.
 SHORT = {
     "backbone": "deep_mlp",
     "navigator": "gaussian",
     "learning_rate": 5e-3,
     "navigator_rate": 1e-3,
     "beta1": 0.9,
+}
+DEBIASED = {
+    "learning_rate": 1e-2,
+    "temperature": 0.04,
+    "debias": 0.45,
+    "sinkhorn_steps": 3,
 }
 PRESETS = {
     "all": {
@@ -167,6 +181,16 @@ PRESETS = {
 }
 
 
+class Corrected(CorrectedCT):
+    """CT with the remedies of "Where CT fails", on the same cost."""
+
+    def costs(self, real: torch.Tensor, fake: torch.Tensor) -> tuple:
+        cost = pair_cost(real, fake)
+        if self.settings.entropy:  # then the plan passes no gradient
+            real, fake = real.detach(), fake.detach()
+        return ctlib.ct_costs(real, fake, self.navigator, cost=cost)
+
+
 def plan(p: Parameters) -> list[RunSpec]:
     planar_sets(p)  # it refuses other data
     if p.navigator == "mlp" and p.navigator_batch_norm and p.batch_size > 2000:
@@ -181,16 +205,15 @@ def plan(p: Parameters) -> list[RunSpec]:
         "snapshot_size": 500,
     }
     remedied = p.entropy or p.debias or p.min_log_variance is not None
-    objective = Debiased if p.debiased else "corrected_ct" if remedied else CT
+    objective = Debiased if p.debiased else Corrected if remedied else CT
     return [RunSpec(watched | p.settings, objective=objective)]
 
 
 def debiased_defaults(p: Parameters, _given: set[str]) -> dict[str, object]:
     """A file's clusters have unknown shares, so it gets the loss that keeps them."""
-    recipe = TOY_METHODS["debiased_ct"].short
     if p.debiased is None and p.preset != "paper" and p.dataset not in TOYS_2D:
-        return recipe | {"debiased": True}
-    return recipe if p.debiased else {}
+        return DEBIASED | {"debiased": True}
+    return DEBIASED if p.debiased else {}
 
 
 def measure(
@@ -227,9 +250,6 @@ study = Study(
     keeps_every_seed=True,
 )
 
-# %% [markdown]
-# This trains it. A run of the same settings, data and code is loaded instead.
-
 # %%
 experiment = Experiment(study, globals())
 experiment.train()
@@ -247,18 +267,14 @@ plots.legend_above(figure, axes[0])
 experiment.show(
     "training",
     figure,
-    caption="Samples of the first seed, from the same noise, as training goes on. A marker grows with the share of points at that spot.",
+    caption="Samples of the first seed, from the same noise, as training goes on. Larger markers stand for more points.",
     alt="Scatter plots of generated points over the data at successive steps.",
 )
 
 # %% [markdown]
-# Early on the navigator is blunt, and the samples follow only the broad shape of the data. As it
-# sharpens, each sample is drawn to the data that lie nearest. The costs fall for both reasons, so
-# a low cost alone does not show a good fit.
-#
-# We need other measures. One is the number of modes found. Another is the *weight error*: the share
-# of the samples that would have to change mode for every mode to have its true weight. Such a share is
-# called the *total variation* between two distributions.
+# The costs fall both because the samples improve and because the navigator comes to prefer nearer
+# partners, so a low cost does not prove a good fit. We also count the modes that are found, and measure the
+# *weight error*: the fraction of samples that would have to change mode for each mode to have its true weight.
 
 # %% tags=["hide-input"]
 def draw(run: tuple) -> Figure:
@@ -281,7 +297,7 @@ experiment.show(
 )
 
 # %% [markdown]
-# Points pile up on a cluster, so a scatter plot can hide a wrong share. A density shows it.
+# Overlapping points hide how many samples a mode has. A density plot shows it.
 
 # %% tags=["hide-input"]
 first = next(experiment.runs.itertuples())
@@ -289,17 +305,15 @@ panels = [(first.data, None), (first.data, first.samples)]
 experiment.show(
     "density",
     densities.density_grid({"": panels}, ["data", "generated"]),
-    caption="Both densities, on one scale. A cluster with too much mass turns black, and one with too little pale.",
+    caption="Both densities, on one scale. A mode with too many samples is darker than in the data.",
     alt="The smoothed density of the data beside that of the samples.",
 )
 
 # %% [markdown]
-# ## Cover or seek
+# ## Covering or dropping modes
 #
-# Set $\rho$ to 0. Only the backward cost is left, and a generator satisfies it by staying on any
-# part of the data; the forward cost, which nothing now lowers, records what was left out. Raise
-# $\rho$ and the other modes return. Then shrink the batch until it can no longer hold a point
-# from every mode.
+# Set $\rho$ to 0. Only the backward cost is left, which is low on any part of the data, so the generator drops
+# modes. Raise $\rho$ and they return. Then try a batch that is too small to hold a point from every mode.
 
 # %% tags=["hide-input"]
 experiment.sliders(
@@ -309,11 +323,10 @@ experiment.sliders(
 )
 
 # %% [markdown]
-# ## How it is judged
+# ## What we found
 #
-# *Near share* is the share of samples within 0.15 of a mode, and *spread* is their width on the modes
-# relative to the data's. The [API reference](../book/api.md) defines each metric. Mode metrics need a
-# known mixture, so other data get only the [sliced Wasserstein distance](../book/relatives.py).
+# *Near share* is the fraction of samples within 0.15 of a mode's centre, and *spread* is their width there, relative to
+# the data's. Data without known modes get only the [sliced Wasserstein distance](../book/relatives.py).
 
 # %% tags=["study"]
 MIN_NEAR_SHARE = 0.9
@@ -353,9 +366,8 @@ experiment.finish(mean_metrics(experiment.runs), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# One seed can be lucky. These are the published settings, a longer recipe of ours, and then the `quick` one, on
-# seeds that were not used to tune them. **At the published settings the claim is inconclusive.** Their rate never
-# falls, so the samples still jitter at the end, and seed 0 stops just as they have slipped off the modes.
+# These runs use seeds on which nothing was tuned. **At the published settings the claim is inconclusive.** The paper's
+# learning rate never falls, so the samples still jitter at the end, and one seed stops off the modes.
 
 # %% tags=["hide-input", "hide-output"]
 for pool in experiment.recorded(every=True):
@@ -367,16 +379,13 @@ for pool in experiment.recorded(every=True):
     )
 
 # %% [markdown]
-# The fit is not perfect. A few samples lie on threads between the modes, because a continuous
-# generator cannot cut its noise into separate pieces. And the modes' shares are uneven: a sharp
-# navigator asks only whether each point has a close partner, not how many it has. The
-# spread shows that longer training can also draw each mode narrower than it is.
-# [Where CT fails](limits.ipynb) compares remedies for the shares. They are parameters here, and train the
-# library's `CorrectedCT` in place of the cell above. The best is our [debiased CT](debiased.ipynb):
-# `-p debiased True`. Your own files get it by default, unless the preset is `paper`.
+# A few samples lie between the modes, because a continuous generator cannot cut its noise into
+# pieces. The weights are uneven because the loss asks whether each point has a close partner,
+# and not how many it has. [Where CT fails](limits.ipynb) compares remedies, of which the best is our
+# [debiased CT](debiased.ipynb): set `debiased` to `True`.
 #
-# `-p preset paper` trains the published networks at the published rates, for 5,000 epochs.
-# [Running the notebooks](../book/running.md) shows how to fit your own file.
+# This repeats the published settings:
 #
-# [The next study](mixture_1d.ipynb) looks more closely at $\rho$, on a line, where densities are easy to
-# compare.
+# ```bash
+# ctlib reproduce fit_2d --preset paper
+# ```

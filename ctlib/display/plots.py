@@ -125,7 +125,7 @@ def scatter(ax: Axes, data: Dataset, samples: NDArray[Any], title: str = "") -> 
 
 
 def cost_traces(ax: Axes, history: Mapping[str, NDArray[np.float64]], log: bool = True) -> None:
-    if "forward" not in history:  # debiased CT is one number, which can be negative
+    if {"forward", "backward"} - history.keys():  # one number, which can be negative
         ax.plot(history["step"], history["generator_loss"], color=BOTH)
         ax.set(xlabel="step", ylabel="loss")
         return

@@ -45,15 +45,3 @@ from ctlib.study.toys import (
     start_log_variance,
     toy_run,
 )
-
-__all__ = ["ACCEPTS", "FOUND_SHARE", "FROM_PRESET", "IMAGE_METHODS", "MIXTURES", "NEAR"]
-__all__ += ["NOT_A_DIGIT", "PAPER_STEPS", "SETTINGS", "TOYS_2D", "TOY_METHODS", "Claim"]
-__all__ += ["CriticObjective", "Dataset", "DebiasedCT", "EncoderObjective", "Images", "Method"]
-__all__ += ["NavigatorObjective", "NotRun", "Objective", "Outcome", "PRCurve", "Parameters"]
-__all__ += ["RunSpec", "Study", "UserError", "between", "digit_metrics", "flat_scores", "frozen_at"]
-__all__ += ["image_metrics", "image_run", "line_metrics", "line_run", "load_digits", "lowest"]
-__all__ += ["mode_metrics", "moments_of", "natural_shape", "nearest_images", "nearest_ratio"]
-__all__ += ["open_source", "photo_metrics", "photo_presets", "plain_name", "planar_sets"]
-__all__ += ["plane_metrics", "pr_curve_discrete", "read_digits", "recipe", "shared_extractor"]
-__all__ += ["side_by_side", "sliced_wasserstein", "span", "start_log_variance", "toy_mixture"]
-__all__ += ["CorrectedCT", "GanDebiasedCT", "distance_floor", "toy_run", "usual_micro_batch"]

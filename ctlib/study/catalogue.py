@@ -68,11 +68,11 @@ def find(name: str) -> Path:
 def load(name: str | Path) -> Notebook:
     """Runs the cells that are tagged ``parameters`` or ``study``, and no others."""
     path = find(str(name))
-    return _load(path, path.read_bytes())
+    return read(path, path.read_bytes())
 
 
 @cache
-def _load(path: Path, content: bytes) -> Notebook:
+def read(path: Path, content: bytes) -> Notebook:
     try:
         cells = [
             (cell["metadata"].get("tags", ()), "".join(cell["source"]))
@@ -99,6 +99,7 @@ def _load(path: Path, content: bytes) -> Notebook:
     if not isinstance(names.get("study"), Study):
         raise UserError(f"{path} has no cell tagged study that says study = Study(...): add one")
     study = replace(names["study"], first_cell=first_cell)
+    study = replace(study, first_cell=first_cell | study.form.set_in(names))
     titles = [found for _, source in cells for found in re.findall(r"\A# (.+)", source)]
     return Notebook(path, [*titles, path.stem][0], study, names.get("CLAIMS", ()), names)
 

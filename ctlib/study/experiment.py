@@ -28,7 +28,7 @@ from ctlib.runs.recorded import recorded, results_root
 from ctlib.runs.results import Group, ResultsFolder, Run
 from ctlib.runs.spec import RunSpec
 from ctlib.runs.table import table
-from ctlib.study import cache, first_cell, showing
+from ctlib.study import cache, first_cell, shipped, showing
 from ctlib.study.claims import Claim, judge
 from ctlib.study.definition import Study
 from ctlib.study.execution import execute, trace, train_apart
@@ -48,7 +48,7 @@ class Experiment:
         self._namespace, self._defined, self._started = namespace, study, time.perf_counter()
         self._bar = page.progress_bar()  # a slider's callback cannot tell who is watching
         self._given, self._in_book = self._read(), page.audience() == "book"
-        names = first_cell.names(namespace)[0] or study.first_cell
+        names = first_cell.names(namespace, study)[0] or study.first_cell
         self.study = replace(study, first_cell=dict.fromkeys(names))
         preset = {"preset": os.environ[page.BOOK_PRESET]} if self._in_book else {}
         p = self.study.form.resolve(self._given | preset)
@@ -56,6 +56,7 @@ class Experiment:
         self._plan = Plan(self.study, self.parameters)
         self.plan = self._plan.runs
         self._require_current()
+        self._edited = shipped.is_edited(self.study, self._given | preset)
         self._blank = self._plan.results(provenance.hardware(self.parameters.device))
         self._own = [spec for spec in self.plan if spec.own]  # whose methods are the notebook's
         self._wanted = self._plan.wanted(self._own)
@@ -124,15 +125,16 @@ class Experiment:
     def finish(self, metrics: dict[str, Any], claims: Sequence[Claim] = ()) -> None:
         """Judge the claims, mark the results as finished, and show the verdicts."""
         p, runs = self.parameters, self.runs
-        scale = self.study.skip_reason(p), self.study.as_published(p)
-        findings = [judge(claim, runs, metrics, *scale) for claim in claims]
+        why = "with an edited loss or recipe" if self._edited else self.study.skip_reason(p)
+        published = not self._edited and self.study.as_published(p)
+        findings = [judge(claim, runs, metrics, why, published) for claim in claims]
         with self.writing() as folder:
             results, seconds = folder.results, round(time.perf_counter() - self._started, 1)
             results.metrics, results.claims, results.status = metrics, findings, "finished"
             results.provenance = self._blank.provenance.model_copy(update={"seconds": seconds})
             folder.save()
             self._finished = True
-        showing.show_verdicts(findings, self.origin, mark_ours=self.study.as_published(p))
+        showing.show_verdicts(findings, self.origin, mark_ours=published)
         self._say(f"Figures, arrays and results.json are in {folder.path}.")
 
     def recorded(self, every: bool = False) -> list[Pool]:
@@ -234,9 +236,9 @@ class Experiment:
                 self._lock.release(force=True)
 
     def _read(self) -> dict[str, Any]:
-        first, injected = first_cell.names(self._namespace)
+        first, later = first_cell.names(self._namespace, self._defined)
         if first:
-            return {name: self._namespace.get(name) for name in first + injected}
+            return {name: self._namespace.get(name) for name in first + later}
         if not self._defined.first_cell:
             raise UserError("no cell has set the parameters: run the notebook from the top")
         return {**self._defined.first_cell, **self._namespace}  # a study from the catalogue

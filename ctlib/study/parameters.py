@@ -5,7 +5,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from numbers import Number
 from pathlib import PurePath
+from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, Optional
 
 from pydantic import ConfigDict, Field, create_model
@@ -152,6 +154,17 @@ class Form:
             checked_resolution(p.extractor, p.resolution)
         return p
 
+    def set_in(self, variables: Mapping[str, Any]) -> dict[str, Any]:
+        """A notebook's variables with a parameter's name, but no array, table or function."""
+        plain = (Number, str, PurePath, NoneType)
+        return {
+            name: value
+            for name, value in variables.items()
+            if name == "overrides"
+            or (name in self.names and isinstance(value, plain))
+            or (name in (*LISTS, "methods") and isinstance(value, list | tuple))
+        }
+
     def public(self, p: Parameters) -> dict[str, Any]:
         """Those that are set and can change a result, with each path cut down to its name."""
         names = set(self.names) - {"output_dir", "jobs"}
@@ -166,8 +179,8 @@ class Form:
         usual = self._model(**self._usual(p.preset, None), preset=p.preset)
         on_its_data = self._model(**self._usual(p.preset, p.dataset), preset=p.preset)
         following = self.defaults(p, set(p.model_dump(exclude_none=True)))
-        following |= {"dataset": usual.dataset}
-        expected = self.public(self._model(**on_its_data.model_dump() | following))
+        values = on_its_data.model_dump() | following | {"dataset": usual.dataset}
+        expected = self.public(self._model(**values))
         return {name: v for name, v in self.public(p).items() if v != expected.get(name)}
 
     def _usual(self, preset: str, dataset: str | None) -> dict[str, Any]:

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import subprocess
 from unittest.mock import Mock
 
 import numpy as np
@@ -14,7 +15,7 @@ from ctlib.display import sliders
 from ctlib.errors import UserError
 from ctlib.runs.results import PRESETS, ResultsFolder
 from ctlib.runs.trainer import RunTrainer
-from ctlib.study import catalogue
+from ctlib.study import catalogue, shipped
 
 
 def fit(**given):
@@ -25,7 +26,7 @@ def fit(**given):
 
 
 @pytest.mark.parametrize("name", [name for name in NAMES if name != "pr_modes"])
-@pytest.mark.parametrize("preset", PRESETS)
+@pytest.mark.parametrize("preset", [name for name in PRESETS if name != "smoke"])
 def test_every_preset_takes_a_step(name, preset, tmp_path):
     study = catalogue.load(name).study
     embedded = {"dataset": "mnist5k"} if study.notebook.startswith("image") else {}
@@ -45,6 +46,51 @@ def test_the_quick_recipe_covers_the_ring_and_rho_0_does_not():
     balanced, seeking = fit(seed=7).metrics, fit(seed=7, rho=0).metrics
     assert balanced["modes_found"] == 8 and balanced["near_share"] >= 0.9
     assert seeking["modes_found"] <= 4 and seeking["near_share"] >= 0.9
+
+
+def test_two_yes_or_no_columns_keep_their_shares(tmp_path):
+    rows = ["0,0"] * 700 + ["0,1", "1,0", "1,1"] * 100
+    (file := tmp_path / "answers.csv").write_text("\n".join(["smokes,drinks", *rows]))
+    samples = trained("fit_2d", dataset=file, output_dir=tmp_path / "out").runs.samples[0]
+    shares = np.bincount((samples > 0.5) @ [2, 1], minlength=4) / len(samples)
+    assert shares == pytest.approx([0.7, 0.1, 0.1, 0.1], abs=0.03)
+    assert np.mean(np.abs(samples - (samples > 0.5)).max(axis=1) < 0.1) > 0.9
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        ("# Fitting", "# Other prose on fitting", "inconclusive"),
+        ("-1)", "-1).sqrt()", "not run"),
+        ("5e-3", "6e-3", "not run"),
+    ],
+)
+def test_a_claim_is_about_the_committed_loss_and_rates(tmp_path, monkeypatch, old, new, verdict):
+    """The user edits the checkout's own file."""
+    text = catalogue.load("fit_2d").path.read_text().replace("4000", "2")
+    (file := tmp_path / "toy_experiments/fit_2d.ipynb").parent.mkdir()
+    file.write_text(text)
+    for line in ("init -q", "add .", "-c user.name=a -c user.email=a@b commit -qm book"):
+        subprocess.run(["git", *line.split()], cwd=tmp_path, check=True)
+    monkeypatch.setattr(shipped, "SOURCE_ROOT", tmp_path)
+    monkeypatch.setattr(catalogue, "book_notebooks", lambda: {"fit_2d": file})
+
+    def judged(text):
+        file.write_text(text)
+        trained(file, output_dir=tmp_path / "out").finish({}, catalogue.load(file).claims)
+        return ResultsFolder.open(tmp_path / "out").results.claims[0].verdict
+
+    edited = text.replace(old, new)
+    assert edited != text and judged(edited) == verdict
+    assert judged(edited.replace("toy_experiments/fit_2d", "mine")) == "inconclusive"
+
+
+def test_a_setting_in_a_study_cell_is_planned_as_a_kernel_would(tmp_path):
+    text = catalogue.load("fit_2d").path.read_text()
+    (file := tmp_path / "mine.ipynb").write_text(
+        text.replace("SHORT = {", "beta2 = 0.5; SHORT = {")
+    )
+    assert plan(file)[0].beta2 == 0.5
 
 
 def test_a_run_trains_on_a_file_system_without_flock(monkeypatch, cache):

@@ -172,7 +172,11 @@ def test_a_loss_that_cannot_be_probed_goes_by_its_text_and_says_so(loss, words, 
     assert folders(cache) == 2
 
 
-def test_another_instruction_set_finds_the_same_code_in_every_method():
+def test_another_instruction_set_and_reworded_messages_change_no_methods_identity(tmp_path):
+    shutil.copytree(Path(ctlib.__file__).parent, tmp_path / "ctlib")
+    text = (file := tmp_path / "ctlib/training/loop.py").read_text()
+    assert "non-finite" in text
+    file.write_text(text.replace("non-finite", "not finite.").replace('."""', '!"""'))
     on_points, on_images = (catalogue.load(n).study.resolve() for n in ("stability", "encoders"))
     specs = [toy_run(on_points, name, dataset="normal") for name in TOY_METHODS]
     specs += [image_run(on_images, name) for name in IMAGE_METHODS]
@@ -184,12 +188,21 @@ pickle.dump([identity.Code.of(s, profiling.stand_in(s)) for s in specs], sys.std
 """
     older = {"ATEN_CPU_CAPABILITY": "default", "ONEDNN_MAX_CPU_ISA": "SSE41"}
     said = subprocess.check_output(
-        [sys.executable, "-c", program], input=cloudpickle.dumps(specs), env=os.environ | older
+        [sys.executable, "-c", program],
+        input=cloudpickle.dumps(specs),
+        env=os.environ | older,
+        cwd=tmp_path,
     )
     here, there = list(map(code_of, specs)), cloudpickle.loads(said)
     for spec, code in zip(specs, here, strict=True):
         same = [other for other, its in zip(specs, there, strict=True) if not code.difference(its)]
         assert spec in same and {other.objective for other in same} == {spec.objective}
+
+
+def test_a_method_that_another_python_printed_is_the_same():
+    printed = ("a, b = lambda: 1, 2", "(a, b) = (lambda : 1, 2)", "a, b = lambda: 1, 3")
+    new, old, other = (code_of(TOY).model_copy(update={"source": text}) for text in printed)
+    assert not new.difference(old) and new.difference(other)
 
 
 def test_a_run_is_loaded_where_its_probe_rounds_differently(monkeypatch, cache):
@@ -410,16 +423,41 @@ def test_a_notebooks_run_is_a_folder_like_any_other(tmp_path):
     assert json.loads((folder / "settings.json").read_text())["made_by"]["code"] == runs.code[0]
 
 
-@pytest.mark.parametrize(("name", "library"), [("fit_2d", "ct"), ("mnist", "adversarial_ct")])
-def test_a_notebooks_cell_is_the_librarys_loss_that_made_its_records(name, library):
+CELLS_AND_LIBRARY = [
+    ("fit_2d", {}, "ct"),
+    ("fit_2d", {"debiased": True}, "debiased_ct"),
+    ("fit_2d", {"debias": 0.25}, "corrected_ct"),
+    ("fit_2d", {"entropy": True}, "corrected_ct"),
+    ("mnist", {}, "adversarial_ct"),
+    ("mnist", {"debiased": True}, "gan_debiased_ct"),
+]
+
+
+@pytest.mark.parametrize(("name", "given", "library"), CELLS_AND_LIBRARY)
+def test_a_notebooks_cell_is_the_librarys_loss_and_its_cost_acts(name, given, library, monkeypatch):
     def losses_and_slopes(spec):
         torch.manual_seed(0)
         objective = spec.build(spec.load_data().items.shape[1:])
         real, fake = torch.randn(2, 30, getattr(spec, "features", 2)).div(8).requires_grad_()
-        found = [phase.loss(real, fake) for phase in objective.phases()]
+        own = [objective.between] if hasattr(objective, "between") else []
+        found = [loss(real, fake) for loss in own or [phase.loss for phase in objective.phases()]]
         found = [loss if torch.is_tensor(loss) else loss[0] for loss in found]
         return [(loss, *torch.autograd.grad(loss, fake)) for loss in found]
 
-    (spec,) = plan(name, rho=0.3)
+    (spec,) = plan(name, rho=0.3, **given)
     assert spec.objective.startswith("notebook:")
     torch.testing.assert_close(*map(losses_and_slopes, (spec, spec.but(objective=library))))
+    usual = code_of(spec).probe
+    assert probe.agree(usual, code_of(spec.but(objective=library)).probe)
+    monkeypatch.setitem(catalogue.load(name).cells, "pair_cost", torch.cdist)
+    assert not probe.agree(usual, code_of(spec).probe)
+
+
+@pytest.mark.parametrize(("name", "rates"), [("fit_2d", "DEBIASED"), ("mnist", "DEBIASED_SHORT")])
+def test_the_debiased_rate_is_in_a_cell(name, rates, monkeypatch):
+    monkeypatch.setitem(catalogue.load(name).cells[rates], "learning_rate", 0.123)
+    assert plan(name, debiased=True)[0].learning_rate == 0.123
+
+
+def test_a_file_gets_the_recipe_of_debiased_ct():
+    assert catalogue.load("fit_2d").cells["DEBIASED"] == TOY_METHODS["debiased_ct"].short

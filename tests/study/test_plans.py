@@ -216,7 +216,7 @@ def test_a_file_is_fitted_with_debiased_ct_unless_something_asks_for_the_papers(
     assert objective() == objective(dataset="8gaussians", debiased=True) == "notebook:Debiased"
     plain = [{"debiased": False}, {"preset": "paper"}, {"dataset": "swiss_roll"}]
     assert {objective(**given) for given in plain} == {"notebook:CT"}
-    assert objective(debiased=False, debias=0.25) == "corrected_ct"
+    assert objective(debiased=False, debias=0.25) == "notebook:Corrected"
     with pytest.raises(UserError, match="navigator means nothing"):
         objective(debiased=True, navigator="mlp")
 

@@ -49,6 +49,8 @@ def started(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("CTLIB_CACHE", str(tmp_path_factory.mktemp("cache")))
         kernel = Kernel()
+    # The notebook on disk is the book's, whether or not it has been committed.
+    kernel.run("from ctlib.study import shipped; shipped.committed = lambda at: at.read_bytes()")
     yield kernel
     kernel.client.stop_channels()
     kernel.manager.shutdown_kernel(now=True)
@@ -96,7 +98,7 @@ def test_a_stopped_training_is_one_line_and_no_result(kernel, tmp_path):
     now, earlier = (
         json.loads((tmp_path / own / "results.json").read_text()) for own in ("", "earlier-1")
     )
-    assert (now["status"], now["runs"], now["files"]) == ("running", [], [])
+    assert (now["status"], now["runs"], now["files"]) == ("running", [], ["method.py"])
     assert (earlier["status"], earlier["parameters"]["rho"]) == ("finished", 0.5)
 
 
@@ -123,6 +125,44 @@ def test_a_deleted_parameter_does_not_keep_its_old_value(kernel, tmp_path):
     kernel.first_cell(tmp_path, "rho = 0.9")
     check = "assert Experiment(study, globals()).parameters.rho == 0.5"
     assert not any(kernel.run(FIRST.replace("rho: float = 0.5", ""), check))
+
+
+RATE = "assert Experiment(study, globals()).plan[0].learning_rate == "
+
+
+@pytest.mark.parametrize("cell", ["learning_rate = 0.05", "# Parameters\nlearning_rate = 0.05"])
+def test_a_setting_in_a_later_cell_acts_until_the_first_cell_runs_again(kernel, tmp_path, cell):
+    assert not any(kernel.run(cell, RATE + "0.05"))
+    assert untrained(kernel.run(*BELOW))
+    kernel.first_cell(tmp_path)
+    assert not any(kernel.run(RATE + "0.005"))
+
+
+def test_an_array_is_no_parameter_and_a_setting_that_nothing_reads_is_refused(kernel):
+    assert not any(kernel.run("samples = experiment.runs.samples[0]", BELOW[0]))
+    assert "encoder_rate means nothing" in kernel.run("encoder_rate = 0.1", CELLS[TRAIN])[1]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "edited"),
+    [
+        ("# the second", "# a comment: the second", False),
+        ("return loss,", "return 2 * loss,", True),
+        ('"learning_rate": 5e-3', '"learning_rate": 6e-3', True),
+    ],
+)
+def test_an_edited_loss_or_rate_gets_no_verdict(kernel, tmp_path, old, new, edited):
+    kernel.first_cell(tmp_path, "steps = None")
+    assert not any(kernel.run(*(c.replace(old, new) for c in CELLS[1 : TRAIN + 1]), BELOW[-1]))
+    (claim,) = stored(tmp_path)["claims"]
+    assert ("edited loss or recipe" in claim["evidence"]) == edited
+    assert ("2 * loss" in (tmp_path / "method.py").read_text()) == ("2 * loss" in new)
+
+
+def test_a_log_without_one_of_the_costs_is_drawn(kernel):
+    edited = CELLS[LOSS].replace("costs._asdict()", "{'forward': costs.forward}")
+    assert "_asdict" in CELLS[LOSS] and "cost_traces" in BELOW[1]
+    assert not any(kernel.run(edited, *CELLS[LOSS + 1 : TRAIN + 1], BELOW[1]))
 
 
 def stored(folder):
