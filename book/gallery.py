@@ -14,6 +14,7 @@
 # results come from short CPU runs**, and are scored by the Frechet distance in DINOv2 features.
 # Lower is better, but it cannot be compared with a published FID. The [last
 # section](#where-we-differ-from-the-papers) says what we had to reconstruct.
+# In captions, names such as `celeba-20k` are subsets with that many images.
 
 # %% tags=["remove-input"]
 from collections.abc import Mapping

@@ -9,10 +9,10 @@
 # %% [markdown]
 # # Scoreboard
 #
-# These are the main findings of the CT paper {cite:p}`zheng2021` and of the poster of
-# {cite:t}`simon2019`, beside ours. Each [verdict](#verdicts) is computed from *recorded runs*,
-# which are stored with the book. **No image experiment has run at its published scale.** Our short
-# CPU runs are no test of a paper, because a longer run can reverse them.
+# These are the main findings of the paper on conditional transport (CT) {cite:p}`zheng2021` and of
+# the poster of {cite:t}`simon2019`, beside ours. Each [verdict](#verdicts) is computed from
+# *recorded runs*, which are stored with the book. **No image experiment has run at its published
+# scale.** Our short CPU runs cannot refute a paper, because a longer run could reverse them.
 
 # %% tags=["remove-input"]
 import re
@@ -181,7 +181,8 @@ def deciding(main: Main, found: dict[str, Judged]) -> list[tuple[Finding, str]]:
                 )
                 passed = re.search(r"of (\d+ seeds?) passed", one.evidence)
                 seeds = passed[1] if passed else f"{max(counts)} seeds"
-                scale = f"{main.scale if kind == SHORT else 'published settings'}, {seeds}"
+                published = "published settings" + " as we reconstruct them" * one.reconstructed
+                scale = f"{main.scale if kind == SHORT else published}, {seeds}"
                 exact = one.id == "normal-descent"  # no settings were published, and no seed acts
                 chosen[one.id] = one, "exact formula, our start values" if exact else scale
     return list(chosen.values())

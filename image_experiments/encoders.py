@@ -229,11 +229,11 @@ shortened = [pool for pool in pools if pool.skip_reason]
 image_figures.show_recorded([pool for pool in pools if pool not in shortened], CLAIMS)
 
 # %% [markdown]
-# Our Table 2, in the fold, comes from still smaller runs. Using CT for both networks is best with
+# Our Table 2, folded below, comes from still smaller runs. Using CT for both networks is best with
 # neither kernel, but one seed at this size cannot rank the losses.
 
 # %% tags=["hide-input", "hide-output"]
-image_figures.show_recorded(shortened, CLAIMS)
+image_figures.show_recorded(shortened, CLAIMS, lead="")
 
 # %% [markdown]
 # `ctlib reproduce encoders --preset paper` trains all thirteen models on CIFAR-10, and needs a GPU.

@@ -188,8 +188,8 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # ### CIFAR-10
 #
 # `CT` uses DCGAN's networks, and `CT-SNGAN` uses SNGAN's ResNets. CT-SNGAN beats SNGAN on its one
-# seed, but neither reaches DCGAN. Each cost alone does slightly worse than any mixture of the two,
-# also on one seed.
+# seed, but neither reaches DCGAN. On the first seed, each
+# cost alone does slightly worse than any mixture of the two.
 
 # %% tags=["hide-input"]
 pools = experiment.recorded()
@@ -203,7 +203,8 @@ image_figures.show_together(small, SCORES)
 # ### CelebA and bedrooms
 #
 # At 64 pixels, with one seed each, **the model's own loss beats CT in all four pairs.** CT-SNGAN's
-# loss stays below `loss_floor`, so its generator often pauses.
+# loss stays below `loss_floor`, so its generator often pauses. The data are subsets of 20,000
+# CelebA faces and 10,000 LSUN bedrooms.
 
 # %% tags=["hide-input"]
 image_figures.show_together(large, SCORES)
@@ -211,11 +212,11 @@ for pool in large:
     draw_pool(pool, image_figures.KEPT)
 
 # %% [markdown]
-# In DINOv2 features, precision and recall are both near zero, so the fold plots them for 8 by 8
+# In DINOv2 features, precision and recall are both near zero, so the folded section plots them for 8 by 8
 # thumbnails. It also has the verdicts and commands.
 
 # %% tags=["hide-input", "hide-output"]
-image_figures.show_recorded(small, CLAIMS)
+image_figures.show_recorded(small, CLAIMS, lead="")
 for pool in large:
     draw_pool(pool, image_figures.COARSE)
 show_commands(*large)

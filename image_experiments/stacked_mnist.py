@@ -312,7 +312,7 @@ def summary(runs: DataFrame, real: dict[str, float]) -> DataFrame:
         },
     )
     published = DataFrame(
-        PUBLISHED, index=["published modes", "published kl"]
+        PUBLISHED, index=["published modes", "published KL"]
     ).T.astype(str)
     return ranges.join(published, on="method")
 

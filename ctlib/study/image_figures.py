@@ -37,13 +37,13 @@ def with_real(name: str, dataset: str) -> str:
 
 
 def sample_grids(
-    images: Mapping[str, NDArray[np.uint8]], columns: int = 8, rows: int = 3
+    images: Mapping[str, NDArray[np.uint8]], columns: int = 8, rows: int = 3, across: int = 2
 ) -> Figure:
-    """Two titled grids to a row. Large images take the whole width, to keep their pixels."""
+    """Titled grids, ``across`` to a row. Large images get the whole width, to keep their pixels."""
     if (side := max(batch.shape[-1] for batch in images.values())) > 64:
-        return sample_rows(images, max(768 // side, 2))
-    count = (len(images) + 1) // 2
-    figure, axes = plots.grid(count, 2, count * (0.32 + plots.WIDTH / 2 * rows / columns))
+        columns, rows, across = max(768 // side, 2), 2, 1
+    count = -(-len(images) // across)
+    figure, axes = plots.grid(count, across, count * (0.32 + plots.WIDTH / across * rows / columns))
     for ax in axes.flat:
         ax.set_axis_off()
     for ax, (title, batch) in zip(axes.flat, images.items(), strict=False):
@@ -51,13 +51,7 @@ def sample_grids(
     return figure
 
 
-def sample_rows(images: Mapping[str, NDArray[np.uint8]], columns: int = 8) -> Figure:
-    """A titled strip of two rows for each method."""
-    height = len(images) * (0.3 + 2 * plots.WIDTH / columns)
-    figure, axes = plots.grid(len(images), 1, height)
-    for ax, (title, batch) in zip(axes.flat, images.items(), strict=True):
-        plots.image_grid(ax, batch[: 2 * columns], columns, title, ink=False)
-    return figure
+sample_rows = partial(sample_grids, rows=2, across=1)
 
 
 def show_samples(experiment: Experiment) -> dict[str, NDArray[np.uint8]]:
@@ -104,11 +98,11 @@ def show_scores(experiment: Experiment) -> None:
 
 
 def show_recorded(pools: Sequence[Pool], claims: Sequence[Claim], lead: str = "samples") -> None:
+    """With a ``lead``, the page has opened with the samples already."""
     for pool in pools:
         measured = measured_by(pool.parameters, pool.runs.metrics[0])
-        pictured = any(record.picture("samples") for record in pool.records)
-        drawn = [CURVES, COARSE] if pictured else [KEPT, CURVES, COARSE]
-        show_pool(pool, claims, FIGURES, _scores(pool.runs), measured, lead, drawn)
+        drawn = [CURVES, COARSE] if lead else [KEPT, CURVES, COARSE]
+        show_pool(pool, claims, {"nearest": NEAREST}, _scores(pool.runs), measured, drawings=drawn)
 
 
 def show_together(

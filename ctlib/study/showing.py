@@ -167,18 +167,15 @@ def show_pool(
 ) -> None:
     """Recorded ``figures``, each a name and its caption; drawings; a table; verdicts; commands.
 
-    A figure comes from as many records as it takes to show every method, but ``lead`` not from
-    the one that the page has opened with.
+    The figure ``lead`` is left out if the page has opened with it.
     """
     opening = _with_figure(recorded(pool.study.name, results_root()), lead)
     data = "" if "dataset" in pool.study.choosing else pool.parameters.dataset
     page.heading(f"{pool.recipes}: preset {pool.scale}" + f", on {data}" * bool(data))
     for name, caption in (figures or {}).items():
-        seen: set[str] = set()
-        while found := _with_figure([r for r in pool.records if _methods(r) - seen], name):
-            seen |= _methods(found)
-            if not (name == lead and opening and opening.path == found.path):
-                _show_figure(found, name, caption)
+        found = _with_figure(pool.records, name)
+        if found and not (name == lead and opening and opening.path == found.path):
+            _show_figure(found, name, caption)
     for drawing in drawings:
         draw_pool(pool, drawing)
     if summary is not None:
@@ -222,12 +219,7 @@ def _with_figure(records: Sequence[ResultsFolder], name: str) -> ResultsFolder |
     found = [record for record in records if record.picture(name)]
     data = [set(record.results.data["name"].split(", ")) for record in found]
     found = [record for record, names in zip(found, data, strict=True) if names & data[0]]
-    return max(found, key=lambda record: len(_methods(record)), default=None)
-
-
-def _methods(record: ResultsFolder) -> set[str]:
-    """A record that trained nothing counts as one method."""
-    return {run.spec.title for run in record.results.runs} or {""}
+    return max(found, key=lambda r: len({run.spec.title for run in r.results.runs}), default=None)
 
 
 def _show_figure(record: ResultsFolder, name: str, caption: str) -> None:

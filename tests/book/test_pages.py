@@ -50,7 +50,7 @@ def test_the_gallery_shows_each_figure(html):
         else:
             entries["FID comparison" if title.startswith("Image models") else title] = section
     assert [name for name in entries if "Fig." in name] == [f"Fig. {n}" for n in range(1, 18)]
-    assert "Fig. 13" in [link.text for link in soup.select(".bd-toc-nav > ul > li > a")]
+    assert "Fig. 13" in [link.text for link in soup.select("li.toc-h2 > a")]
     for notebook in map(catalogue.load, catalogue.book_notebooks()):
         for name in notebook.study.reproduces:
             if not name.startswith(("Appendix", "Lemma")):

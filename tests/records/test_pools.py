@@ -75,13 +75,15 @@ def test_records_pool_over_seeds_and_methods_but_not_over_settings(tmp_path, not
     assert verdicts() == ("reproduced", "inconclusive")
 
 
-def test_a_pool_shows_each_methods_picture_once(tmp_path, monkeypatch, notebook, store):
+def test_a_pool_shows_its_fullest_picture_unless_the_page_opens_with_it(
+    tmp_path, monkeypatch, notebook, store
+):
     shown = []
     for seed, methods in enumerate(["gan,ct", "ct", "swd"]):
         store(str(seed), picture=methods, methods=methods, seed=seed)
     monkeypatch.setattr(showing.page, "show", lambda png, *_: shown.append(png))
     (pool,) = pools(notebook.study, tmp_path)
-    for lead, due in (("", [b"gan,ct", b"swd"]), ("fig_7", [b"swd"])):
+    for lead, due in (("", [b"gan,ct"]), ("fig_7", [])):
         shown.clear()
         showing.show_pool(pool, figures={"fig_7": ""}, lead=lead)
         assert shown == due
@@ -217,7 +219,7 @@ def test_a_pair_that_was_recorded_apart_shares_its_pictures(tmp_path, monkeypatc
         folder.results.parameters = study.form.public(study.resolve(**given))
         (run,) = made_up(plan("natural_images", **given), lambda _: metrics)
         folder.save_runs("runs", [replace(run, samples=np.zeros((12, 3, 32, 32), np.uint8))])
-    show_recorded(pools(study, tmp_path), [])
+    show_recorded(pools(study, tmp_path), [], lead="")
     samples, coarse = shown
     assert {ax.get_title() for ax in samples.axes} == {"SNGAN", "CT-SNGAN"}
     assert {name.get_text() for name in coarse.axes[0].get_legend().texts} == {"SNGAN", "CT-SNGAN"}
