@@ -85,9 +85,8 @@ def _tensors(*values: float | Tensor) -> tuple[Tensor, ...]:
     floating = [tensor.dtype for tensor in given if tensor.is_floating_point()]
     dtype = reduce(torch.promote_types, floating) if floating else torch.float64
     device = given[0].device if given else None
-    return torch.broadcast_tensors(
-        *(torch.as_tensor(v, dtype=dtype, device=device) for v in values)
-    )
+    tensors = (torch.as_tensor(value, dtype=dtype, device=device) for value in values)
+    return torch.broadcast_tensors(*tensors)
 
 
 def _like(inputs: tuple[float | Tensor, ...], *results: Tensor) -> tuple[Any, ...]:

@@ -4,8 +4,6 @@ import typer
 
 from ctlib.commands import evaluate, images, notebooks, results
 
-__all__: list[str] = []
-
 app = typer.Typer(
     help="Tools for the conditional transport book.",
     no_args_is_help=True,

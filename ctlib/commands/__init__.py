@@ -1,3 +1,1 @@
 """The subcommands of ``ctlib.cli``. Each imports torch only once it runs."""
-
-__all__: list[str] = []

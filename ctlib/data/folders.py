@@ -135,9 +135,6 @@ class Zip(Files):
         except ZIP_ERRORS as error:
             raise damaged(self.path, f"at {name}: {error}") from error
 
-    def files_stamp(self) -> str:
-        return self._stamp
-
 
 class Lmdb(Encoded):
     """LSUN's form: each value is an image file. They come in the order of their keys."""
@@ -160,9 +157,6 @@ class Lmdb(Encoded):
     def content(self, index: int) -> bytes:
         with self._begin() as reader:
             return reader.get(self.keys[index])
-
-    def files_stamp(self) -> str:
-        return self._stamp
 
     def name_of(self, index: int) -> str:
         return f"key {self.keys[index].decode(errors='replace')!r} of {self.path}"

@@ -103,7 +103,7 @@ def embedded_digits() -> ArraySource:
 class Photos(Source):
     """Fixed random crops of the two photographs that scikit-learn ships."""
 
-    path, classes = Path("photos"), ("temple", "flower")
+    path, _stamp, classes = Path("photos"), "photos", ("temple", "flower")
     count, side = 2000, 128
 
     def __init__(self) -> None:
@@ -120,6 +120,3 @@ class Photos(Source):
     def values(self, index: int) -> NDArray[Any]:
         top, left = self.corners[index]
         return self.photos[index % 2][top:, left:][: self.side, : self.side]
-
-    def files_stamp(self) -> str:
-        return "photos"

@@ -57,9 +57,6 @@ class Parquet(Encoded):
     def content(self, index: int) -> bytes:
         return _mapped(self._copy)[index].as_py()
 
-    def files_stamp(self) -> str:
-        return self._stamp
-
     def name_of(self, index: int) -> str:
         file = np.searchsorted(self._starts, index, side="right") - 1
         return f"row {index - self._starts[file]} of {self.files[file]}"

@@ -29,6 +29,7 @@ class Source:
     classes: tuple[str, ...] = ()
     pads = False  # whether 28 pixels become 32 by a border, as MNIST's do
     value_range: Range | None = None  # as the user stated it
+    _stamp: str  # of its files, as they were when it was opened
     _extents: tuple[Extent | None, Extent | None] = (None, None)  # of integers, and of floats
 
     def __len__(self) -> int:
@@ -39,7 +40,7 @@ class Source:
         raise NotImplementedError
 
     def files_stamp(self) -> str:
-        raise NotImplementedError
+        return self._stamp
 
     def stamp(self) -> str:
         """Changes whenever the pictures may have, and is much quicker than reading them."""
@@ -142,9 +143,6 @@ class ArraySource(Source):
 
     def values(self, index: int) -> NDArray[Any]:
         return self.pixels[index]
-
-    def files_stamp(self) -> str:
-        return self._stamp
 
     def _blocks(self, floats: bool) -> Iterator[tuple[int, NDArray[Any]]]:
         rows = max(10**7 // self.pixels[0].size, 1)

@@ -55,9 +55,6 @@ class Tars(Files):
             part for part in super().folders_of(name) if not part.lower().endswith(TAR_SUFFIXES)
         ]
 
-    def files_stamp(self) -> str:
-        return self._stamp
-
 
 def _inflated(path: Path) -> Path:
     """A gzip stream cannot be read from the middle, so the tar in it is kept in the cache."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import torch
 from torch import nn
@@ -50,9 +50,9 @@ class Backbone:
         if self.classes:
             generator.class_vectors = nn.Parameter(torch.randn(self.classes, generator.latent_dim))
         if own:
-            labels = [torch.zeros(2, dtype=torch.long)] if self.classes else []
+            labels = torch.zeros(2, dtype=torch.long) if self.classes else None
             with torch.no_grad():
-                drawn = generator.eval()(torch.zeros(2, generator.latent_dim), *labels).shape[1:]
+                drawn = generator.eval()(torch.zeros(2, generator.latent_dim), labels).shape[1:]
             if drawn != self.shape:
                 raise UserError(f"{own.__name__} draws {tuple(drawn)}: make it draw {self.shape}")
         return generator.train()
@@ -80,40 +80,31 @@ def _dense(b: Backbone, outputs: int) -> nn.Sequential:
     return dense_layers([b.dim, 100, 50, outputs], batch_norm=False, slope=b.slope)
 
 
+def _of_images(generator: Any, encoder: Any, sizes: tuple[int, ...], *reads: str) -> Networks:
+    """Both take channels, size and width. The encoder then takes its outputs and the slope."""
+    return Networks(
+        lambda b: generator(*b.shape[:2], b.width),
+        lambda b, outputs: encoder(*b.shape[:2], b.width, outputs, b.slope),
+        sizes,
+        reads,
+    )
+
+
+def _mlp(b: Backbone, *widths: int, batch_norm: bool = False) -> Generator:
+    return Generator(widths[0], *dense_layers([*widths, b.dim], batch_norm, b.slope))
+
+
+SIZES = (32, 64, 128, 256)
 BACKBONES = {
     "scale": Networks(lambda b: Generator(b.dim, mlp.Scale(b.theta)), _dense, reads=("theta",)),
-    "mlp": Networks(lambda b: mlp.mlp_generator(b.dim, slope=b.slope), _dense),
-    "deep_mlp": Networks(
-        lambda b: mlp.mlp_generator(b.dim, 2, (64, 64, 64, 32), False, b.slope), _dense
-    ),
+    "mlp": Networks(lambda b: _mlp(b, 50, 100, 50, batch_norm=True), _dense),  # Table 5(a)
+    "deep_mlp": Networks(lambda b: _mlp(b, 2, 64, 64, 64, 32), _dense),
     "line": Networks(lambda b: Generator(50, *mlp.line_layers(50, b.dim, b.slope)), _dense),
-    "small_dcgan": Networks(
-        lambda b: dcgan.small_generator(b.shape[0], b.width),
-        lambda b, outputs: dcgan.small_encoder(b.shape[0], outputs, b.slope, b.width),
-        sizes=(32,),
-    ),
-    "stacked": Networks(
-        lambda b: stacked.stacked_generator(b.shape[0], b.width),
-        lambda b, outputs: stacked.stacked_encoder(b.shape[0], outputs, b.slope, b.width),
-        sizes=(32,),
-    ),
-    "dcgan": Networks(
-        lambda b: dcgan.dcgan_generator(b.shape[0], b.shape[1], b.width),
-        lambda b, outputs: dcgan.dcgan_encoder(b.shape[0], outputs, b.slope, b.shape[1], b.width),
-        sizes=(32, 64, 128, 256),
-    ),
-    "resnet": Networks(
-        lambda b: resnet.resnet_generator(b.shape[0], b.shape[1], b.width),
-        lambda b, outputs: resnet.resnet_encoder(b.shape[0], outputs, b.shape[1], b.width),
-        sizes=(32, 64, 128, 256),
-        reads=("xavier_start",),
-    ),
-    "stylegan2": Networks(
-        lambda b: stylegan2.StyleGenerator(b.shape[0], b.shape[1], b.width),
-        lambda b, outputs: stylegan2.discriminator(b.shape[0], outputs, b.shape[1], b.width),
-        sizes=(32, 64, 128, 256, 512, 1024),
-        reads=(),
-    ),
+    "small_dcgan": _of_images(dcgan.small_generator, dcgan.small_encoder, (32,), "slope"),
+    "stacked": _of_images(stacked.generator, stacked.encoder, (32,), "slope"),
+    "dcgan": _of_images(dcgan.generator, dcgan.encoder, SIZES, "slope"),
+    "resnet": _of_images(resnet.generator, resnet.encoder, SIZES, "xavier_start"),
+    "stylegan2": _of_images(stylegan2.StyleGenerator, stylegan2.encoder, (*SIZES, 512, 1024)),
 }
 
 

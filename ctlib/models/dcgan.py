@@ -12,7 +12,7 @@ from ctlib.models.layers import LATENT, scaled, spectral
 from ctlib.models.mlp import Generator
 
 
-def dcgan_generator(channels: int, size: int = 32, width: float = 1.0) -> Generator:
+def generator(channels: int, size: int, width: float) -> Generator:
     """Table 7(a) at 32 pixels and Table 8(a) at 64. Each further doubling adds a layer."""
     tabled = (512, 256, 128, 64) if size == 32 else (1024, 512, 256, 128, 64, 32, 16)
     widths = scaled(width, *tabled[: size.bit_length() - 2])
@@ -26,9 +26,7 @@ def dcgan_generator(channels: int, size: int = 32, width: float = 1.0) -> Genera
     )
 
 
-def dcgan_encoder(
-    channels: int, features: int, slope: float, size: int = 32, width: float = 1.0
-) -> nn.Sequential:
+def encoder(channels: int, size: int, width: float, features: int, slope: float) -> nn.Sequential:
     """Table 7(b) at 32 pixels and Table 8(b) at 64. Each further doubling adds a layer."""
     layers: list[nn.Module] = []
     if size == 32:
@@ -49,7 +47,7 @@ def dcgan_encoder(
     return spectral(*layers, nn.Flatten(), nn.Linear(last * side * side, features))
 
 
-def small_generator(channels: int, width: float = 1.0) -> Generator:
+def small_generator(channels: int, _: int, width: float) -> Generator:
     """Two dense layers and two deconvolutions: enough for digits, and quick on a CPU."""
     dense, coarse, fine = scaled(width, 128, 32, 16)
     last = nn.ConvTranspose2d(fine, channels, 4, stride=2, padding=1)
@@ -71,10 +69,10 @@ def small_generator(channels: int, width: float = 1.0) -> Generator:
     )
 
 
-def small_encoder(channels: int, features: int, slope: float, width: float = 1.0) -> nn.Sequential:
+def small_encoder(channels: int, _: int, width: float, outputs: int, slope: float) -> nn.Sequential:
     """The mirror image of :func:`small_generator`."""
     (dense,) = scaled(width, 128)
-    return spectral(*small_trunk(channels, slope, width), nn.Linear(dense, features))
+    return spectral(*small_trunk(channels, slope, width), nn.Linear(dense, outputs))
 
 
 def small_trunk(channels: int, slope: float, width: float) -> list[nn.Module]:

@@ -29,22 +29,19 @@ class SpectralNorm(nn.Module):
         super().__init__()
         for name, length in zip(("_u", "_v"), weight.flatten(1).shape, strict=True):
             self.register_buffer(name, normalize(torch.randn(length), dim=0))
-        self.settle(weight)
-
-    def settle(self, weight: Tensor) -> None:
-        for _ in range(15):
-            self._iterate(weight.flatten(1))
+        self.iterate(weight)
 
     @torch.no_grad()
-    def _iterate(self, matrix: Tensor) -> None:
-        self._u = normalize(matrix @ self._v, dim=0)
-        self._v = normalize(matrix.T @ self._u, dim=0)
+    def iterate(self, weight: Tensor, times: int = 15) -> None:
+        matrix = weight.flatten(1)
+        for _ in range(times):
+            self._u = normalize(matrix @ self._v, dim=0)
+            self._v = normalize(matrix.T @ self._u, dim=0)
 
     def norm(self, weight: Tensor) -> Tensor:
         with full_precision(weight.device):
             matrix = weight.flatten(1)
-            if self.training:
-                self._iterate(matrix)
+            self.iterate(matrix, times=1 if self.training else 0)
             return self._u.dot(matrix @ self._v)
 
     def forward(self, weight: Tensor) -> Tensor:

@@ -5,8 +5,6 @@ from itertools import pairwise
 import torch
 from torch import Tensor, nn
 
-from ctlib.transport.navigators import dense_layers
-
 
 class Generator(nn.Sequential):
     """Layers that turn standard normal noise of shape ``(n, latent_dim)`` into samples.
@@ -35,17 +33,6 @@ class Generator(nn.Sequential):
             fix = "give a label for each row of noise" if self.classes else "give it noise alone"
             raise TypeError(f"this generator has {self.classes or 'no'} classes: {fix}")
         return noise + nn.functional.embedding(labels, self.class_vectors)
-
-
-def mlp_generator(
-    dim: int,
-    latent_dim: int = 50,
-    widths: tuple[int, ...] = (100, 50),
-    batch_norm: bool = True,
-    slope: float = 0.1,
-) -> Generator:
-    """A dense generator. The defaults give Table 5(a)."""
-    return Generator(latent_dim, *dense_layers([latent_dim, *widths, dim], batch_norm, slope))
 
 
 def line_layers(inputs: int, outputs: int, slope: float) -> nn.Sequential:

@@ -39,7 +39,7 @@ class SumPool(nn.Module):
         return maps.sum(dim=(2, 3))
 
 
-def resnet_generator(channels: int, size: int, width: float) -> Generator:
+def generator(channels: int, size: int, width: float) -> Generator:
     widths = scaled(width, *GENERATORS[size])
     return Generator(
         LATENT,
@@ -53,7 +53,7 @@ def resnet_generator(channels: int, size: int, width: float) -> Generator:
     )
 
 
-def resnet_encoder(channels: int, features: int, size: int, width: float) -> nn.Sequential:
+def encoder(channels: int, size: int, width: float, features: int, _slope: float) -> nn.Sequential:
     halving, keeping = ENCODERS[size]
     widths = scaled(width, *halving, *keeping)
     blocks = [
@@ -73,7 +73,7 @@ def start_xavier(network: nn.Module, shortcut_gain: float) -> None:
             weight = spectral_norm.original if spectral_norm else layer.weight
             nn.init.xavier_uniform_(weight, shortcut_gain if layer in shortcuts else 1.0)
             if spectral_norm:
-                spectral_norm[0].settle(weight)
+                spectral_norm[0].iterate(weight)
 
 
 def _up(inputs: int, outputs: int) -> Residual:

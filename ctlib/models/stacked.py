@@ -23,8 +23,8 @@ class EachChannel(nn.Module):
         return outputs.reshape(len(values), -1, *outputs.shape[2:])
 
 
-def stacked_generator(channels: int, width: float) -> Generator:
-    digit = dcgan.small_generator(1, width)
+def generator(channels: int, size: int, width: float) -> Generator:
+    digit = dcgan.small_generator(1, size, width)
     digit[-1] = nn.Tanh()  # a clipped pixel passes no gradient, and a GAN never wins it back
     latent = channels * digit.latent_dim
     mixing = nn.Linear(latent, latent, bias=False)
@@ -32,7 +32,7 @@ def stacked_generator(channels: int, width: float) -> Generator:
     return Generator(latent, mixing, nn.Unflatten(1, (channels, -1)), EachChannel(digit))
 
 
-def stacked_encoder(channels: int, features: int, slope: float, width: float) -> nn.Sequential:
+def encoder(channels: int, _size: int, width: float, features: int, slope: float) -> nn.Sequential:
     own, joint = scaled(width, 128, 256)
     digit = nn.Sequential(*dcgan.small_trunk(1, slope, width))
     return spectral(

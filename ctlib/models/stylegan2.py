@@ -68,7 +68,7 @@ class _Blur(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, maps: Tensor, padding: int) -> Tensor:
         ctx.padding, count = padding, maps.shape[1]
-        taps = maps.new_full((4,), 1 / 8)  # made in place, since a copy would stall a card
+        taps = maps.new_full((4,), 1 / 8)  # made in place, since a copy would stall a GPU
         taps[1:3] *= 3
         with full_precision(maps.device):
             weight = taps.outer(taps).expand(count, 1, 4, 4)
@@ -226,7 +226,7 @@ class BatchDeviation(nn.Module):
         return torch.cat([maps, extra], dim=1)
 
 
-def discriminator(channels: int, features: int, size: int, width: float) -> nn.Sequential:
+def encoder(channels: int, size: int, width: float, features: int, _slope: float) -> nn.Sequential:
     widths = channels_by_size(size, width)[::-1]
     last = widths[-1]
     return nn.Sequential(

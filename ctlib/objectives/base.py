@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -17,7 +16,6 @@ from ctlib.transport.shared import Group
 
 Logged = tuple[Tensor, dict[str, Tensor]]  # what to descend, and named scalars for the log
 Loss = Tensor | Logged
-RANKS: ContextVar[Group] = ContextVar("group", default=None)  # those that may split a loss's pairs
 
 
 class Batch(NamedTuple):
@@ -78,6 +76,7 @@ class Objective(nn.Module):
     rows_together = 1  # neighbouring rows that ``features`` cannot treat apart
     takes_classes = False  # whether ``features`` uses a batch's labels
     chance: float | None = None  # the ``critic_loss`` of a discriminator that can only guess
+    group: Group = None  # the ranks that may split a loss's pairs, which the trainer sets
     encode_data: Callable[[Tensor], Tensor] | None = None  # its result may stand in for the data
 
     def __init__(self, backbone: Backbone, **settings: Any) -> None:
@@ -90,12 +89,15 @@ class Objective(nn.Module):
         """Make any networks beside the generator."""
 
     def phases(self) -> list[Phase]:
-        """The updates of one step, in order. A navigator descends with the generator."""
-        rates: list[tuple[nn.Module, float]] = [(self.generator, self.settings.learning_rate)]
-        if hasattr(self, "navigator"):
-            rates.append((self.get_submodule("navigator"), self.settings.navigator_rate))
+        """The updates of one step, in order."""
+        adam = self.adam((self.generator, self.settings.learning_rate), *self.with_generator())
         interval = self.settings.generator_interval
-        return [Phase("generator", self.adam(*rates), self.features, self.loss, interval)]
+        return [Phase("generator", adam, self.features, self.loss, interval)]
+
+    def with_generator(self) -> list[tuple[nn.Module, float]]:
+        """The other networks that minimise ``loss``, each with its learning rate."""
+        navigator = getattr(self, "navigator", None)
+        return [] if navigator is None else [(navigator, self.settings.navigator_rate)]
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
         return batch.real.flatten(1), self.generator(batch.noise).flatten(1)
@@ -107,9 +109,8 @@ class Objective(nn.Module):
         """One optimiser over several networks, each at its own rate."""
         groups = [{"params": network.parameters(), "lr": rate} for network, rate in rates]
         fused = not next(self.parameters()).is_meta  # that kernel needs values
-        return torch.optim.Adam(
-            groups, betas=(self.settings.beta1, self.settings.beta2), fused=fused
-        )
+        betas = self.settings.beta1, self.settings.beta2
+        return torch.optim.Adam(groups, betas=betas, fused=fused)
 
     def freeze(self, frozen: bool) -> None:
         """Stop or restart the learning of every network but the generator."""
@@ -144,11 +145,9 @@ def logged(loss: Loss) -> Logged:
 @contextmanager
 def frozen(network: nn.Module) -> Iterator[None]:
     """What is computed in this block passes no gradient to the network's parameters."""
-    learning = [parameter for parameter in network.parameters() if parameter.requires_grad]
-    for parameter in learning:
-        parameter.requires_grad_(False)
+    learning = nn.ParameterList(p for p in network.parameters() if p.requires_grad)
+    learning.requires_grad_(False)
     try:
         yield
     finally:
-        for parameter in learning:
-            parameter.requires_grad_()
+        learning.requires_grad_(True)

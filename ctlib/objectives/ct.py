@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from ctlib.errors import UserError
 from ctlib.models import rows
 from ctlib.models.backbones import Backbone
-from ctlib.objectives.base import RANKS, Batch, Logged, Loss, Objective, frozen
+from ctlib.objectives.base import Batch, Logged, Loss, Objective, frozen
 from ctlib.objectives.distances import SliceSettings, projections
 from ctlib.objectives.embedding import EmbeddingNavigator
 from ctlib.objectives.kernels import KernelSettings, kernel_cost
@@ -42,12 +42,8 @@ class NavigatorSettings(RhoSettings):
     """the gaussian navigator's starting phi; lower is sharper"""
 
     def unread(self) -> set[str]:
-        kinds = {
-            "navigator_width": "mlp",
-            "navigator_batch_norm": "mlp",
-            "log_variance": "gaussian",
-        }
-        return super().unread() | {name for name, kind in kinds.items() if kind != self.navigator}
+        readers = {"mlp": {"navigator_width", "navigator_batch_norm"}, "gaussian": {"log_variance"}}
+        return super().unread().union(*(v for k, v in readers.items() if k != self.navigator))
 
     def make_navigator(self, dim: int, slope: float) -> nn.Module:
         if self.navigator == "gaussian":
@@ -82,6 +78,10 @@ class TemperatureSettings(RhoSettings, DebiasSettings):
     sinkhorn_steps: int = Field(0, ge=0, le=MAX_STEPS)
     """how often those plans are balanced, so that every point is chosen about equally"""
 
+    @property
+    def of_plans(self) -> dict[str, Any]:
+        return self.model_dump(include=set(TemperatureSettings.model_fields))
+
 
 class NavigatorObjective(Objective):
     """The generator and ``self.navigator`` descend ``loss`` together, in one step of Adam."""
@@ -93,14 +93,23 @@ class NavigatorObjective(Objective):
         self.navigator = self.settings.make_navigator(backbone.dim, backbone.slope)
 
 
-class CT(NavigatorObjective):
+class CTLoss(Objective):
+    """Gives a method that has a navigator ``ctlib.ct_loss``, with its two costs for the log."""
+
+    navigator: nn.Module
+
+    def loss(self, real: Tensor, fake: Tensor) -> Loss:
+        if isinstance(self.navigator, EmbeddingNavigator):
+            return balanced(self.navigator.costs(real, fake), self.settings.rho)
+        cost, rho = self.settings.pair_cost, self.settings.rho
+        return balanced(joined_costs(real, fake, self.navigator, cost=cost, group=self.group), rho)
+
+
+class CT(CTLoss, NavigatorObjective):
     """The paper's loss, between the points themselves."""
 
     class Settings(NavigatorObjective.Settings, CostSettings):
         pass
-
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
-        return ct(real, fake, self.navigator, self.settings)
 
 
 class SlicedCT(NavigatorObjective):
@@ -114,7 +123,7 @@ class SlicedCT(NavigatorObjective):
 
     def loss(self, real: Tensor, fake: Tensor) -> Loss:
         lines = projections(real, fake, self.settings.directions)
-        return balanced(sliced_costs(*lines, self.navigator), self.settings.rho)
+        return on_lines(*lines, self.navigator, self.settings.rho)
 
 
 class CorrectedCT(NavigatorObjective):
@@ -179,22 +188,14 @@ class DebiasedCT(CT):
         return debiased(real, fake, getattr(self, "navigator", None), self.settings)
 
 
-def ct(real: Tensor, fake: Tensor, navigator: nn.Module, settings: CostSettings) -> Logged:
-    """``ctlib.ct_loss``, with its two costs for the log."""
-    if isinstance(navigator, EmbeddingNavigator):
-        return balanced(navigator.costs(real, fake), settings.rho)
-    costs = joined_costs(real, fake, navigator, cost=settings.pair_cost, group=RANKS.get())
-    return balanced(costs, settings.rho)
-
-
 def balanced(costs: CTCosts[Tensor], rho: float) -> Logged:
     return balance(costs, rho), costs._asdict()
 
 
-def sliced_costs(real: Tensor, fake: Tensor, navigator: nn.Module) -> CTCosts[Tensor]:
-    """The mean costs over the rows of two ``(slices, points)`` arrays."""
+def on_lines(real: Tensor, fake: Tensor, navigator: nn.Module, rho: float) -> Logged:
+    """The mean CT over the rows of two ``(slices, points)`` arrays."""
     forward, backward = ct_costs(real[..., None], fake[..., None], navigator)
-    return CTCosts(forward.mean(), backward.mean())
+    return balanced(CTCosts(forward.mean(), backward.mean()), rho)
 
 
 def debiased(real: Tensor, fake: Tensor, navigator: nn.Module | None, settings: Any) -> Tensor:
@@ -202,5 +203,4 @@ def debiased(real: Tensor, fake: Tensor, navigator: nn.Module | None, settings: 
         raise UserError("debiased_ct compares a batch with itself: give batch_size 2 or more")
     if navigator:
         return debiased_ct_loss(real, fake, navigator, settings.rho, cost=settings.pair_cost)
-    recipe = settings.model_dump(include=TemperatureSettings.model_fields.keys())
-    return debiased_ct_loss(real, fake, **recipe).mean()
+    return debiased_ct_loss(real, fake, **settings.of_plans).mean()

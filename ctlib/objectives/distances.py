@@ -41,7 +41,7 @@ class SlicedWasserstein(Objective):
         return sorted_gap(*projections(real, fake, self.settings.directions))
 
 
-class SWG(GAN):
+class SWG(SlicedWasserstein, GAN):  # type: ignore[misc]
     """It slices a discriminator's last hidden layer (Deshpande et al., 2018)."""
 
     class Settings(GAN.Settings, SliceSettings):
@@ -49,9 +49,6 @@ class SWG(GAN):
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
         return on_both(self.critic[:-1], batch.real, self.generator(batch.noise))
-
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
-        return sorted_gap(*projections(real, fake, self.settings.directions))
 
 
 class Sinkhorn(Objective):
@@ -64,7 +61,7 @@ class Sinkhorn(Objective):
         """the Sinkhorn divergence's length scale"""
 
     def loss(self, real: Tensor, fake: Tensor) -> Loss:
-        # Measuring it would make the host wait for a card. Standardised data lie within about 3.
+        # Measuring it would make the host wait for a GPU. Standardised data lie within about 3.
         diameter = None if real.is_cpu else 6 * math.sqrt(real.shape[1])
         options = {"p": self.settings.power, "blur": self.settings.blur, "diameter": diameter}
         masses = [x.new_full((len(x),), 1 / len(x)) for x in (real, fake)]  # it would upload them

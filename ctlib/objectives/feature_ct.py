@@ -1,7 +1,5 @@
 """CT between features: those of an encoder that ascends it, or of another method's critic."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Self
 
 import torch
@@ -17,13 +15,12 @@ from ctlib.models.resnet import SumPool
 from ctlib.objectives.base import Batch, GameSettings, Loss, Phase, frozen, logged
 from ctlib.objectives.ct import (
     CostSettings,
+    CTLoss,
     NavigatorObjective,
     NavigatorSettings,
     TemperatureSettings,
-    balanced,
-    ct,
     debiased,
-    sliced_costs,
+    on_lines,
 )
 from ctlib.objectives.distances import MMD, SWG, projections
 from ctlib.objectives.gan import GAN, on_both
@@ -70,7 +67,8 @@ class EncoderObjective(NavigatorObjective):
     def features(self, batch: Batch) -> tuple[Tensor, Tensor]:
         fake = self.generator(batch.noise)
         reuse = self.settings.reuse_real and batch.repeated
-        with _frozen_norms(self.encoder, reuse), parametrize.cached():
+        self._iterate_norms(not reuse)
+        with parametrize.cached():
             if batch.start not in self._real_features or not reuse:
                 with torch.no_grad():
                     self._real_features[batch.start] = self.encode(batch.real)
@@ -78,6 +76,7 @@ class EncoderObjective(NavigatorObjective):
 
     def encoder_features(self, batch: Batch) -> tuple[Tensor, Tensor]:
         self._real_features = {}  # the encoder is about to change
+        self._iterate_norms(True)
         with torch.no_grad():
             fake = self.generator(batch.noise)
         with parametrize.cached():  # both batches meet the same spectrally normalised weights
@@ -86,8 +85,13 @@ class EncoderObjective(NavigatorObjective):
     def encoder_loss(self, real: Tensor, fake: Tensor) -> Loss:
         raise NotImplementedError
 
+    def _iterate_norms(self, on: bool) -> None:
+        """Spectral norm's power iteration changes the features of the same data."""
+        for norm in (m for m in self.encoder.modules() if isinstance(m, SpectralNorm)):
+            norm.train(on)
 
-class AdversarialCT(EncoderObjective):
+
+class AdversarialCT(CTLoss, EncoderObjective):
     """The encoder ascends the CT that the generator and the navigator descend."""
 
     class Settings(EncoderObjective.Settings, CostSettings):
@@ -106,10 +110,10 @@ class AdversarialCT(EncoderObjective):
 
     def encoder_loss(self, real: Tensor, fake: Tensor) -> Loss:
         with frozen(self.navigator):
-            return -ct(real, fake, self.navigator, self.settings)[0]
+            return -logged(super().loss(real, fake))[0]
 
     def loss(self, real: Tensor, fake: Tensor) -> Loss:
-        loss, costs = ct(real, fake, self.navigator, self.settings)
+        loss, costs = logged(super().loss(real, fake))
         return self.above_floor(loss, loss), costs
 
     def above_floor(self, loss: Tensor, ct: Tensor) -> Tensor:
@@ -135,7 +139,7 @@ class CtMmd(AdversarialCT):
         return mmd + ct - ct.detach(), costs
 
 
-class GanCT(GAN):
+class GanCT(CTLoss, GAN):  # type: ignore[misc]
     """CT in the last hidden layer of a discriminator that learns as in a GAN."""
 
     class Settings(GAN.Settings, CostSettings, UnitSettings):
@@ -149,11 +153,8 @@ class GanCT(GAN):
         hidden = on_both(self.critic[:-1], batch.real, self.generator(batch.noise))
         return tuple(map(normalize, hidden)) if self.settings.unit_features else hidden
 
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
-        return ct(real, fake, self.navigator, self.settings)
 
-
-class MmdCT(MMD):
+class MmdCT(CTLoss, MMD):
     """CT on the outputs of a critic that ascends the MMD. Its penalties bound them."""
 
     class Settings(MMD.Settings, CostSettings):
@@ -163,9 +164,6 @@ class MmdCT(MMD):
     def build(self, backbone: Backbone) -> None:
         super().build(backbone)
         self.navigator = self.settings.make_navigator(self.outputs, backbone.slope)
-
-    def loss(self, real: Tensor, fake: Tensor) -> Loss:
-        return ct(real, fake, self.navigator, self.settings)
 
 
 class SwgCT(SWG):
@@ -181,8 +179,7 @@ class SwgCT(SWG):
     def loss(self, real: Tensor, fake: Tensor) -> Loss:
         real, fake = projections(real, fake, self.settings.directions)
         spread = real.std().detach() + 1e-8
-        costs = sliced_costs(real / spread, fake / spread, self.navigator)
-        return balanced(costs, self.settings.rho)
+        return on_lines(real / spread, fake / spread, self.navigator, self.settings.rho)
 
 
 class GanDebiasedCT(GAN):
@@ -227,22 +224,9 @@ class GanDebiasedCT(GAN):
         sets, half = [view.transpose(0, 1) for view in views], len(views) // 2
         pairs = zip(sets[:half], sets[half:], strict=True)
         losses = [self.between(real, fake) for real, fake in pairs]
-        verdict = softplus(-self.settings.logit_scale * logits).mean()
-        return torch.stack(losses).mean() + self.settings.gan_weight * verdict
+        gan_loss = softplus(-self.settings.logit_scale * logits).mean()
+        return torch.stack(losses).mean() + self.settings.gan_weight * gan_loss
 
     def between(self, real: Tensor, fake: Tensor) -> Tensor:
         """The loss in one view, which has a set of features for each place."""
         return debiased(real, fake, None, self.settings)
-
-
-@contextmanager
-def _frozen_norms(encoder: nn.Module, stopped: bool) -> Iterator[None]:
-    """Stop spectral norm's power iteration, which would change the features of the same data."""
-    norms = [m for m in encoder.modules() if isinstance(m, SpectralNorm)]
-    for norm in norms:
-        norm.train(not stopped)
-    try:
-        yield
-    finally:
-        for norm in norms:
-            norm.train()

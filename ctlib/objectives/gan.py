@@ -1,4 +1,4 @@
-"""Methods in which the generator follows a critic's verdict."""
+"""Methods in which the generator learns from a critic's outputs."""
 
 import math
 from dataclasses import replace
@@ -18,7 +18,7 @@ from ctlib.objectives.base import Batch, GameSettings, Loss, Objective, PenaltyS
 
 
 class CriticObjective(Objective):
-    """The critic descends ``critic_loss``, ``critic_steps`` times, and the generator ``loss``.
+    """The critic minimises ``critic_loss``, ``critic_steps`` times, and the generator ``loss``.
 
     The first gets the critic's outputs on the real batch and on the generated one, and the second
     gets those on a fresh generated batch. Each has shape ``(n, 1)``.
@@ -40,7 +40,7 @@ class CriticObjective(Objective):
 
     def judged(self, batch: Batch) -> tuple[Tensor, ...]:
         with torch.no_grad():
-            fake = self.generator(batch.noise)
+            fake = self.generator(batch.noise, batch.labels)
         return self.critic_features(batch.real, fake)
 
     def critic_features(self, real: Tensor, fake: Tensor) -> tuple[Tensor, ...]:
@@ -50,7 +50,10 @@ class CriticObjective(Objective):
         raise NotImplementedError
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
-        return (self.critic(self.generator(batch.noise)),)
+        return (self.critic(self.generator(batch.noise, batch.labels)),)
+
+    def loss(self, *features: Any, **_: Any) -> Loss:
+        return -features[0].mean()  # by default, the generator raises the critic's output
 
 
 class GAN(CriticObjective):
@@ -80,12 +83,10 @@ class ConditionalGAN(GAN):
         start_classes_close(self.generator)
 
     def judged(self, batch: Batch) -> tuple[Tensor, ...]:
-        with torch.no_grad():
-            fake = self.generator(batch.noise, batch.labels)
-        return tuple(projected(own, batch.labels) for own in on_both(self.critic, batch.real, fake))
+        return tuple(projected(outputs, batch.labels) for outputs in super().judged(batch))
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
-        return (projected(self.critic(self.generator(batch.noise, batch.labels)), batch.labels),)
+        return tuple(projected(outputs, batch.labels) for outputs in super().features(batch))
 
 
 class Hinge(CriticObjective):
@@ -100,9 +101,6 @@ class Hinge(CriticObjective):
     def critic_loss(self, real: Tensor, fake: Tensor) -> Loss:
         return (1 - real).relu().mean() + (1 + fake).relu().mean()
 
-    def loss(self, fake: Tensor) -> Loss:
-        return -fake.mean()
-
 
 class WGANGP(CriticObjective):
     """The Wasserstein GAN with a gradient penalty (Gulrajani et al., 2017)."""
@@ -116,9 +114,6 @@ class WGANGP(CriticObjective):
 
     def critic_loss(self, real: Tensor, fake: Tensor, penalties: Tensor) -> Loss:
         return fake.mean() - real.mean() + self.settings.penalty * penalties.mean()
-
-    def loss(self, fake: Tensor) -> Loss:
-        return -fake.mean()
 
 
 class PacGAN(GAN):

@@ -9,7 +9,7 @@ from ctlib.errors import UserError
 from ctlib.models.backbones import Backbone
 from ctlib.models.perceptual import HEAD_WIDTH, PerceptualCT, Terms
 from ctlib.models.pretrained import ResNet18
-from ctlib.objectives.base import Batch, Loss, Objective, Phase, RateSettings
+from ctlib.objectives.base import Batch, Loss, Objective, RateSettings
 from ctlib.objectives.ct import TemperatureSettings
 from ctlib.objectives.gan import start_classes_close
 from ctlib.transport.detached import Points
@@ -32,13 +32,7 @@ class FixedCT(Objective):
         encoder = nn.Sequential(ResNet18(self.settings.pretrained))
         if self.settings.downsample > 1:
             encoder.insert(0, nn.AvgPool2d(self.settings.downsample))
-        self.perceptual = PerceptualCT(
-            rho=self.settings.rho,
-            temperature=self.settings.temperature,
-            debias=self.settings.debias,
-            sinkhorn_steps=self.settings.sinkhorn_steps,
-            encoder=encoder,
-        )
+        self.perceptual = PerceptualCT(**self.settings.of_plans, encoder=encoder)
         self.encode_data = self.perceptual.encode
 
     def features(self, batch: Batch) -> tuple[Tensor, ...]:
@@ -65,12 +59,8 @@ class LearnedCT(FixedCT):
         super().build(backbone)
         self.perceptual.heads = self.perceptual.new_heads(HEAD_WIDTH)
 
-    def phases(self) -> list[Phase]:
-        rates = self.settings.learning_rate, self.settings.encoder_rate
-        adam = self.adam(*zip((self.generator, self.perceptual), rates, strict=True))
-        return [
-            Phase("generator", adam, self.features, self.loss, self.settings.generator_interval)
-        ]
+    def with_generator(self) -> list[tuple[nn.Module, float]]:
+        return [(self.perceptual, self.settings.encoder_rate)]
 
     def loss(self, real: Tensor, fake: Tensor, *labels: Tensor) -> Loss:
         sides = self.perceptual.joined(real, fake, *labels)

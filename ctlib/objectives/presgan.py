@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from ctlib.models import rows
 from ctlib.models.backbones import Backbone
-from ctlib.objectives.base import Batch, Loss, PenaltySettings, Phase, logged
+from ctlib.objectives.base import Batch, Loss, PenaltySettings, logged
 from ctlib.objectives.gan import GAN
 
 BURN_IN, KEPT, LEAPFROGS, ACCEPTANCE = 2, 2, 5, 0.67
@@ -28,12 +28,8 @@ class PresGAN(GAN):
         self.log_sigma = nn.Parameter(torch.full(backbone.shape, math.log(0.1)))
         self.register_buffer("step_size", torch.tensor(0.03))
 
-    def phases(self) -> list[Phase]:
-        critic, generator = super().phases()
-        generator.optimizer.add_param_group(
-            {"params": [self.log_sigma], "lr": self.settings.learning_rate}
-        )
-        return [critic, generator]
+    def with_generator(self) -> list[tuple[nn.Module, float]]:
+        return [(nn.ParameterList([self.log_sigma]), self.settings.learning_rate)]
 
     @property
     def sigma(self) -> Tensor:

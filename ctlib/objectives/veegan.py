@@ -39,13 +39,11 @@ class VEEGAN(Objective):
         self.register_buffer("error", torch.tensor(1.0))
 
     def phases(self) -> list[Phase]:
-        rate = self.settings.encoder_rate
-        critic = self.adam((self.critic, rate))
-        both = self.adam((self.generator, self.settings.learning_rate), (self.reconstructor, rate))
-        return [
-            Phase("critic", critic, self.critic_features, self.critic_loss),
-            Phase("generator", both, self.features, self.loss, self.settings.generator_interval),
-        ]
+        adam = self.adam((self.critic, self.settings.encoder_rate))
+        return [Phase("critic", adam, self.critic_features, self.critic_loss), *super().phases()]
+
+    def with_generator(self) -> list[tuple[nn.Module, float]]:
+        return [(self.reconstructor, self.settings.encoder_rate)]
 
     def critic_features(self, batch: Batch) -> tuple[Tensor, ...]:
         with torch.no_grad():

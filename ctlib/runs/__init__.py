@@ -1,3 +1,1 @@
 """A run: its settings, identity, folder, log and status; and results, records and reports."""
-
-__all__: list[str] = []

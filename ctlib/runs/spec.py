@@ -6,7 +6,6 @@ from types import FunctionType
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from pydantic import (
-    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -45,12 +44,6 @@ class OfFunction(Objective):
         return batch.real, self.generator(batch.noise)
 
 
-def _known(backbone: str) -> str:
-    if backbone not in BACKBONES:
-        raise ValueError(f"it should be one of {', '.join(BACKBONES)}")
-    return backbone
-
-
 class DataSettings(Declared):
     dataset: str
     """the name of a data set, or a path"""
@@ -77,7 +70,7 @@ class DataSettings(Declared):
 
 
 class NetworkSettings(Declared):
-    backbone: Annotated[str, AfterValidator(_known)] = "mlp"
+    backbone: Literal[*BACKBONES] = "mlp"  # type: ignore[valid-type]
     """the networks: mlp or deep_mlp; for images dcgan, resnet, stylegan2 or small_dcgan"""
     width: float = Field(1.0, gt=0, le=MAX_WIDTH)
     """factor on the networks' channels; 1 is the paper's"""

@@ -43,7 +43,7 @@ class Trainer:
         ranks: Ranks = ALONE,
     ) -> None:
         self.objective, self.batches, self.settings = objective, batches, settings
-        self.device, self.ranks = torch.device(device), ranks
+        self.device, self.ranks, objective.group = torch.device(device), ranks, ranks.group
         # Convolutions run faster with channels last. Other layers are not affected.
         objective.to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         if objective.settings.precision == "auto":

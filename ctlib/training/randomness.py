@@ -41,13 +41,13 @@ class RandomState:
 
     def __init__(self, device: torch.device) -> None:
         module = torch.get_device_module(device) if device.type in ("cuda", "mps") else None
-        self._card = module and (module, device, module.get_rng_state(device))
+        self._gpu = module and (module, device, module.get_rng_state(device))
         self._host = torch.get_rng_state()
 
     def rewind(self) -> None:
         torch.set_rng_state(self._host)
-        if self._card:
-            module, device, state = self._card
+        if self._gpu:
+            module, device, state = self._gpu
             module.set_rng_state(state, device)
 
 

@@ -15,7 +15,7 @@ from torch.nn.modules.batchnorm import _BatchNorm
 from ctlib.devices import autocast
 from ctlib.errors import UserError
 from ctlib.models import rows
-from ctlib.objectives.base import RANKS, Batch, Logged, Objective, Phase, logged
+from ctlib.objectives.base import Batch, Logged, Objective, Phase, logged
 from ctlib.training.randomness import RandomState
 from ctlib.transport.shared import Group, join, shares
 
@@ -51,11 +51,8 @@ class SplitBatch:
     micro: int | None = None
 
     def of(self, phase: Phase) -> "SplitBatch":
-        if not phase.half_batch:
-            return self
-        return SplitBatch(
-            max(self.count // 2, 1), self.ranks, self.micro and max(self.micro // 2, 1)
-        )
+        count, micro = max(self.count // 2, 1), self.micro and max(self.micro // 2, 1)
+        return SplitBatch(count, self.ranks, micro) if phase.half_batch else self
 
     @property
     def share(self) -> slice:
@@ -103,11 +100,7 @@ def backward(objective: Objective, phase: Phase, batch: Batch, split: SplitBatch
     def descend(features: list[Tensor], inputs: list[Tensor]) -> Logged:
         if ranks.count > 1:
             features = [_joined(part, objective, split) for part in features]
-        token = RANKS.set(ranks.group)
-        try:
-            loss, scalars = logged(phase.loss(*features))
-        finally:
-            RANKS.reset(token)
+        loss, scalars = logged(phase.loss(*features))
         if loss.ndim or not loss.requires_grad:
             raise UserError(
                 f"the {phase.name}'s loss has shape {tuple(loss.shape)}, and must be one number "
@@ -157,7 +150,7 @@ def _in_two_passes(
         torch.autograd.backward([*ends], [*ends.values()], inputs=parameters)
 
     # No name outlives a part's graph, so that only one is in memory at a time.
-    leaves = [list(map(_leaf, afresh(part))) for part in parts]
+    leaves = [[x.detach().requires_grad_(x.requires_grad) for x in afresh(part)] for part in parts]
     learning = [leaf for part in leaves for leaf in part if leaf.requires_grad]
     result = descend([torch.cat(kind) for kind in zip(*leaves, strict=True)], parameters + learning)
     after, random_after = _buffers(networks), RandomState(device)
@@ -166,10 +159,6 @@ def _in_two_passes(
     _put_back(networks, after)
     random_after.rewind()
     return result
-
-
-def _leaf(feature: Tensor) -> Tensor:
-    return feature.detach().requires_grad_(feature.requires_grad)
 
 
 def _buffers(networks: nn.Module) -> list[Tensor]:

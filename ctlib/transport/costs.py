@@ -144,28 +144,18 @@ def ct_costs(
             GPU such weights give NaN, since checking them would stall it.
     """
     real, fake = as_batches(real, fake)
-    navigator, *batches = join_ranks(navigator, real, fake, real_weights, fake_weights, group)
-    real, fake, real_weights, fake_weights = batches
+    navigator, *joined = join_ranks(navigator, real, fake, real_weights, fake_weights, group=group)
+    real, fake, real_weights, fake_weights = joined
     return joined_costs(real, fake, navigator, real_weights, fake_weights, cost, distance, group)
 
 
-def join_ranks(
-    navigator: Navigator | None,
-    real: Tensor,
-    fake: Tensor,
-    real_weights: Weights,
-    fake_weights: Weights,
-    group: Group,
-) -> list[Any]:
-    """The first five arguments, with the points and weights of all ranks."""
+def join_ranks(navigator: Any, real: Tensor, fake: Tensor, *given: Weights, group: Group) -> Any:
+    """The navigator, both batches and both batches' weights, with the points of all ranks."""
     if group is None:
-        return [navigator, real, fake, real_weights, fake_weights]
+        return [navigator, real, fake, *given]
     if real.ndim == 3:
         raise ValueError("sets cannot be spread over ranks: give each rank whole sets and no group")
-    own = (
-        raw_weights("real_weights", real_weights, real),
-        raw_weights("fake_weights", fake_weights, fake),
-    )
+    own = map(raw_weights, ("real_weights", "fake_weights"), given, (real, fake))
     weights = [None if w is None else w.to(real.device, float64) for w in own]
     if isinstance(navigator, nn.parallel.DistributedDataParallel):
         navigator = navigator.module  # it is called once per tile, which DDP cannot follow

@@ -120,7 +120,7 @@ def debiased_ct_loss(
     real, fake = as_batches(real, fake)
     labels = as_labels(real, fake, real_labels, fake_labels, group)
     navigator, real, fake, *weights = join_ranks(
-        navigator, real, fake, real_weights, fake_weights, group
+        navigator, real, fake, real_weights, fake_weights, group=group
     )
     require_partners("real", real, weights[0])
     require_partners("fake", fake, weights[1])

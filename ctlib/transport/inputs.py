@@ -55,7 +55,37 @@ def check_rho(rho: float) -> None:
 
 def as_batches(real: Tensor, fake: Tensor) -> tuple[Tensor, Tensor]:
     """Both in float32, or in float64 if either is."""
-    _check_batches(real, fake)
+    for name, batch in (("real", real), ("fake", fake)):
+        if not isinstance(batch, Tensor):
+            raise TypeError(f"{name} must be a tensor, not {type(batch).__name__}: use as_tensor")
+        if not batch.is_floating_point():
+            raise TypeError(
+                f"{name} must have a floating-point dtype, not {batch.dtype}: "
+                f"convert integer or other input with {name}.float()"
+            )
+        if batch.ndim not in (2, 3):
+            raise ValueError(
+                f"{name} must have shape (points, features) or (sets, points, features), not "
+                f"{tuple(batch.shape)}: if each row is a point, use {name}.reshape(len({name}), -1)"
+            )
+        if batch.numel() == 0:
+            raise ValueError(
+                f"{name} is empty, with shape {tuple(batch.shape)}: "
+                "it needs at least one point and one feature"
+            )
+    if real.shape[:-2] != fake.shape[:-2]:
+        raise ValueError(
+            f"real and fake must have the same number of sets, but their shapes are "
+            f"{tuple(real.shape)} and {tuple(fake.shape)}: to compare every set with the same "
+            "points, use points.expand(sets, -1, -1)"
+        )
+    if real.shape[-1] != fake.shape[-1]:
+        raise ValueError(
+            "real and fake must have the same number of features, "
+            f"but their shapes are {tuple(real.shape)} and {tuple(fake.shape)}"
+        )
+    if real.device != fake.device:
+        raise ValueError(f"real is on {real.device} and fake on {fake.device}: use one device")
     dtype = torch.float64 if torch.float64 in (real.dtype, fake.dtype) else torch.float32
     return real.to(dtype), fake.to(dtype)
 
@@ -135,37 +165,3 @@ def as_matrix(
 def _readable(weights: Tensor) -> bool:
     """Reading a value would make the host wait for a GPU, so there bad weights give NaN."""
     return weights.is_cpu and not traced(weights)
-
-
-def _check_batches(real: Tensor, fake: Tensor) -> None:
-    for name, batch in (("real", real), ("fake", fake)):
-        if not isinstance(batch, Tensor):
-            raise TypeError(f"{name} must be a tensor, not {type(batch).__name__}: use as_tensor")
-        if not batch.is_floating_point():
-            raise TypeError(
-                f"{name} must have a floating-point dtype, not {batch.dtype}: "
-                f"convert integer or other input with {name}.float()"
-            )
-        if batch.ndim not in (2, 3):
-            raise ValueError(
-                f"{name} must have shape (points, features) or (sets, points, features), not "
-                f"{tuple(batch.shape)}: if each row is a point, use {name}.reshape(len({name}), -1)"
-            )
-        if batch.numel() == 0:
-            raise ValueError(
-                f"{name} is empty, with shape {tuple(batch.shape)}: "
-                "it needs at least one point and one feature"
-            )
-    if real.shape[:-2] != fake.shape[:-2]:
-        raise ValueError(
-            f"real and fake must have the same number of sets, but their shapes are "
-            f"{tuple(real.shape)} and {tuple(fake.shape)}: to compare every set with the same "
-            "points, use points.expand(sets, -1, -1)"
-        )
-    if real.shape[-1] != fake.shape[-1]:
-        raise ValueError(
-            "real and fake must have the same number of features, "
-            f"but their shapes are {tuple(real.shape)} and {tuple(fake.shape)}"
-        )
-    if real.device != fake.device:
-        raise ValueError(f"real is on {real.device} and fake on {fake.device}: use one device")

@@ -41,9 +41,8 @@ def whole_costs(
 ) -> tuple[Tensor, Tensor]:
     """Each real point's forward cost, and each generated point's backward cost."""
     cost = squared if given is None else allowed(given, distance)
-    return point_costs(cost, distance, fake_weights), point_costs(
-        cost.mT, distance.mT, real_weights
-    )
+    forward = point_costs(cost, distance, fake_weights)
+    return forward, point_costs(cost.mT, distance.mT, real_weights)
 
 
 def allowed(cost: Tensor, distance: Tensor) -> Tensor:

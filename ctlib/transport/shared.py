@@ -27,17 +27,6 @@ class _Sum(torch.autograd.Function):
         return _Sum.apply(gradient, ctx.group), None
 
 
-class _Replicated(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, values: Tensor, group: Group) -> Tensor:
-        ctx.group = group
-        return values.clone()
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
-        return _Sum.apply(gradient, ctx.group) / dist.get_world_size(ctx.group), None
-
-
 def shares(count: int, ranks: int) -> list[slice]:
     """``count`` rows in nearly equal runs, one for each rank."""
     return [slice(count * rank // ranks, count * (rank + 1) // ranks) for rank in range(ranks)]
@@ -57,7 +46,8 @@ def replicated(parameters: Sequence[Tensor], group: Group) -> list[Tensor]:
     """Stand-ins that leave the mean gradient on every rank. Averaging again changes nothing."""
     if not any(parameter.requires_grad for parameter in parameters):
         return list(parameters)
-    flat = _Replicated.apply(torch.cat([parameter.flatten() for parameter in parameters]), group)
+    flat = torch.cat([parameter.flatten() for parameter in parameters])
+    flat = flat.detach() + _Sum.apply(flat - flat.detach(), group) / dist.get_world_size(group)
     parts = flat.split([parameter.numel() for parameter in parameters])
     return [part.view_as(parameter) for part, parameter in zip(parts, parameters, strict=True)]
 

@@ -14,8 +14,8 @@ import ctlib
 from ctlib.data.points import load_toy
 from ctlib.data.toy import TOYS_2D, toy_mixture
 from ctlib.metrics.toy import NEAR, mode_metrics, sliced_wasserstein
-from ctlib.models.mlp import mlp_generator
 from ctlib.transport.debiased import TEMPERATURES
+from ctlib.transport.navigators import dense_layers
 
 PATIENCE = 60_000  # milliseconds, so that a busy machine fails nothing
 expect.set_options(timeout=PATIENCE)
@@ -217,7 +217,7 @@ def test_the_generators_gradient_and_three_updates_are_torchs(bare):
     }"""
     got = bare.evaluate(script, batches.flatten(2).tolist())
 
-    generator = mlp_generator(2, 2, tuple(got["widths"]), batch_norm=False).double()
+    generator = dense_layers([2, *got["widths"], 2], batch_norm=False, slope=0.1).double()
     navigator = ctlib.GaussianNavigator(-1).double()
     weights = list(generator.parameters())
     start = torch.tensor(got["steps"][0]["weights"], dtype=torch.float64)

@@ -125,11 +125,14 @@ def test_an_initialiser_does_not_reach_the_encoder(batch):
     assert loss(batch[0], fake) == due
 
 
+@pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
 def test_it_compiles_to_one_graph(batch):
+    """With Inductor, which reads the precision that a run has set."""
     model = Model()
     due = gradients(copy.deepcopy(model), batch)
-    compiled = torch.compile(model, fullgraph=True, backend="aot_eager")
-    torch.testing.assert_close(gradients(compiled, batch), due)
+    with float32_products():
+        found = gradients(torch.compile(model, fullgraph=True, backend="inductor"), batch)
+    torch.testing.assert_close(found, due, rtol=1e-3, atol=1e-5)
 
 
 @pytest.mark.parametrize("tf32", [False, True])
@@ -142,14 +145,6 @@ def test_what_the_compiler_reads_can_be_read_while_a_run_sets_the_precision(tf32
     with float32_products(tf32):
         assert switches() == (tf32, tf32, "high" if tf32 else "highest")
     assert switches() == before
-
-
-@pytest.mark.skipif(not shutil.which("g++"), reason="Inductor needs a C++ compiler")
-def test_inductor_compiles_the_loss_while_a_run_sets_the_precision():
-    real, fake = torch.randn(2, 30, 2)
-    with float32_products():
-        found = torch.compile(ctlib.debiased_ct_loss, fullgraph=True)(real, fake, sinkhorn_steps=1)
-    torch.testing.assert_close(found, ctlib.debiased_ct_loss(real, fake, sinkhorn_steps=1))
 
 
 @pytest.mark.parametrize("learned", [False, True])

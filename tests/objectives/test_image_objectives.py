@@ -8,7 +8,7 @@ from ctlib import GaussianNavigator, ct_costs
 from ctlib.models.backbones import Backbone
 from ctlib.objectives import OBJECTIVES
 from ctlib.objectives.base import Batch
-from ctlib.objectives.ct import sliced_costs
+from ctlib.objectives.ct import on_lines
 from ctlib.objectives.kernels import kernel, kernel_cost, squared_mmd
 from ctlib.objectives.presgan import posterior_mean
 
@@ -43,7 +43,7 @@ def test_many_slices_at_once_equal_one_at_a_time():
     x, y, navigator = torch.randn(20, 6), torch.randn(20, 6), GaussianNavigator(-1)
     each = [ct_costs(a[:, None], b[:, None], navigator) for a, b in zip(x, y, strict=True)]
     expected = torch.stack([torch.stack(costs) for costs in each]).mean(dim=0)
-    torch.testing.assert_close(torch.stack(sliced_costs(x, y, navigator)), expected)
+    torch.testing.assert_close(torch.stack([*on_lines(x, y, navigator, 0.5)[1].values()]), expected)
 
 
 def test_a_pack_joins_whole_images_along_their_channels():

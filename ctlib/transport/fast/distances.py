@@ -72,6 +72,5 @@ class _Recomputed(torch.autograd.Function):
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
         totals = Totals(inputs := ctx.saved_tensors)
         for part in ctx.parts:
-            for index, found in enumerate(pull_back_whole(part, inputs, [gradient])):
-                totals.add(index, found)
+            totals.add_each(pull_back_whole(part, inputs, [gradient]))
         return None, *totals.sums

@@ -46,7 +46,7 @@ class Recomputed(torch.autograd.Function):
                     )
                     if more is not None:
                         d_squared[:, chunk] += more
-                    totals.add_parameters(parts)
+                    totals.add_each(parts, first=2)
                 difference *= d_squared.view_as(difference)
                 totals.add(0, 2 * difference.sum(dim=-1).movedim(0, -1), *rows)
                 totals.add(1, -2 * difference.sum(dim=-2).movedim(0, -1), *columns)

@@ -124,7 +124,7 @@ class StreamedCosts(torch.autograd.Function):
                     parts = pull_back((distance,), (d_distance,), tile)
                 totals.add(0, parts[0], i)
                 totals.add(1, parts[1], j)
-                totals.add_parameters(parts[2:])
+                totals.add_each(parts[2:], first=2)
                 totals.add(-3, d_real_weights, i)
                 totals.add(-2, d_fake_weights, j)
                 totals.add(-1, d_cost, i, j)

@@ -78,6 +78,6 @@ class Totals:
         if part is not None and (total := self.sums[index]) is not None:
             (total[where] if where else total).add_(part)
 
-    def add_parameters(self, parts: Gradients) -> None:
-        for index, part in enumerate(parts, start=2):
+    def add_each(self, parts: Gradients, first: int = 0) -> None:
+        for index, part in enumerate(parts, first):
             self.add(index, part)
