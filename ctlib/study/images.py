@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from ctlib.errors import UserError
 from ctlib.files import plain_name
-from ctlib.models.backbones import check_image_backbone
+from ctlib.models.backbones import BACKBONES, check_image_backbone
 from ctlib.runs.renamed import refuse_former
 from ctlib.runs.spec import RunSpec
 from ctlib.study.methods import IMAGE_METHODS, Method
@@ -15,6 +15,7 @@ PAPER_STEPS = 5 * (500 * 50_000 // 256)  # five on each batch of 500 CIFAR-10 ep
 AVERAGED_IMAGES = 10_000  # the half-life of StyleGAN2's averaged generator
 ACCEPTS = {
     "batch_size": between(4, 4096),
+    "backbone": Literal[*(name for name, networks in BACKBONES.items() if networks.sizes)],
     "navigator": Literal["gaussian", "mlp"],
 }
 STYLEGAN2_MICRO_BATCH = {128: 16, 256: 8, 512: 4, 1024: 4}
