@@ -26,6 +26,9 @@ from ctlib.transport.shared import Group, copy_first_rank, join_batches
 
 LARGEST_VALUE = 16  # of an image that is taken to be scaled; standardised ones reach 3
 HEAD_WIDTH, HEAD_TEMPERATURE = 128, 0.2
+# The least unit of the last view. Photographs differ by more. Where all the data are flat, the unit
+# would shrink as the samples came close, and that view's gradient would drown the others.
+LEAST_DETAIL = 0.04
 NO_WEIGHT = torch.empty(0, device="cpu")
 
 
@@ -181,8 +184,12 @@ class PerceptualCT(nn.Module):
 
     def in_views(self, real: Points, fake: Points) -> Tensor:
         plans = as_plans(self.temperature, self.sinkhorn_steps)
+        least = fake.values.new_zeros(sum(places for places, _ in self._shapes))
+        least[-self._shapes[-1][0] :] = LEAST_DETAIL
         with full_precision(fake.values.device):
-            losses = detached_loss(real, fake, self.rho, self.debias, plans, self._distances)
+            losses = detached_loss(
+                real, fake, self.rho, self.debias, plans, self._distances, least_unit=least
+            )
         return self._over_views(losses)
 
     def in_heads(self, real: Points, fake: Points, conditional: bool = False) -> Terms:

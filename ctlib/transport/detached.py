@@ -80,6 +80,7 @@ def detached_loss(
     plans: Plans,
     metric: Metric = euclidean,
     centred: bool = True,
+    least_unit: Tensor | float = 0.0,
 ) -> Tensor:
     """``CT(X, Y) - debias * (CT(X, X) + CT(Y, Y))``, for each of the metric's sets."""
     real, fake = _weighted(real), _weighted(fake)
@@ -91,7 +92,8 @@ def detached_loss(
     with torch.no_grad():
         u, w = real.weights[:, None], fake.weights[..., None]
         unit: Any = sum(u[..., rows] @ tile @ w for rows, tile in across.tiles())
-        unit = unit.where(unit > 0, 1.0).flatten().detach()
+        unit = unit.flatten().clamp(min=least_unit)
+        unit = unit.where(unit > 0, 1.0).detach()
     if real.labels is not None:
         real, fake = _with_classes(real, fake)
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 from PIL import Image
+from sklearn.metrics import pairwise_distances_argmin
 from test_train import ctlib
 
 from ctlib import load, models
@@ -35,6 +36,21 @@ def photos(tmp_path, monkeypatch):
 
 def weights(run):
     return load_checkpoint(Path(run, "checkpoint.pt"))["networks"]
+
+
+def test_ten_images_each_get_their_share_of_the_samples():
+    """They are fewer than a batch, so each has exact twins in it."""
+    crops = load_images("photos", 32)[:200].permute(0, 2, 3, 1).numpy()
+    ten = crops[crops.mean(axis=(1, 2, 3)).argsort()[10::20]]  # from dark to light
+    Path("ten").mkdir()
+    for i, pixels in enumerate(ten):
+        Image.fromarray(pixels).save(f"ten/{i}.png")
+    cheap = "--objective fixed_ct -p downsample 8 --width 0.06 -p evaluate_every 0"
+    ctlib(f"train ten --out a --preset smoke {cheap} --steps 400 -p decay_steps 400")
+    drawn = load("a").sample(1000).transpose(0, 2, 3, 1).reshape(1000, -1)
+    nearest = pairwise_distances_argmin(drawn, ten.reshape(10, -1))
+    shares = np.bincount(nearest, minlength=10) / 1000
+    assert shares.min() > 0.04 and shares.max() < 0.25  # so short a run is not yet even
 
 
 def test_each_class_is_drawn_when_it_is_asked_for():

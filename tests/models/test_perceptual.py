@@ -116,6 +116,17 @@ def test_the_fixed_loss_is_the_mean_of_the_views_losses(photos, labels):
     )
 
 
+def test_on_flat_data_the_gradient_stays_bounded_as_samples_come_close():
+    real = core.noise(12, 3, 1, 1).tanh().expand(-1, -1, 32, 32)
+    loss, grain = small(), core.noise(12, 3, 32, 32)
+
+    def slope(size):
+        fake = (real.roll(1, 1) + size * grain).requires_grad_()
+        return torch.autograd.grad(loss(real, fake), fake)[0].norm()
+
+    assert slope(0.002) < 2 * slope(0.02)
+
+
 def test_encoded_data_stand_in_for_the_images(photos):
     loss = small()
     assert loss(loss.encode(photos)[:9], photos[9:]) == pytest.approx(loss(photos[:9], photos[9:]))
