@@ -27,7 +27,7 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # a path to images, or photos (embedded) or cifar10 (downloaded)
-methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,dcgan_64,feature_gan,perceptual_ct,fixed_ct,gan_debiased_ct,adversarial_ct,balance,labels,labels_long
+methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,dcgan_64,feature_gan,flow,perceptual_ct,fixed_ct,gan_debiased_ct,adversarial_ct,balance,labels,labels_flow,labels_long
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run; at cpu, what each method does in about three minutes
@@ -127,13 +127,20 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
+import torch
 from pandas import DataFrame
 
+from ctlib.devices import autocast, has_bfloat16
+from ctlib.errors import missing_extra
+from ctlib.models import Backbone, Generator, rows
+from ctlib.objectives.base import Batch
 from ctlib.study import (
     ACCEPTS,
     IMAGE_METHODS,
     Claim,
     Dataset,
+    Method,
+    Objective,
     Outcome,
     Parameters,
     RunSpec,
@@ -147,6 +154,56 @@ from ctlib.study import (
     span,
 )
 
+
+class Flow(Generator):
+    """Carries noise to an image, in Euler steps along the velocity that a U-Net predicts."""
+
+    euler_steps = 20
+
+    def __init__(self, backbone: Backbone) -> None:
+        try:
+            from torchcfm.models.unet import UNetModel
+        except ImportError:
+            raise missing_extra("flow matching", "torchcfm") from None
+        classes = {"class_cond": backbone.classes > 0, "num_classes": backbone.classes}
+        levels = [1] * (backbone.shape[-1].bit_length() - 3)  # down to 8 pixels
+        unet = UNetModel(
+            backbone.shape, 32, 1, levels, attention_resolutions="1", **classes
+        )
+        super().__init__(backbone.dim, unet)
+        self.shape = backbone.shape
+
+    def forward(
+        self, noise: torch.Tensor, labels: torch.Tensor | None = None
+    ) -> torch.Tensor:
+        x, device = noise.view(-1, *self.shape), noise.device
+        with autocast(device, "bfloat16" if has_bfloat16(device) else "float32"):
+            for step in range(self.euler_steps):
+                time = x.new_full([len(x)], step / self.euler_steps)
+                x = x + self[0](time, x, labels) / self.euler_steps
+        return x.clamp(-1, 1)
+
+
+class FlowMatching(Objective):
+    """On the line from noise to an image, the U-Net predicts the line's direction."""
+
+    takes_classes = True
+
+    def features(self, batch: Batch) -> tuple[torch.Tensor, ...]:
+        noise = batch.noise.view_as(batch.real)
+        time = rows.draw(torch.rand, [len(noise)], noise.device)
+        between = noise.lerp(batch.real, time[:, None, None, None])
+        return self.generator[0](time, between, batch.labels), batch.real - noise
+
+    def loss(self, predicted: torch.Tensor, direction: torch.Tensor) -> torch.Tensor:
+        return (predicted - direction).square().mean()
+
+
+FLOW = Method(
+    "flow matching",
+    FlowMatching,
+    {"learning_rate": 6e-3, "beta1": 0.9, "beta2": 0.95, "batch_size": 8},
+)
 COMPARED = ["dcgan", "feature_gan", "perceptual_ct", "fixed_ct", "gan_debiased_ct"]
 RHOS = (0, 0.25, 0.5, 0.75, 1)
 EQUAL_TIME = {  # steps, by the images' size
@@ -157,6 +214,7 @@ EQUAL_TIME = {  # steps, by the images' size
     "fixed_ct": {32: 1650, 64: 1450},
     "gan_debiased_ct": {32: 2500, 64: 750},
     "adversarial_ct": {32: 2600, 64: 1100},
+    "flow": {32: 3700, 64: 1200},
 }
 LABELLED, LONG_STEPS = ["dcgan_64", "feature_gan", "perceptual_ct"], 8000
 LONG = "perceptual CT with labels, longer"
@@ -172,8 +230,10 @@ DCGANS = {  # the best that we found on faces, and on CIFAR-10
 def plan(p: Parameters) -> list[RunSpec]:
     def run(name: str, share: float = 1, **own: object) -> RunSpec:
         steps = p.steps or EQUAL_TIME[name][min(p.size, 64)]
-        method = DCGANS.get(name, name)
-        return image_run(p, method, steps=max(int(steps * share), 1), **own)
+        steps = max(int(steps * share), 1)
+        if name == "flow":
+            return image_run(p, FLOW, steps=steps, decay_steps=steps, generator=Flow)
+        return image_run(p, DCGANS.get(name, name), steps=steps, **own)
 
     specs = []
     for name in p.chosen(COMPARED):
@@ -184,6 +244,8 @@ def plan(p: Parameters) -> list[RunSpec]:
             ]
         elif name == "labels":
             specs += [with_labels(run(each)) for each in LABELLED]
+        elif name == "labels_flow":
+            specs.append(with_labels(run("flow")))
         elif name == "labels_long":
             steps = p.steps or LONG_STEPS
             own = {"steps": steps, "decay_steps": steps, "flip": True}
@@ -235,7 +297,7 @@ study = Study(
     plan=plan,
     measure=measure,
     traced=True,
-    methods=[*COMPARED, "dcgan_64", "adversarial_ct", "balance", "labels", "labels_long"],
+    methods=[*EQUAL_TIME, "balance", "labels", "labels_flow", "labels_long"],
     accepts=ACCEPTS,
     minutes={"quick": 0.6, "cpu": 110},
     kept=lambda spec: 12 if spec.label.startswith("rho") else 16,
@@ -405,6 +467,7 @@ def under(runs: DataFrame, ct: str, rival: str, factor: float) -> Outcome:
 AIMS = [
     ("dcgan", "DCGAN", 0.5, " by half"),
     ("feature-gan", "feature GAN", 0.9, " by a tenth"),
+    ("flow", "flow matching model", 0.9, " by a tenth"),
     ("hybrid", "GAN + debiased CT", 1, ""),
 ]
 CLAIMS = [
@@ -413,10 +476,15 @@ CLAIMS = [
         f"Perceptual CT{given} beats the {rival}{given}{by}",
         f"a Frechet distance lower{by}",
         "Debiased CT",
-        partial(under, ct=f"perceptual CT{given}", rival=rival + given, factor=factor),
+        partial(
+            under,
+            ct=f"perceptual CT{given}",
+            rival=rival.removesuffix(" model") + given,
+            factor=factor,
+        ),
         ours=True,
     )
-    for given, aims in (("", AIMS), (" with labels", AIMS[:2]))
+    for given, aims in (("", AIMS), (" with labels", AIMS[:3]))
     for name, rival, factor, by in aims
 ]
 

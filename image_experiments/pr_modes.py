@@ -38,7 +38,7 @@ device: str = "auto"  # auto, cpu, cuda, cuda:N or mps
 output_dir: Optional[str] = None  # folder for figures and results.json; by default a new one in runs/
 resolution: int = FROM_PRESET  # pixels that dinov2 sees (a multiple of 14), or the most that pixels keeps
 weights: Optional[str] = None  # a local copy of the extractor's weights
-precision: str = FROM_PRESET  # of the networks: float32, tf32, bfloat16, or auto: bfloat16 on GPUs that have it
+precision: str = FROM_PRESET  # of the networks: float32, tf32, bfloat16, or auto: bfloat16 where hardware has it
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
