@@ -42,7 +42,6 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
-import torch
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
@@ -456,7 +455,7 @@ slide_rho(experiment.runs, experiment.parameters.preset)
 def under(runs: DataFrame, ct: str, rival: str, factor: float) -> Outcome:
     """A rival with two recipes counts with the better in each seed."""
     runs = runs[runs.method != LONG]
-    kinds = runs.method.str.partition(",")[0].rename("kind")
+    kinds = runs.method.str.replace(",.*", "", regex=True).rename("kind")
     best = runs.groupby(["seed", kinds]).frechet_distance.min().reset_index("kind")
     found = side_by_side(best, "frechet_distance", "kind", [ct, rival])
     ours, theirs = found[ct], found[rival]
