@@ -133,6 +133,9 @@
 # | `tf32` | float32 with TF32, which should be faster on an A100 or later. |
 # | `bfloat16` | bfloat16, which is very slow without hardware support. |
 #
+# On a GPU, a seed fixes the initial weights, the batches and the noise, but not the kernels' rounding, so two runs drift apart.
+# `-p deterministic true` selects slower, repeatable kernels, and warns where an operator has none.
+#
 # ## Checking a GPU
 #
 # ```bash

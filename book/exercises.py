@@ -50,7 +50,7 @@ assert far.forward > near.forward and far.backward == near.backward
 #
 # $$
 # \mathbb E \lVert x - y \rVert^2
-# = \operatorname{Var} x + \operatorname{Var} y + \lVert \mathbb E x - \mathbb E y \rVert^2,
+# = \operatorname{Var} x + \operatorname{Var} y + \lVert \mathbb E x - \mathbb E y \rVert^2.
 # $$
 #
 # For any $\rho$, the generator does best to put every sample at the mean of the data.

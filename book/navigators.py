@@ -45,7 +45,7 @@
 # but the simplest choice is the *Gaussian navigator*, which has one parameter $\phi$:
 #
 # $$
-# d(x, y) = \frac{\lVert x - y \rVert^2}{2 e^\phi},
+# d(x, y) = \frac{\lVert x - y \rVert^2}{2 e^\phi}.
 # $$
 #
 # The denominator is its *temperature*. At a low temperature the navigator is *sharp*, and picks the
@@ -149,7 +149,7 @@ page.table(
 #
 # $$
 # \mathrm{CT} = \rho\, \mathcal C_\text{forward} + (1 - \rho)\, \mathcal C_\text{backward},
-# \qquad 0 \le \rho \le 1,
+# \qquad 0 \le \rho \le 1.
 # $$
 #
 # A high $\rho$ favours covering all the data, and a low $\rho$ favours realistic samples.

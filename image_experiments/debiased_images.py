@@ -16,9 +16,9 @@
 # %% [markdown]
 # # CT that draws pictures
 #
-# On [photographs](natural_images.ipynb), CT as published lost to a GAN. Can our
-# [debiased CT](../toy_experiments/debiased.ipynb) draw them with no GAN's loss, if it compares images in a
-# pretrained encoder? This page is our own, and not the paper's.
+# In our short runs on [photographs](natural_images.ipynb), the paper's conditional transport (CT) lost to a GAN. Does our
+# [debiased CT](../toy_experiments/debiased.ipynb) do better, if it compares images in the features of a pretrained network?
+# This experiment is our own.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -42,6 +42,9 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 # Any other setting of a run, such as slope, may be added here or given with -p.
 
 # %% tags=["hide-input"]
+import json
+from collections import defaultdict
+
 from matplotlib.figure import Figure
 from pandas import DataFrame
 
@@ -49,6 +52,7 @@ import ctlib
 from ctlib.display import page, plots
 from ctlib.display.sliders import sliders
 from ctlib.models.pretrained import ResNet18
+from ctlib.runs.recorded import results_root
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
 from ctlib.study.measuring import measured_by
@@ -84,41 +88,38 @@ draw_lead(
 )
 
 # %% [markdown]
-# Yes. In the same time, perceptual CT's faces lie nearer the data than a DCGAN's, and than those of a GAN that reads
-# the same encoder. That GAN also beats the DCGAN, so part of the gain is the encoder's and not CT's: on CIFAR-10 and bedrooms, most of it.
-# To the eye the gap is smaller than the [scores](#recorded-runs) suggest: the DCGAN's faces are as well built, but grainy.
+# **It does.** After about three minutes on one core, *perceptual CT* [scores better](#recorded-runs) than a DCGAN, and than a GAN
+# that reads the same pretrained network. That GAN also tends to beat the DCGAN, so part of the gain is the network's.
+# To the eye the gap is smaller than in the scores, and every method still draws some broken faces.
 #
 # ## The method
 #
-# Pixels are a poor place to look for a partner, so `ctlib.PerceptualCT` looks in a ResNet-18 that was trained
-# on ImageNet, and is frozen. It takes several *views* of each image:
+# `ctlib.PerceptualCT` passes both batches through an *encoder*, a ResNet-18 that was trained on ImageNet and is frozen.
+# It then compares the images in several ways, which we call *views*:
 #
-# | View | Sees |
+# | View | What it captures |
 # |---|---|
-# | Each of three feature maps, averaged down to 4 by 4 places | What is where. Each place is a transport problem of its own. |
-# | Each map's mean and deviation | Texture and colour, wherever they are. |
-# | The image at 8 by 8 pixels | The layout. |
-# | Each 2 by 2 block less its mean | A checkerboard, to which the encoder is nearly blind. |
+# | Three feature maps, each averaged down to 4 by 4 positions | What is where. Each position is compared on its own. |
+# | Each map's mean and standard deviation | Texture and colour, wherever they are |
+# | The image at 8 by 8 pixels | The layout |
+# | Each 2 by 2 block of pixels, with its mean subtracted | Checkerboard patterns, which the encoder hardly sees |
 #
-# The **fixed** form is the mean of `debiased_ct_loss` over these views. It has no adversary and nothing to
-# train. The **learned** form, which we call *perceptual CT*, adds a small head on each view. The heads learn
-# as discriminators, and the generator also descends CT between their hidden features. That is the paper's
-# own scheme of [CT in a discriminator's features](encoders.ipynb), on a frozen trunk. In neither form does the
-# generator see a discriminator's verdict. [CT in your own loop](../book/own_loop.py#photographs) has the lines to copy.
+# *Fixed CT* is the mean of `debiased_ct_loss` over these views, and has nothing to train. *Perceptual CT* adds a small
+# discriminator, or *head*, on each view, and the generator also minimises CT between the heads' hidden features.
+# It never sees their outputs. [CT in your own loop](../book/own_loop.py#photographs) has the lines to copy.
 #
 # ## The rivals
 #
-# | In `methods` | Shown as | The generator descends |
+# | In `methods` | Shown as | The generator is trained by |
 # |---|---|---|
-# | `dcgan` | DCGAN | The verdict of a discriminator that starts from nothing. |
-# | `dcgan_64` | DCGAN, batch 64 | The same, in fewer steps on batches of 64 in place of 16. |
-# | `gan_debiased_ct` | GAN + debiased CT | That verdict times `gan_weight`, plus debiased CT in that discriminator's last hidden layer and at each place of its last map. |
-# | `feature_gan` | feature GAN | The verdicts of such heads, on the same frozen views. |
-# | `adversarial_ct` | CT | The paper's loss, in an encoder that ascends it. |
+# | `dcgan`, `dcgan_64` | DCGAN | A discriminator that starts untrained, on batches of 16 or 64 |
+# | `feature_gan` | feature GAN | The outputs of heads like ours, on the same frozen views |
+# | `gan_debiased_ct` | GAN + debiased CT | DCGAN's discriminator, plus debiased CT in its features |
+# | `flow` | flow matching | Predicting the direction from noise to an image. It needs `pip install torchcfm`, for its U-Net. |
+# | `adversarial_ct` | CT | The paper's loss |
 #
-# The feature GAN is the real test, since it has the same encoder and the same kind of heads.
-# All train the same generator. At `cpu` each gets the steps that take it ten minutes on one core,
-# with the encoding of the data counted. `balance` adds shorter runs of perceptual CT at five values of $\rho$.
+# All but flow matching train the same generator, which draws a sample in one pass. Flow matching takes 20 passes.
+# At the `cpu` preset, each method gets about the same CPU time.
 
 # %% tags=["study"]
 import re
@@ -312,13 +313,13 @@ experiment.train()
 # %% [markdown]
 # ## Asking for a class
 #
-# If the images have labels, one generator can learn all their classes. It adds a learned vector for the
-# class to its noise. Each batch holds four real images and four samples of several classes, and the loss is the mean of
-# two: the usual one between the whole batches, and the same within each class. The heads never see the labels.
+# If the images have labels, one generator can learn all their classes, by adding a learned vector for the
+# class to its noise. The loss is then the mean of two: the usual one between the whole batches, and the same within each class.
 #
-# `-p methods labels` trains this and both GANs, which get a *projection discriminator* {cite:p}`miyato2018projection`:
-# it has an output for each class beside its usual one, and adds the two. `labels_long` trains CT for 8,000 steps,
-# with mirrored images and a falling rate. On your own images, use [`ctlib train --classes`](../book/training_images.md#classes).
+# `-p methods labels,labels_flow` trains CT and its rivals with labels. The GANs get a *projection discriminator*
+# {cite:p}`miyato2018projection`, which has an extra output for each class. The picture is from `labels_long`, which trains CT
+# for 8,000 steps, with mirrored images and a falling learning rate. Vehicles and horses are easy to name, but most birds, cats and dogs are not.
+# On your own images, use [`ctlib train --classes`](../book/training_images.md#classes).
 
 # %% tags=["hide-input"]
 CLASSES = "The first samples of each class, from one generator. None was picked by eye."
@@ -341,9 +342,7 @@ show_lead("debiased_images", "classes", CLASSES)
 # %% [markdown]
 # ## Which real images pull a sample?
 #
-# A GAN's generator follows a slope that nobody can read. CT's follows a plan, which `PerceptualCT.plan`
-# returns: each sample is pulled toward a few real images, and the views need not agree on which. Every run of this
-# notebook draws it. It shows real images, so a record keeps it only on the sets that `ctlib` downloads.
+# CT pulls each sample toward a few real images, and `PerceptualCT.plan` tells you which, averaged over the views.
 
 # %% tags=["hide-input"]
 PLAN = (
@@ -373,8 +372,8 @@ show_lead("debiased_images", "plan", PLAN)
 # %% [markdown]
 # ## A loss that can be watched
 #
-# A GAN's loss says who is ahead, and not how good the pictures are. Nothing in the fixed loss learns, so it
-# can be logged under either form, and it falls with the Frechet distance.
+# A GAN's loss says which network is ahead, and not how good the pictures are. Fixed CT has no trained part,
+# so it can be compared across steps. It falls with the *Frechet distance*, our score for samples, for which lower is better.
 
 # %% tags=["hide-input"]
 def draw_watching(runs: DataFrame) -> Figure:
@@ -405,9 +404,8 @@ if pools:
 # %% [markdown]
 # ## From seeking to covering
 #
-# At $\rho = 0$ only the backward cost is left, which seeks modes, and at 1 only the forward cost, which covers them.
-# `-p methods balance` trains five positions. **On CIFAR-10 we find no such trade**, on one seed: precision and coverage
-# hardly move, and both are lowest with the forward cost alone.
+# A low $\rho$ should favour realistic samples (precision), and a high one varied samples (coverage).
+# `-p methods balance` trains five values. **On CIFAR-10 we find no such trade**, on one seed.
 
 # %% tags=["hide-input"]
 def draw_balance(runs: DataFrame, rho: float) -> Figure:
@@ -443,13 +441,11 @@ slide_rho(experiment.runs, experiment.parameters.preset)
 # %% [markdown]
 # ## How it is judged
 #
-# We score on DINOv2, which no method trains on. The aims were set before the runs: half the DCGAN's Frechet
-# distance, and a tenth under the feature GAN's. A self term of less than a half could buy sharpness with variety, so
-# *recall* and *coverage* stand beside each distance. The *nearest ratio* looks for copies: it is a sample's
-# distance in pixels to its nearest training image, over that of a training image to its nearest other, in the
-# median. Copies would bring it near 0.
+# We score in the features of DINOv2, a network that no method trains with. Our aims were set before the runs: half the DCGAN's Frechet
+# distance, and a tenth less than the feature GAN's and flow matching's. [*Recall* and *coverage*](../book/terms.md#definitions) measure variety.
+# The [*nearest ratio*](../book/evaluating.md#is-it-a-copy) is about 1 for new images, and 0 for copies of the training set.
 #
-# `quick` trains for seconds, on embedded crops and in an untrained encoder, and judges nothing.
+# The default preset, `quick`, trains for seconds with an untrained encoder, and is too short to judge by.
 
 # %% tags=["study"]
 def under(runs: DataFrame, ct: str, rival: str, factor: float) -> Outcome:
@@ -491,7 +487,7 @@ CLAIMS = [
 METRICS = dict.fromkeys(
     ["knn_precision", "knn_recall", "knn_coverage", "nearest_ratio"], ".2f"
 )
-METRICS = {"frechet_distance": ".0f", **METRICS, "seconds": ".0f"}
+METRICS = {"frechet_distance": ".0f", **METRICS}
 
 # %% tags=["own-run"]
 first = first_seed(experiment.runs)
@@ -504,7 +500,7 @@ for run in first.query("method == 'perceptual CT'").itertuples():
 for run in first[first.method == LONG].itertuples():
     experiment.show("classes", draw_classes(run), CLASSES, "A row of samples for each class.")
 note = measured_by(experiment.parameters, first.metrics.iloc[0])
-page.table(spans(experiment.runs, METRICS), f"{note} {experiment.origin}")
+page.table(spans(experiment.runs, METRICS | {"seconds": ".0f"}), f"{note} {experiment.origin}")
 experiment.finish(means(experiment.runs), CLAIMS)
 
 # %% [markdown]
@@ -517,24 +513,33 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # Recall is near 0 for every method: DINOv2 tells nearly every real image from all the samples, so read coverage.
 
 # %% tags=["hide-input"]
+def with_costs(runs: DataFrame, images: int) -> DataFrame:
+    """The recorded runs shared their cores, so the costs come from a benchmark."""
+    report = json.loads((results_root().parent / "benchmarks/equal_time.json").read_text())
+    seconds, milliseconds = [], []
+    for run in runs.itertuples():
+        plain = run.method.partition(" with labels")[0]
+        plain += ", batch 64" * (run.method == "DCGAN with labels")
+        cost = report["sizes"].get(str(run.spec.size), {}).get(plain, defaultdict(lambda: np.nan))
+        encoded = min(run.steps * run.batch_size, images * (1 + run.spec.flip))
+        seconds.append(run.steps * cost["step"] + encoded * cost["encoding"])
+        milliseconds.append(1000 * cost["sample"])
+    return runs.assign(training_seconds=seconds, ms_per_sample=milliseconds)
+
+
+COSTS = {"training_seconds": ".0f", "ms_per_sample": ".3g"}
 for pool in pools:
-    runs = compared(pool.runs)
+    runs = with_costs(compared(pool.runs), pool.records[0].results.data["shape"][0])
     note = measured_by(pool.parameters, pool.runs.metrics[0])
     page.heading(pool.parameters.dataset)
-    page.table(spans(runs, METRICS), f"{note} {runs_origin(pool.scale, runs)}")
+    page.table(spans(runs, METRICS | COSTS), f"{note} {runs_origin(pool.scale, runs)}")
 
 # %% [markdown]
-# `celeba-20k` is the first 20,000 files of a public 64-pixel copy of CelebA, cropped tighter than in the paper.
-# `lsun-bedrooms-10k` is a public subset of 10,000 bedrooms, whose central squares we read at 64 pixels. We show neither: get them from
-# [their publishers](../book/training_images.md#where-to-get-the-papers-data). Our CIFAR-10 is a JPEG copy. The steps are the same
-# for every seed, and the seconds show where other work shared the cores. Fixed CT is not recorded.
+# The two cost columns are CPU time on one thread in bfloat16, computed from `python benchmarks/equal_time.py`.
+# Some of the GANs' runs took the same steps in float32. Faces and bedrooms are [subsets](../book/training_images.md#where-to-get-the-papers-data),
+# read at 64 pixels, and our CIFAR-10 is a JPEG copy. Read the scores beside the [table of tuning](../book/methods.py#tuning).
 #
-# The recipes were tuned on seed 100, in runs of about three minutes on 10,000 faces. Perceptual CT had nine tries,
-# the feature GAN ten, and the DCGAN four, after ten on CIFAR-10. Its small batches suit faces, and on CIFAR-10 leave a grid,
-# so there it also ran with batches of 64. Nothing was tuned on bedrooms. GAN + debiased CT keeps its recipe for longer
-# runs, and at 64 pixels is far from done. The feature GAN also computes the fixed loss, for its log.
-#
-# The fold has each set's samples, verdicts and commands.
+# The folded section has each set's samples, verdicts and commands.
 
 # %% tags=["hide-input", "hide-output"]
 def not_shown(runs: DataFrame) -> DataFrame:
@@ -547,10 +552,6 @@ for pool in pools:
 # %% [markdown]
 # ## Its relatives
 #
-# Drifting models {cite:p}`deng2026` also pull samples to the data and push them from each other in a frozen
-# encoder, with unsquared distances over their mean and a problem for each place of a map. Our fixed form is
-# close to theirs, with CT's two plans in place of their one. W-Flow {cite:p}`han2026` takes its plans from
-# Sinkhorn iterations. Small discriminators on a frozen network are Projected GAN's idea {cite:p}`sauer2021`, and the
-# feature GAN is a much smaller relative of it, with no augmentation and no mixing of channels.
-#
-# Whichever space it uses, CT sees only feature vectors. So it carries over to [much larger images](high_resolution.ipynb).
+# Drifting models {cite:p}`deng2026` also pull samples toward the data and push them apart in a frozen encoder, and fixed CT is close to them.
+# W-Flow {cite:p}`han2026` does so with Sinkhorn's algorithm. Small discriminators on a frozen network come from Projected GAN {cite:p}`sauer2021`,
+# of which the feature GAN is a much smaller version, without augmentation or mixing of channels.

@@ -16,9 +16,9 @@
 # %% [markdown]
 # # High resolution
 #
-# CT compares feature vectors, so the loss does not grow with the image. Only the networks do. Figs 6
-# and 17 show it training ResNets at up to 256 pixels and StyleGAN2 {cite:p}`karras2020` at up to
-# 1024. This notebook holds those five runs for a cluster, and narrow versions for a CPU.
+# The paper's Figs 6 and 17 show CT training ResNets at up to 256 pixels, and StyleGAN2 {cite:p}`karras2020` at up to 1024.
+# **We have not run these at their scale, and at ours the paper's loss fails.** With networks an eighth as wide, on a CPU,
+# it draws only [patches of colour](#recorded-runs). The faces below come from a loss of our own.
 
 # %% tags=["parameters", "hide-input"]
 from typing import Optional
@@ -57,43 +57,34 @@ FACES, ROOMS = "celeba-hq-2087", "lsun-bedrooms-10k"
 show_large("perceptual_resnet", 256, FACES)
 
 # %% [markdown]
-# **An hour on one core gives faces at 256 pixels**, if rough ones. The generator is the paper's ResNet at an eighth of its
-# width, and **the loss is ours**: [perceptual CT](debiased_images.ipynb). Bedrooms are [harder](#recorded-runs).
+# These faces took about an hour on one core, with our [perceptual CT](debiased_images.ipynb) and the paper's ResNet generator at an eighth of its width.
 #
-# ## Perceptual CT on large images
+# ## The methods
 #
-# The methods `perceptual_resnet` and `perceptual_stylegan2` train those generators on batches of 16, with
-# none of StyleGAN2's penalties. At 256 pixels they set `downsample` to 2, so that the frozen encoder sees
-# 128, for a quarter of the work. The view of the finest detail still has every pixel.
-
-# %% [markdown]
-# ## StyleGAN2, with its own loss and with CT
+# `perceptual_resnet` and `perceptual_stylegan2` train those generators with perceptual CT, on batches of 16. At 256 pixels,
+# its frozen encoder sees the images at 128, which saves three quarters of its work.
 #
-# Its generator turns noise into a *style*, which scales the channels of every convolution. Its
-# training has four more parts, and we keep them all when CT replaces the loss.
+# StyleGAN2's generator turns noise into a *style*, which scales the channels of every convolution. Its
+# training has four more parts, and `stylegan2_ct` keeps them all when the paper's CT replaces the loss.
 #
 # | Part | What it does | Setting |
 # |---|---|---|
-# | R1 | Every 16th step, penalises the discriminator's slope at real images | `r1` |
+# | R1 | Every 16th step, penalises the discriminator's gradient at real images | `r1` |
 # | Path length | Every 4th step, on half the batch, evens out how far a change of style moves the image | `path_length` |
 # | Style mixing | Gives a sample's later layers a second style, so that layers learn separate roles | `mixing` |
 # | Averaged generator | Draws the samples, with a half-life of 10,000 images | `half_life` |
 #
-# With CT, the discriminator's one output becomes a unit vector $f(x)$ of many features, and it is
-# the encoder. **R1 for many outputs** is then our own choice, since the paper names none. We
-# penalise the sum of all the features' squared slopes, and estimate it with one backward pass along
-# a random direction $v \sim \mathcal N(0, I)$:
+# With CT, the discriminator outputs a unit vector of features $f(x)$, and the paper does not say what R1 then means. We
+# penalise the sum of all the features' squared gradients, and estimate it along a random direction $v \sim \mathcal N(0, I)$:
 #
 # $$
 # \frac{\gamma}{2} \sum_k \lVert \nabla_x f_k(x) \rVert^2
 # = \frac{\gamma}{2} \, \mathbb E_v \lVert \nabla_x \, v^\top f(x) \rVert^2 .
 # $$
 #
-# That is the usual R1 if there is one output, and it does not change when the features are rotated.
-# A logit is unbounded and $f$ is not, so the same $\gamma$ need not suit both.
+# With one output this is the usual R1, although the usual $\gamma$ need not suit bounded features.
 #
-# The `quick` preset trains both for seconds on embedded crops of two photographs. It shows the
-# machinery and judges no claim.
+# The default preset, `quick`, is too short to judge by.
 
 # %% tags=["study"]
 from dataclasses import replace
@@ -230,8 +221,8 @@ experiment.train()
 # %% [markdown]
 # ## How it is judged
 #
-# The paper gives no score here, so the claims are ours. The method `start` is the yardstick of
-# the first two. The others set each kind of CT beside the loss that StyleGAN2 came with, on the same data.
+# The paper gives no score here, so the claims are ours. They compare each method's Frechet distance with that of
+# StyleGAN2 after one step (the method `start`), and with that of StyleGAN2 under its own loss.
 
 # %% tags=["study"]
 def learns(runs: DataFrame, method: str) -> Outcome:
@@ -292,16 +283,13 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# Each of these has one seed, and none is a verdict on the paper, whose ResNets are eight times as wide.
+# Each of these runs has one seed.
 #
-# - **Bedrooms take longer than faces.** After 6,000 steps at 256 pixels the ResNet draws rough rooms: pale walls, windows and often a bed, in few colours.
-#   After 1,800 steps, as at 128 pixels, the parts are seldom in their places. The long run is in bfloat16, so it has a table of its own.
-# - **Nearest-neighbour recall is under 0.01 in all these runs**, so none has the variety of its data.
-# - **StyleGAN2 learns more slowly than the ResNet.** In as many steps, and at a sixteenth of its width, it draws rougher faces, and for bedrooms only textures.
-#   Its learning rate is the best of three, and was not tuned again for bedrooms.
-# - **The paper's CT draws patches of colour** at 128 pixels, as CT-SNGAN, and neither faces nor rooms. Its 1,150 steps take about as long as
-#   perceptual CT's 1,800, but its run on faces had a faster processor. It had one try on each set, with our recipe for CIFAR-10 at a batch of 16.
-#   Its loss mostly stays under that recipe's [`loss_floor`](../book/training_images.md#symptoms-and-remedies), so its generator often waits.
+# - **The paper's CT draws patches of colour** at 128 pixels, in about the time in which perceptual CT draws faces. It uses our recipe for CIFAR-10,
+#   and its loss mostly stays below that recipe's [`loss_floor`](../book/training_images.md#symptoms-and-remedies), so its generator often pauses.
+# - **Bedrooms are harder than faces.** After 6,000 steps at 256 pixels, perceptual CT draws rough rooms with pale walls, windows and often a bed.
+# - **StyleGAN2 learns more slowly than the ResNet.** At a sixteenth of its width, it draws rough faces, and for bedrooms only textures.
+# - **No run has the variety of its data:** nearest-neighbour recall is under 0.01 in all of them.
 
 # %% tags=["hide-input"]
 show_large("perceptual_resnet", 256, ROOMS)
@@ -309,7 +297,7 @@ show_large("perceptual_resnet", 128, FACES)
 show_large("sngan_ct", 128, FACES)
 
 # %% [markdown]
-# The fold has the same pair on bedrooms, and StyleGAN2's faces and bedrooms.
+# The folded section has both losses on bedrooms at 128 pixels, and StyleGAN2's faces and bedrooms.
 
 # %% tags=["hide-input", "hide-output"]
 show_large("perceptual_resnet", 128, ROOMS)
@@ -318,10 +306,8 @@ show_large("perceptual_stylegan2", 256, FACES)
 show_large("perceptual_stylegan2", 256, ROOMS)
 
 # %% [markdown]
-# The *floor* is the distance that as many other real images get. The *nearest ratio* is the samples' distance to their nearest
-# training image, over the real images' distance to theirs: copies would have 0. `celeba-hq-2087` and `lsun-bedrooms-10k`
-# are public subsets of 2,087 and 10,000 images, whose central squares we read. We show neither: get them from
-# [their publishers](../book/training_images.md#where-to-get-the-papers-data).
+# The *score of real images* is the Frechet distance that other real images get. The [*nearest ratio*](../book/evaluating.md#is-it-a-copy) would be 0 for copies
+# of the training set. The data are [subsets](../book/training_images.md#where-to-get-the-papers-data) of CelebA-HQ and LSUN.
 
 # %% tags=["hide-input"]
 pools = experiment.recorded()
@@ -335,14 +321,9 @@ show_commands(*large)
 # %% [markdown]
 # ### StyleGAN2 on CIFAR-10
 #
-# **With the paper's CT a narrow StyleGAN2 learns, and with its own loss it learns far more.** It then draws
-# rough boats and animals, in a few repeated poses. CT draws textured patches on plausible
-# backgrounds, and only just passes our threshold. Its recipe has no
-# [`loss_floor`](../book/training_images.md#symptoms-and-remedies), which did not help with these networks.
-#
-# `-p methods stylegan2_debiased_ct` adds our [debiased CT](debiased_images.ipynb) to StyleGAN2's own loss.
-# Over three seeds it scores level with the own loss alone: it is ahead on two, but the means
-# differ by less than the seeds do. CT as published has one seed. All this is at a sixteenth of the width.
+# **A narrow StyleGAN2 learns with the paper's CT, but far less than with its own loss.** Its own loss gives
+# rough boats and animals in a few poses, while CT, on one seed, gives textured patches.
+# Adding our debiased CT to its own loss (`stylegan2_debiased_ct`) makes no clear difference over three seeds.
 
 # %% tags=["hide-input", "hide-output"]
 image_figures.show_recorded([pool for pool in pools if pool not in large], CLAIMS, lead="")
@@ -364,7 +345,5 @@ image_figures.show_recorded([pool for pool in pools if pool not in large], CLAIM
 # ctlib reproduce high_resolution --preset paper -p methods stylegan2_ffhq_256 --slurm --gpus 4
 # ```
 #
-# Without `methods`, `paper` trains all six. The appendix gives neither their lengths nor their
-# scores. So StyleGAN2 sees its own 25 million images, the ResNets take the steps of the smaller
-# models, and only our own comparison gets a verdict. [](../book/cluster.py) has the costs. We
-# have run one step of the full StyleGAN2 on a CPU, and none of these on a card.
+# Without `methods`, `paper` trains all six, at a [high cost](../book/cluster.py#what-it-costs). The appendix does not give their lengths,
+# so StyleGAN2 sees its usual 25 million images, and the ResNets take as many steps as the smaller models.

@@ -64,7 +64,7 @@ FIG_1 = "Fig. 1. Top: gradient descent on the exact formula. Bottom: the costs a
 show_lead("normal_normal", "fig1", FIG_1)
 
 # %% [markdown]
-# It does: $\theta$ goes to 0, provided that $\phi$ falls slowly enough.
+# CT finds the data: $\theta$ goes to 0, provided that $\phi$ falls slowly enough.
 
 # %% tags=["study"]
 import numpy as np

@@ -90,7 +90,7 @@ def test_its_distances_are_the_records():
     runs = ctlib.load_results(ROOT / "results/debiased_images/cpu").sort_values("seed")
     sets = {"CelebA": "celeba", "CIFAR-10": "cifar10", "LSUN bedrooms": "lsun"}
     for (title, *cells), (name, start) in zip(table("Frechet"), sets.items(), strict=True):
-        data = runs[runs.dataset.str.startswith(start)]
+        data = runs[runs.dataset.str.startswith(start) & ~runs.method.str.contains("labels")]
         for method, cell in zip(("perceptual CT", "feature GAN", "DCGAN"), cells, strict=True):
             best = data[data.method.str.startswith(method)].groupby("seed").frechet_distance.min()
             assert (title, list(best.index)) == (name, [0, 1, 2])
