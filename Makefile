@@ -42,12 +42,13 @@ lab: $(READY)
 sync: $(READY)
 	$(BIN)/jupytext --sync *_experiments/*.py
 
-# The tests need torch-fidelity. It stands apart, so that `ctlib evaluate` does not turn to Inception.
+# The tests need torch-fidelity and torchcfm's U-Net, but not their dependencies. They stand apart,
+# so that `ctlib evaluate` does not turn to Inception.
 $(READY): pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or newer is needed: run make with PYTHON=python3.11")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --constraint requirements.lock --editable ".[book,test,dinov2,lmdb,parquet,tensorboard]"
-	$(BIN)/python -m pip install --constraint requirements.lock --no-deps --upgrade --target .venv/for-tests torch-fidelity
+	$(BIN)/python -m pip install --constraint requirements.lock --no-deps --upgrade --target .venv/for-tests torch-fidelity torchcfm pot
 	touch $@
 
 $(ESLINT): package.json package-lock.json

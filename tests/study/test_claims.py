@@ -89,6 +89,7 @@ def distance(sign):
 
 def perceptual_at(factor):
     aims = {"perceptual_ct": factor, "gan": 2, "feature_gan": 1 / 0.9}
+    aims["notebook:FlowMatching"] = 1 / 0.9
     return lambda spec: {"frechet_distance": aims.get(spec.objective, 1)}
 
 
@@ -144,6 +145,10 @@ STORIES = [  # metrics that agree with every claim of a study, and metrics that 
 @pytest.mark.parametrize(("name", "story", "opposite"), STORIES, ids=[own[0] for own in STORIES])
 def test_every_claim_can_get_every_verdict(name, story, opposite):
     def found(metrics, **given):
+        if name == "debiased_images":  # flow matching needs a package, so no preset has it
+            given["methods"] = (
+                "dcgan,feature_gan,perceptual_ct,gan_debiased_ct,flow,labels,labels_flow"
+            )
         return verdicts(name, metrics, **{"preset": "gpu"} | given)
 
     assert found(story) == {"reproduced"}
