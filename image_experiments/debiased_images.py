@@ -165,10 +165,15 @@ class Flow(Generator):
             from torchcfm.models.unet import UNetModel
         except ImportError:
             raise missing_extra("flow matching", "torchcfm") from None
-        classes = {"class_cond": backbone.classes > 0, "num_classes": backbone.classes}
-        levels = [1] * (backbone.shape[-1].bit_length() - 3)  # down to 8 pixels
         unet = UNetModel(
-            backbone.shape, 32, 1, levels, attention_resolutions="1", **classes
+            backbone.shape,
+            num_channels=32,
+            num_res_blocks=1,
+            channel_mult=[1] * (backbone.shape[-1].bit_length() - 3),  # to 8 pixels
+            attention_resolutions="1",  # in the middle block alone
+            use_scale_shift_norm=True,  # or so narrow a net would ignore time and class
+            class_cond=backbone.classes > 0,
+            num_classes=backbone.classes,
         )
         super().__init__(backbone.dim, unet)
         self.shape = backbone.shape

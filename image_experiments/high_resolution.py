@@ -57,7 +57,7 @@ FACES, ROOMS = "celeba-hq-2087", "lsun-bedrooms-10k"
 show_large("perceptual_resnet", 256, FACES)
 
 # %% [markdown]
-# These faces took about an hour on one core, with our [perceptual CT](debiased_images.ipynb) and the paper's ResNet generator at an eighth of its width.
+# These faces took about an hour of CPU time, with our [perceptual CT](debiased_images.ipynb) and the paper's ResNet generator at an eighth of its width.
 #
 # ## The methods
 #
@@ -312,7 +312,7 @@ show_large("perceptual_stylegan2", 256, ROOMS)
 # %% tags=["hide-input"]
 pools = experiment.recorded()
 large = [pool for pool in pools if pool.runs["size"].min() > 64]
-SCORES = dict.fromkeys(["frechet_distance", "floor", "seconds"], ".0f")
+SCORES = dict.fromkeys(["frechet_distance", "floor"], ".0f")
 SCORES["nearest_ratio"] = ".2f"
 large.sort(key=lambda pool: (pool.parameters.dataset, pool.parameters.size, pool.parameters.methods))
 image_figures.show_together(large, SCORES)
