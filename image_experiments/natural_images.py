@@ -28,7 +28,7 @@ from ctlib.study import FROM_PRESET
 
 preset: str = "quick"  # smoke, quick, cpu, gpu or paper
 dataset: str = FROM_PRESET  # a path to images, or photos (embedded) or cifar10 (downloaded)
-methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,adversarial_ct,swg,swg_ct,mmd,mmd_ct,sngan,sngan_ct,stylegan2,stylegan2_ct,gan_debiased_ct,ablation
+methods: str = FROM_PRESET  # which to train, separated by commas: dcgan,adversarial_ct,swg,swg_ct,mmd,mmd_ct,sngan,sngan_ct,stylegan2,stylegan2_ct,gan_debiased_ct,ablation,authors
 rho: float = 0.5  # weight of the forward cost, from 0 (seek modes) to 1 (cover them)
 batch_size: int = FROM_PRESET  # images on each side of a mini-batch, 4 to 4096
 steps: int = FROM_PRESET  # training steps in each run
@@ -61,14 +61,22 @@ show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
 #
 # The [models](../book/methods.py) are DCGAN, SWG, MMD-GAN, SNGAN and StyleGAN2. Each trains once
 # with its own loss, and once with CT between the features of an encoder that learns to maximise CT.
-# The *ablation* repeats CT with other values of $\rho$, the weight of the forward cost.
+# The *ablation* repeats CT with other values of $\rho$, the weight of the forward cost, and
+# `authors` tries [three features of the authors' code](#the-authors-networks).
 
 # %% tags=["study"]
+from dataclasses import replace
 from functools import partial
 
+from torch import nn
+
+from ctlib import MLPNavigator
+from ctlib.models import Backbone, Generator
+from ctlib.objectives.feature_ct import AdversarialCT
 from ctlib.study import (
     ACCEPTS,
     IMAGE_METHODS,
+    PAPER_STEPS,
     Claim,
     Parameters,
     RunSpec,
@@ -87,14 +95,43 @@ WITH_CT = {
     "stylegan2": "stylegan2_ct",
 }
 PAIRED = [name for pair in WITH_CT.items() for name in pair]
-METHODS = [*PAIRED, "gan_debiased_ct", "ablation"]
+METHODS = [*PAIRED, "gan_debiased_ct", "ablation", "authors"]
+
+
+def their_generator(backbone: Backbone) -> Generator:
+    """Ours, but it starts with a deconvolution, batch norm and a ReLU."""
+    dense, to_map, *rest = replace(backbone, own_generator=None).generator()
+    latent, channels = dense.in_features, to_map.unflattened_size[0]
+    first = [nn.Unflatten(1, (latent, 1, 1)), nn.ConvTranspose2d(latent, channels, 4)]
+    return Generator(latent, *first, nn.BatchNorm2d(channels), nn.ReLU(), *rest)
+
+
+class TheirNavigator(AdversarialCT):
+    def build(self, backbone: Backbone) -> None:
+        super().build(backbone)
+        self.navigator = MLPNavigator(self.settings.features, 512, slope=0.01)
+
+
+def authors_runs(p: Parameters) -> list[RunSpec]:
+    ours = IMAGE_METHODS["adversarial_ct"]
+    learned = ours.short | {"navigator_rate": 2e-4}
+    theirs = replace(ours, objective=TheirNavigator, short=learned)
+    generator = {"generator": their_generator}
+    five = {"generator_interval": 5, "steps": 2 * (p.steps or PAPER_STEPS), "loss_floor": 0}
+    return [
+        image_run(p, ours, **generator, label="CT, their generator"),
+        image_run(p, theirs, label="CT, their navigator"),
+        image_run(p, ours, **five, label="CT, five encoder steps"),
+        image_run(p, theirs, **generator, **five, label="CT, all three"),
+    ]
 
 
 def plan(p: Parameters) -> list[RunSpec]:
-    specs = [
-        image_run(p, name) for name in p.chosen(METHODS) if name != "ablation"
-    ]
-    if "ablation" in p.chosen(METHODS):
+    chosen = p.chosen(METHODS)
+    specs = [image_run(p, name) for name in chosen if name in IMAGE_METHODS]
+    if "authors" in chosen:
+        specs += authors_runs(p)
+    if "ablation" in chosen:
         specs += [
             image_run(p, "adversarial_ct", rho=rho, label=f"CT, rho = {rho:g}")
             for rho in (1, 0.75, 0.25, 0)
