@@ -213,11 +213,11 @@ COMPARED = ["dcgan", "feature_gan", "perceptual_ct", "fixed_ct", "gan_debiased_c
 RHOS = (0, 0.25, 0.5, 0.75, 1)
 EQUAL_TIME = {  # steps, by the images' size
     "dcgan": {32: 9300, 64: 3750},
-    "dcgan_64": {32: 2700, 64: 850},
     "feature_gan": {32: 1500, 64: 1300},
     "perceptual_ct": {32: 1250, 64: 1250},
     "fixed_ct": {32: 1650, 64: 1450},
     "gan_debiased_ct": {32: 2500, 64: 750},
+    "dcgan_64": {32: 2700, 64: 850},
     "adversarial_ct": {32: 2600, 64: 1100},
     "flow": {32: 3700, 64: 1200},
 }
