@@ -130,26 +130,29 @@ import numpy as np
 import torch
 from pandas import DataFrame
 
-from ctlib.devices import autocast, has_bfloat16
-from ctlib.errors import missing_extra
-from ctlib.models import Backbone, Generator, rows
-from ctlib.objectives.base import Batch
 from ctlib.study import (
     ACCEPTS,
     IMAGE_METHODS,
+    Backbone,
+    Batch,
     Claim,
     Dataset,
+    Generator,
     Method,
     Objective,
     Outcome,
     Parameters,
     RunSpec,
     Study,
+    autocast,
+    has_bfloat16,
     image_metrics,
     image_run,
+    missing_extra,
     nearest_ratio,
     photo_presets,
     plain_name,
+    rows,
     side_by_side,
     span,
 )

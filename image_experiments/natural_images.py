@@ -70,14 +70,15 @@ from functools import partial
 
 from torch import nn
 
-from ctlib import MLPNavigator
-from ctlib.models import Backbone, Generator
-from ctlib.objectives.feature_ct import AdversarialCT
+import ctlib
 from ctlib.study import (
     ACCEPTS,
     IMAGE_METHODS,
     PAPER_STEPS,
+    AdversarialCT,
+    Backbone,
     Claim,
+    Generator,
     Parameters,
     RunSpec,
     Study,
@@ -109,7 +110,7 @@ def their_generator(backbone: Backbone) -> Generator:
 class TheirNavigator(AdversarialCT):
     def build(self, backbone: Backbone) -> None:
         super().build(backbone)
-        self.navigator = MLPNavigator(self.settings.features, 512, slope=0.01)
+        self.navigator = ctlib.MLPNavigator(self.settings.features, 512, slope=0.01)
 
 
 def authors_runs(p: Parameters) -> list[RunSpec]:

@@ -175,8 +175,12 @@ def start_from(folder: str, trainer: RunTrainer) -> None:
     for key in (key for key in new.keys() - unfit if key.partition(".")[0] not in anew):
         new[key].copy_(weights[key])
     for number, name in enumerate(trainer.data.classes):
+        vector = new["generator.class_vectors"][number]
         if name in model.classes:
-            new["generator.class_vectors"][number] = vectors[model.classes.index(name)]
+            vector[:] = vectors[model.classes.index(name)]
+        else:  # the same seed gave this very vector to one of the earlier classes
+            order = np.random.default_rng(list(name.encode(errors="replace"))).permutation
+            vector[:] = vector[order(len(vector))]
     if trainer.average:
         trainer.average.load_state_dict(trainer.objective.generator.state_dict())
 

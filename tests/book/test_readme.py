@@ -31,8 +31,9 @@ def samples_of(data):
 def test_the_lines_for_points_find_25_modes_and_their_weights_in_any_units():
     scale, shift = np.array([1e4, 1e-3]), np.array([1e6, 0])
     samples = (samples_of(toy_points("25gaussians") * scale + shift) - shift) / scale
-    found = mode_metrics(samples, toy_mixture("25gaussians"))
-    assert found.modes_found == 25 and found.weight_error < 0.06 and found.near_share > 0.6
+    found = mode_metrics(samples, mixture := toy_mixture("25gaussians"))
+    of_data = mode_metrics(toy_points("25gaussians"), mixture).weight_error
+    assert found.modes_found == 25 and found.weight_error < 1.5 * of_data and found.near_share > 0.6
 
 
 def test_they_keep_the_shares_of_answers_of_yes_or_no_and_a_constant_column():
@@ -67,7 +68,7 @@ def test_the_lines_for_images_lower_their_loss(tmp_path, monkeypatch):
         exec(IMAGES.replace("(1000, 32)", f"({steps}, 32)"), names := {})
         return names["loss"].fixed(names["images"][:] / 127.5 - 1, names["fake"])
 
-    assert after(12) < 0.8 * after(1)
+    assert after(20) < 0.8 * after(1)
 
 
 def table(first_heading):

@@ -354,14 +354,15 @@ def test_bad_arrays_are_named(tmp_path, arrays, words):
         load_images(tmp_path / "a.npz", 32)
 
 
-def test_an_array_larger_than_memory_streams(tmp_path):
-    np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.uint8, (200_000, 256, 256, 3))[-1] = 9
+def test_an_array_too_large_for_the_cache_streams(tmp_path, monkeypatch):
+    monkeypatch.setattr(prepared, "MAX_PREPARED_BYTES", 100e6)
+    np.lib.format.open_memmap(tmp_path / "a.npy", "w+", np.uint8, (2000, 256, 256, 3))[-1] = 9
     tracemalloc.start()
     data = prepared.prepare(load_images(tmp_path / "a.npy", 256))
-    last = data.items[np.array([199_999])]
+    last = data.items[np.array([1999])]
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert (last == 9).all() and len(data.items) == 200_000 and peak < 20e6
+    assert (last == 9).all() and len(data.items) == 2000 and peak < 20e6
 
 
 def batch(rows, protocol=2):
