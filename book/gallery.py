@@ -398,15 +398,10 @@ picture(
 #
 # ### The authors' code and their appendix
 #
-# We follow the appendix, and their released code differs from it. **We have not tried these
-# differences**, so one of them may explain why CT loses to DCGAN here.
-#
-# - Their DCGAN generator has batch norm and a ReLU after its first layer. Ours has one
-#   non-linearity fewer, and that layer starts eight times smaller.
-# - Their navigator's leaky ReLUs have slope 0.01, and their encoder's have 0.1. Our one setting,
-#   `slope`, applies to both.
-# - Their first release took five encoder steps for each generator step, with batches of 64.
-#
+# We follow the appendix, and their released code differs from it in the generator's first layer,
+# the navigator and the number of encoder steps.
+# [Photographs](../image_experiments/natural_images.ipynb#the-authors-networks) tries those three.
+# Their first release also trained the encoder with a GAN's loss, as `gan_ct` does.
 # [Methods](methods.py#where-the-sources-disagree) lists the smaller differences.
 #
 # ### Our short runs

@@ -260,6 +260,16 @@ for pool in large:
 show_commands(*large)
 
 # %% [markdown]
+# ## The authors' networks
+#
+# We follow the paper's appendix, from which the authors' code differs in three ways.
+# `-p methods authors` trains CT with each difference, and with all three.
+#
+# - Their generator starts with a deconvolution, batch norm and a ReLU, where ours has one linear layer.
+# - Their navigator is an MLP whose leaky ReLUs have slope 0.01. Our short runs use a Gaussian navigator.
+# - Their first release took five encoder steps for each generator step. We try that in place of `loss_floor`, with twice the steps.
+
+# %% [markdown]
 # ## At the paper's scale
 #
 # ```bash
