@@ -58,6 +58,7 @@ show_large("perceptual_resnet", 256, FACES)
 
 # %% [markdown]
 # These faces took about an hour of CPU time, with our [perceptual CT](debiased_images.ipynb) and the paper's ResNet generator at an eighth of its width.
+# They were trained with mirrored images, three Sinkhorn steps and a falling learning rate. The faces are whole, but several have crooked features and streaks.
 #
 # ## The methods
 #
@@ -125,7 +126,7 @@ CASES = {
 }
 LOSSES = ["stylegan2", "stylegan2_ct", "stylegan2_debiased_ct"]
 OURS = IMAGE_METHODS["perceptual_ct"]
-UNBALANCED = {"sinkhorn_steps": 0}  # balanced plans are untried on large images
+UNBALANCED = {"sinkhorn_steps": 0}  # more steps have not been compared on large images
 PERCEPTUAL = {
     f"perceptual_{name.lower()}": replace(
         OURS,
@@ -289,7 +290,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 #   and its loss mostly stays below that recipe's [`loss_floor`](../book/training_images.md#symptoms-and-remedies), so its generator often pauses.
 # - **Bedrooms are harder than faces.** After 6,000 steps at 256 pixels, perceptual CT draws rough rooms with pale walls, windows and often a bed.
 # - **StyleGAN2 learns more slowly than the ResNet.** At a sixteenth of its width, it draws rough faces, and for bedrooms only textures.
-# - **No run has the variety of its data:** nearest-neighbour recall is under 0.01 in all of them.
+# - **No run has the variety of its data:** nearest-neighbour recall is under 0.02 in all of them.
 
 # %% tags=["hide-input"]
 show_large("perceptual_resnet", 256, ROOMS)
