@@ -41,11 +41,12 @@ def spaced(value: object) -> object:
     return value.replace(",", ", ") if isinstance(value, str) else value
 
 
+shown = [preset for preset in PRESETS if preset != "smoke"]
 for notebook in catalogue.book_notebooks():
     study = catalogue.load(notebook).study
-    values = {preset: study.form.public(study.resolve(preset=preset)) for preset in PRESETS}
+    values = {preset: study.form.public(study.resolve(preset=preset)) for preset in shown}
     rows = [
-        {"parameter": name, **{preset: spaced(values[preset].get(name)) for preset in PRESETS}}
+        {"parameter": name, **{preset: spaced(values[preset].get(name)) for preset in shown}}
         for name in dict.fromkeys(name for own in values.values() for name in own)
         if name != "preset" and len({str(own.get(name)) for own in values.values()}) > 1
     ]

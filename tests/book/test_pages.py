@@ -82,6 +82,7 @@ def test_a_download_imports_only_what_its_install_brings(html, name):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     brought = re.findall(r"[\w-]+", " ".join(["ctlib ipython", *project["dependencies"]]))
     brought += re.search(r"%pip install \S+([^`]*)", notebook.cells[0].source)[1].split()
+    brought += re.findall(r'missing_extra\(.*"(\w+)"\)', code)  # optional, and asked for by name
     for module in set(re.findall(r"(?m)^ *(?:from|import) (\w+)", code)) - sys.stdlib_module_names:
         assert {package.lower() for package in PACKAGES.get(module, [module])} & {*brought}, module
 
