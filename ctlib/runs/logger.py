@@ -30,7 +30,8 @@ FRAMES, FRAME_SIDE = 40, 512  # of the animation, at most
 def rough_score(trainer: RunTrainer) -> dict[str, float]:
     """One that needs no network."""
     data, images = trainer.data, trainer.spec.on_images
-    count = SCORED if not images or data.items.shape[-1] <= 64 else 64
+    may_be_slow = images and (data.items.shape[-1] > 64 or trainer.spec.generator is not None)
+    count = 64 if may_be_slow else SCORED
     real, fake = data.sample(count), trainer.restored_sample(count)
     if not images:
         distance = sliced_wasserstein(data.standardise(real), data.standardise(fake))
