@@ -48,4 +48,5 @@ def report(
     with one_line_errors():
         runs = load_results(*folders)
         files = write(runs, out.expanduser())
-    typer.echo(f"{len(runs):,} runs. In {out}: {', '.join(files)}")
+    shown = [*files[:11], f"and {len(files) - 11} more plots"] if len(files) > 12 else files
+    typer.echo(f"{len(runs):,} runs. In {out}: {', '.join(shown)}")

@@ -139,6 +139,8 @@ def _plan(
 ) -> tuple[Parameters, RunSpec]:
     """What is not given comes from the folder if it holds a run, and else from the preset."""
     if stored is None:  # if only its settings are lost, the checkpoint checks these
+        if (folder.path / "results.json").exists():
+            raise UserError(f"{folder.path} holds a notebook's results: choose another --out")
         return _new_run(given)
     renewed = {"resolution": None, "weights": None} if "extractor" in given else {}
     p = resolve(stored.options | renewed | given)

@@ -9,6 +9,7 @@ import pandas as pd
 import seaborn
 from matplotlib import rc_context
 from matplotlib.figure import Figure
+from tqdm import tqdm
 
 from ctlib.display import plots
 from ctlib.files import atomic_write
@@ -31,15 +32,15 @@ def write(runs: pd.DataFrame, out: Path) -> list[str]:
     same = texts.drop(columns="status").join([runs.method, runs.seed, features])
     repeated = same.loc[runs.steps_done.sort_values(kind="stable").index].duplicated(keep="last")
     kept = runs.join(features)[~repeated.sort_index()]
-    if (
-        len(kinds := [kind for kind in kept.measured_on.unique() if kind]) > 1
-    ):  # they share no scale
+    kinds = [kind for kind in kept.measured_on.unique() if kind]
+    if len(kinds) > 1:  # they share no scale
         columns = {
             metric + f" ({kind})" * bool(kind): kept[metric].where(kept.measured_on == kind)
             for metric in metrics
             for kind in [*kinds, ""]
         }
-        kept, metrics = kept.assign(**columns), [m for m in columns if columns[m].count()]
+        kept = kept.drop(columns=metrics).join(pd.DataFrame(columns))
+        metrics = [m for m in columns if columns[m].count()]
     swept = _swept(kept.method + kept.measured_on, texts.loc[kept.index])
     swept += ["status"] * ("status" not in swept and any(kept.status != "finished"))
     kept = kept.assign(**{name: kept[name].astype(object).fillna("unset") for name in swept})
@@ -61,7 +62,7 @@ def write(runs: pd.DataFrame, out: Path) -> list[str]:
         with atomic_write(out / name) as file:
             file.write(text.encode())
     with rc_context({"text.parse_math": False}):
-        for metric in metrics:
+        for metric in tqdm(metrics, "Plotting", unit="metric", leave=False, delay=2):
             for suffix, figure in _figures(kept.dropna(subset=metric), metric, swept):
                 name = re.sub(r"\W+", "_", f"{metric}{suffix}").strip("_") + ".png"
                 with atomic_write(out / name) as file:

@@ -126,6 +126,8 @@ class ResultsFolder:
     def begin(self) -> Path | None:
         """Go on from results of these settings. Others move to a subfolder, which is returned."""
         old, moved = self._stored(), None
+        if not old and (self.path / "checkpoint.pt").exists():
+            raise UserError(f"{self.path} holds a training run: choose another output_dir")
         if old and old.identity == self.results.identity:
             self.results = old
         elif old and old.files:

@@ -192,6 +192,13 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_is_used(harm):
     assert samples("a").equal(samples("b")) and [entry["step"] for entry in log("b")] == [2, 6]
 
 
+def test_a_notebooks_folder_is_not_trained_into():
+    Path("a").mkdir()
+    Path("a/results.json").write_text("{}")  # ctlib sample would draw from its generator
+    assert "holds a notebook's results" in ctlib(f"{TRAIN} --out a", 1)
+    assert [path.name for path in Path("a").iterdir()] == ["results.json"]
+
+
 def test_a_full_disk_leaves_the_last_checkpoint(monkeypatch):
     def full(descriptor):
         if os.fstat(descriptor).st_size > 50_000:

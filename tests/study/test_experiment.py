@@ -169,6 +169,13 @@ def test_results_of_other_settings_are_kept(tmp_path):
     assert ResultsFolder.open(out).load_runs()[0].spec.rho == 0.2
 
 
+def test_a_training_runs_folder_is_not_written_into(tmp_path):
+    (tmp_path / "checkpoint.pt").touch()
+    with pytest.raises(UserError, match="holds a training run"):
+        finished(tmp_path)
+    assert not (tmp_path / "results.json").exists()
+
+
 def test_a_strangers_results_file_is_left_alone(tmp_path):
     (tmp_path / "results.json").write_text('{"mine": 1}')
     with pytest.raises(UserError, match="use another folder"):
