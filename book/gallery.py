@@ -400,7 +400,7 @@ picture(
 #
 # We follow the appendix, and their released code differs from it in the generator's first layer,
 # the navigator and the number of encoder steps.
-# [Photographs](../image_experiments/natural_images.ipynb#the-authors-networks) tries those three.
+# [Photographs](../image_experiments/natural_images.ipynb#the-authors-networks) can train each, but we have not measured their effect.
 # Their first release also trained the encoder with a GAN's loss, as `gan_ct` does.
 # [Methods](methods.py#where-the-sources-disagree) lists the smaller differences.
 #

@@ -88,7 +88,7 @@ draw_lead(
 )
 
 # %% [markdown]
-# **It does.** After about three minutes on one core, *perceptual CT* [scores better](#recorded-runs) than a DCGAN, and than a GAN
+# **It does.** After about three minutes on one core, *perceptual CT* [scores better](#recorded-runs) than a DCGAN, a flow-matching model, and a GAN
 # that reads the same pretrained network. That GAN also tends to beat the DCGAN, so part of the gain is the network's.
 # To the eye the gap is smaller than in the scores, and every method still draws some broken faces.
 #
@@ -514,11 +514,15 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# Perceptual CT has the lowest distance on all three sets, in every seed. **It halves the better DCGAN's distance on none.**
+# Perceptual CT has the lowest distance on all three sets, in every seed, and labels lower it further.
+# **It misses our aim of half the DCGAN's distance**, except on one seed with labels.
 # It is a tenth under the feature GAN on faces and on CIFAR-10, but on bedrooms in only one seed of three, and there
 # the two cover the data about equally. No method's samples are copies.
 #
-# Recall is near 0 for every method: DINOv2 tells nearly every real image from all the samples, so read coverage.
+# Flow matching draws few recognisable objects in so short a time, and longer training could change the order. We tuned it
+# only on CIFAR-10, and it has one seed on faces and on bedrooms.
+#
+# Recall is near 0 for every method, because in DINOv2's features few real images lie among the samples. So judge variety by coverage.
 
 # %% tags=["hide-input"]
 def with_costs(runs: DataFrame, images: int) -> DataFrame:

@@ -89,12 +89,16 @@ def test_its_findings_and_verdicts_are_the_records():
 
 def test_its_distances_are_the_records():
     runs = ctlib.load_results(ROOT / "results/debiased_images/cpu").sort_values("seed")
-    sets = {"CelebA": "celeba", "CIFAR-10": "cifar10", "LSUN bedrooms": "lsun"}
+    runs = runs[~runs.method.str.endswith("longer")]
+    sets = {"CelebA": "celeba", "CIFAR-10": "cifar10", "CIFAR-10 with labels": "cifar10"}
+    sets["LSUN bedrooms"] = "lsun"
+    methods = ("perceptual CT", "feature GAN", "DCGAN", "flow matching")
     for (title, *cells), (name, start) in zip(table("Frechet"), sets.items(), strict=True):
-        data = runs[runs.dataset.str.startswith(start) & ~runs.method.str.contains("labels")]
-        for method, cell in zip(("perceptual CT", "feature GAN", "DCGAN"), cells, strict=True):
+        data = runs[runs.dataset.str.startswith(start)]
+        data = data[data.method.str.contains("labels") == ("labels" in name)]
+        assert title == name and data.fingerprint.nunique() == 1
+        for method, cell in zip(methods, cells, strict=True):
             best = data[data.method.str.startswith(method)].groupby("seed").frechet_distance.min()
-            assert (title, list(best.index)) == (name, [0, 1, 2])
             assert cell == ", ".join(f"{distance:.0f}" for distance in best)
 
 
