@@ -351,6 +351,7 @@ show_lead("debiased_images", "classes", CLASSES)
 # ## Which real images pull a sample?
 #
 # CT pulls each sample toward a few real images, and `PerceptualCT.plan` tells you which, averaged over the views.
+# When you run this notebook, it draws five samples beside the real images that pull them most.
 
 # %% tags=["hide-input"]
 PLAN = (
@@ -374,8 +375,6 @@ def draw_plan(run: tuple) -> Figure:
             plots.image_grid(ax, image, 1, f"{share:.0%}", ink=False)
     return figure
 
-
-show_lead("debiased_images", "plan", PLAN)
 
 # %% [markdown]
 # ## A loss that can be watched
