@@ -25,7 +25,9 @@ class Statement(NamedTuple):
 def source_of(method: Any) -> str:
     """Empty for ctlib's own methods, and where Python has kept no text."""
     kinds = method.__mro__ if isinstance(method, type) else ()
-    members = [method, *(member for kind in kinds for member in vars(kind).values())]
+    # Other packages add functions to nn.Module, as transformers does when it loads a model.
+    bodies = [vars(kind) for kind in kinds if kind.__module__.partition(".")[0] != "torch"]
+    members = [method, *(member for body in bodies for member in body.values())]
     own = [f for f in map(inspect.unwrap, filter(inspect.isfunction, members)) if _is_own(f)]
     found = []
     for scope in {id(f.__globals__): f.__globals__ for f in own}.values():

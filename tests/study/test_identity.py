@@ -461,3 +461,10 @@ def test_the_debiased_rate_is_in_a_cell(name, rates, monkeypatch):
 
 def test_a_file_gets_the_recipe_of_debiased_ct():
     assert catalogue.load("fit_2d").cells["DEBIASED"] == TOY_METHODS["debiased_ct"].short
+
+
+def test_a_function_that_another_package_adds_to_torch_is_no_part_of_a_method(monkeypatch):
+    (spec,) = plan("fit_2d", preset="smoke")
+    before = Code.of(spec, spec.load_data()).source
+    monkeypatch.setattr(torch.nn.Module, "added", json.dumps, raising=False)
+    assert Code.of(spec, spec.load_data()).source == before and "class CT(" in before
