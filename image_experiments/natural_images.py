@@ -262,13 +262,14 @@ show_commands(*large)
 # %% [markdown]
 # ## The authors' networks
 #
-# We follow the paper's appendix, from which the authors' code differs in three ways.
-# `-p methods authors` trains CT with each difference, and with all three. **We have no recorded run of these**,
-# so one of them may explain why CT loses to DCGAN here.
+# We follow the paper's appendix, and the authors' code differs from it in three ways that could matter.
+# `-p methods authors` trains CT with each difference, and with all three. **We have not measured their effect**,
+# so we do not know whether they explain why CT loses to DCGAN here.
 #
 # - Their generator starts with a deconvolution, batch norm and a ReLU, where ours has one linear layer.
 # - Their navigator is an MLP whose leaky ReLUs have slope 0.01. Our short runs use a Gaussian navigator.
-# - Their first release took five encoder steps for each generator step. This variant does so in place of `loss_floor`, with twice the steps.
+# - Their first release took five encoder steps for each generator step, with batches of 64.
+#   Our version of that turns `loss_floor` off, and trains for twice as many steps.
 
 # %% [markdown]
 # ## At the paper's scale
