@@ -18,7 +18,7 @@ from torch.utils.flop_counter import FlopCounterMode
 from tqdm import tqdm
 
 from ctlib import provenance
-from ctlib.devices import autocast, has_bfloat16
+from ctlib.devices import autocast
 from ctlib.runs.profiling import stand_in
 from ctlib.runs.spec import RunSpec
 from ctlib.runs.trainer import RunTrainer
@@ -46,6 +46,7 @@ def profile(size: int, precision: str, repeats: int = 9, **changes: Any) -> dict
         trainer = RunTrainer(spec, stand_in(spec), Path(folder, "checkpoint.pt"))
         trainer.train(partial(tqdm, disable=True))
     objective, step = trainer.objective, partial(trainer._step, defaultdict(list))
+    precision = objective.settings.precision  # what auto became
     noise = torch.randn(spec.batch_size, objective.generator.latent_dim)
     images = objective.generator(noise).detach().requires_grad_()
     real, fake = trainer.batches[0].items, objective.encode_data(images).detach().requires_grad_()
@@ -75,7 +76,6 @@ def profile(size: int, precision: str, repeats: int = 9, **changes: Any) -> dict
 
 if __name__ == "__main__":
     torch.set_num_threads(1)
-    precision = "bfloat16" if has_bfloat16(torch.device("cpu")) else "float32"  # as ctlib train
-    rows = [profile(size, precision) for size in (32, 64)]
+    rows = [profile(size, "auto") for size in (32, 64)]
     report = {"commit": provenance.commit(), "hardware": provenance.hardware("cpu"), "steps": rows}
     Path(__file__).with_suffix(".json").write_text(json.dumps(report, indent=1) + "\n")
