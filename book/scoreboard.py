@@ -414,6 +414,7 @@ page.table(
 # | `experiment`, `files` | The notebook's name, and the folder's other files. |
 # | `status` | `running`, `finished` or `diverged`. |
 # | `identity` | A digest of the parameters, data and training code. |
+# | `edited` | Whether the notebook's loss or recipe differed from the book's. `ctlib record` refuses such results until you commit the edit and run again. |
 # | `parameters` | Every parameter's value, or `null` if it was unset or unused. |
 # | `data` | The data's `name`, `shape` and `fingerprint`. Several sets are listed under `sets`. |
 # | `metrics` | Means over the seeds, under names such as `8gaussians/GAN`. |

@@ -48,6 +48,11 @@ def record(source: Path, root: Path, label: str | None = None, pictures: bool = 
     results = ResultsFolder.open(source).results
     if results.status != "finished":
         raise UserError(f"{source} has status {results.status!r}: run its notebook to the end")
+    if results.edited:
+        raise UserError(
+            f"{source} has an edited loss or recipe, which the book would show as its own: "
+            "commit the edit, and run the notebook again"
+        )
     if label is None:
         label = _label(source.resolve().name)
     if not re.fullmatch(PLAIN_NAME, label):

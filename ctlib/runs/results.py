@@ -66,6 +66,7 @@ class Results(BaseModel):
     parameters: dict[str, Any]
     data: dict[str, Any]
     identity: str = ""  # of the parameters, the data and every run
+    edited: bool = False  # whether the notebook trained otherwise than the book's copy does
     metrics: dict[str, Any] = {}
     runs: list[RunSummary] = []
     frames: list[RunSummary] = []

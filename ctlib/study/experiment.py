@@ -132,6 +132,7 @@ class Experiment:
             results, seconds = folder.results, round(time.perf_counter() - self._started, 1)
             results.metrics, results.claims, results.status = metrics, findings, "finished"
             results.provenance = self._blank.provenance.model_copy(update={"seconds": seconds})
+            results.edited = self._edited
             folder.save()
             self._finished = True
         showing.show_verdicts(findings, self.origin, mark_ours=published)

@@ -62,6 +62,7 @@ def test_record_copies_small_outputs_once(record, tmp_path):
     ("options", "changes", "words"),
     [
         ([], {"status": "running"}, "status 'running'"),
+        ([], {"edited": True}, "edited loss or recipe"),
         ([], {"format": 99}, "format 99: upgrade"),
         ([], {"files": ["lost.png"]}, "lost.png is missing"),
         ([], {"files": ["../secret.png"]}, "files 0"),

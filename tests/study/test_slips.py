@@ -155,7 +155,7 @@ def test_an_edited_loss_or_rate_gets_no_verdict(kernel, tmp_path, old, new, edit
     kernel.first_cell(tmp_path, "steps = None")
     assert not any(kernel.run(*(c.replace(old, new) for c in CELLS[1 : TRAIN + 1]), BELOW[-1]))
     (claim,) = stored(tmp_path)["claims"]
-    assert ("edited loss or recipe" in claim["evidence"]) == edited
+    assert ("edited loss or recipe" in claim["evidence"]) == edited == stored(tmp_path)["edited"]
     assert ("2 * loss" in (tmp_path / "method.py").read_text()) == ("2 * loss" in new)
 
 
