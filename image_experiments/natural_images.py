@@ -79,6 +79,7 @@ from ctlib.study import (
     Backbone,
     Claim,
     Generator,
+    Method,
     Parameters,
     RunSpec,
     Study,
@@ -127,9 +128,19 @@ def authors_runs(p: Parameters) -> list[RunSpec]:
     ]
 
 
+def at_size(name: str, size: int) -> Method:
+    """Our short ResNet runs have half batches at 32 pixels, and DCGAN's schedule above that."""
+    method, own = IMAGE_METHODS[name], {}
+    if name in ("sngan", "sngan_ct") and size == 32:
+        own = {"batch_size": 32}
+    elif name == "sngan":
+        own = IMAGE_METHODS["dcgan"].short | {"critic_steps": 1}
+    return replace(method, short=method.short | own)
+
+
 def plan(p: Parameters) -> list[RunSpec]:
     chosen = p.chosen(METHODS)
-    specs = [image_run(p, name) for name in chosen if name in IMAGE_METHODS]
+    specs = [image_run(p, at_size(name, p.size)) for name in chosen if name in IMAGE_METHODS]
     if "authors" in chosen:
         specs += authors_runs(p)
     if "ablation" in chosen:
