@@ -187,7 +187,7 @@ scores("encoders", "method.str.startswith('critic')")
 # computed no FID.
 
 # %% tags=["remove-input"]
-scores("natural_images", "~method.str.contains('rho')")
+scores("natural_images", "~method.str.startswith('CT, ')")
 
 # %% [markdown]
 # ```bash
@@ -400,7 +400,7 @@ picture(
 #
 # We follow the appendix, and their released code differs from it in the generator's first layer,
 # the navigator and the number of encoder steps.
-# [Photographs](../image_experiments/natural_images.ipynb#the-authors-networks) can train each, but we have not measured their effect.
+# [Photographs](../image_experiments/natural_images.ipynb#the-authors-networks) tries each in a short run, and CT still loses to DCGAN.
 # Their first release also trained the encoder with a GAN's loss, as `gan_ct` does.
 # [Methods](methods.py#where-the-sources-disagree) lists the smaller differences.
 #

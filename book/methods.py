@@ -154,6 +154,7 @@ for title, digits, methods, more in (
 # | [Adapting a classifier](own_loop.py#adapting-a-classifier) | 4 for each added term |
 # | Stacked-MNIST | CT 3, after more than 12 on other networks; DCGAN about 20; PacGAN 9; `gan_debiased_ct` 3; VEEGAN 1 |
 # | CIFAR-10 | CT over 30; `gan_debiased_ct` about 25; DCGAN 10; `gan_ct` 1; `stylegan2` and `stylegan2_ct` a handful each; `stylegan2_debiased_ct` 1 |
+# | CIFAR-10 with ResNets | SNGAN 3, over its learning rates and critic steps; CT-SNGAN 3, over its learning rates and `loss_floor` |
 # | CIFAR-10, a minute each | Flow matching 11, over the U-Net's size, the batch and the learning rate; perceptual CT 5, over its Sinkhorn steps, temperature and views |
 # | CIFAR-10 with labels | Perceptual CT 2; feature GAN 3; DCGAN 2. All varied the starting size of the class vectors. |
 # | CelebA | Perceptual CT 9; feature GAN 10; DCGAN 4 |

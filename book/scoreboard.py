@@ -121,7 +121,7 @@ MAIN = {
         ),
         Main(
             "SNGAN improves when CT replaces its loss",
-            "CT wins on CIFAR-10, and loses on CelebA and bedrooms.",
+            "CT loses on every seed of CIFAR-10, and in one run each on CelebA and bedrooms.",
             "ct-improves-sngan",
         ),
     ],
@@ -169,6 +169,13 @@ def tally(findings: list[Finding]) -> list[page.Cell]:
     return [marked(v, f"{counts[v]} {v}") for v in get_args(Verdict) if counts[v]]
 
 
+def most_seeds(pool: Pool) -> int:
+    """Of any one method, since a side trial may have a seed of its own."""
+    if not len(pool.runs):
+        return pool.parameters.repeats
+    return pool.runs.groupby("method").seed.nunique().max()
+
+
 def deciding(main: Main, found: dict[str, Judged]) -> list[tuple[Finding, str]]:
     """Each of its claims at the published settings, or failing that in a short run; and the scale."""
     chosen = {}
@@ -176,11 +183,8 @@ def deciding(main: Main, found: dict[str, Judged]) -> list[tuple[Finding, str]]:
         used, findings = found[kind]
         for one in findings:
             if re.fullmatch(main.claims, one.id) and one.verdict != "not run":
-                counts = (
-                    p.runs.seed.nunique() if len(p.runs) else p.parameters.repeats for p in used
-                )
                 passed = re.search(r"of (\d+ seeds?) passed", one.evidence)
-                seeds = passed[1] if passed else f"{max(counts)} seeds"
+                seeds = passed[1] if passed else f"{max(map(most_seeds, used))} seeds"
                 published = "published settings" + " as we reconstruct them" * one.reconstructed
                 scale = f"{main.scale if kind == SHORT else published}, {seeds}"
                 exact = one.id == "normal-descent"  # no settings were published, and no seed acts

@@ -46,7 +46,7 @@ output_dir: Optional[str] = None  # folder for figures and results.json; by defa
 from ctlib.study import image_figures
 from ctlib.study.experiment import Experiment
 from ctlib.study.showing import draw_pool, show_commands, show_lead, show_methods
-from ctlib.study.tables import means
+from ctlib.study.tables import means, with_samples
 
 show_lead("natural_images", "samples", image_figures.FIGURES["samples"])
 
@@ -236,9 +236,11 @@ experiment.finish(means(experiment.runs), CLAIMS)
 #
 # ### CIFAR-10
 #
-# `CT` uses DCGAN's networks, and `CT-SNGAN` uses SNGAN's ResNets. CT-SNGAN beats SNGAN on its one
-# seed, but neither reaches DCGAN. On the first seed, each
-# cost alone does slightly worse than any mixture of the two.
+# `CT` uses DCGAN's networks, and `CT-SNGAN` uses SNGAN's ResNets. **In both pairs the model's own loss wins on every seed.**
+# The ResNets have batches of 32, and SNGAN takes two critic steps for each generator step, so it uses more time than CT-SNGAN.
+# With DCGAN's learning rates and one critic step, all the ReLUs in its critic's last layer die, and the generator stops learning.
+#
+# On the first seed, each cost alone does slightly worse than any mixture of the two.
 
 # %% tags=["hide-input"]
 pools = experiment.recorded()
@@ -246,13 +248,15 @@ large = [pool for pool in pools if pool.parameters.size > 32]
 large.sort(key=lambda pool: (pool.parameters.dataset, pool.parameters.methods))
 small = [pool for pool in pools if pool not in large]
 SCORES = {"frechet_distance": ".0f", "knn_coverage": ".2f"}
-image_figures.show_together(small, SCORES)
+THEIRS = "method.str.match('CT, (?!rho)')"  # the runs of `authors`
+image_figures.show_together(small, SCORES, f"not {THEIRS}")
 
 # %% [markdown]
 # ### CelebA and bedrooms
 #
 # At 64 pixels, with one seed each, **the model's own loss beats CT in all four pairs.** CT-SNGAN's
-# loss stays below `loss_floor`, so its generator often pauses. The data are subsets of 20,000
+# loss stays below `loss_floor`, so its generator often pauses. Both ResNets use DCGAN's learning rates
+# and batch size, with which SNGAN's critic survives at this size. The data are subsets of 20,000
 # CelebA faces and 10,000 LSUN bedrooms.
 
 # %% tags=["hide-input"]
@@ -274,13 +278,22 @@ show_commands(*large)
 # ## The authors' networks
 #
 # We follow the paper's appendix, and the authors' code differs from it in three ways that could matter.
-# `-p methods authors` trains CT with each difference, and with all three. **We have not measured their effect**,
-# so we do not know whether they explain why CT loses to DCGAN here.
+# `-p methods authors` trains CT with each difference, and with all three.
 #
 # - Their generator starts with a deconvolution, batch norm and a ReLU, where ours has one linear layer.
 # - Their navigator is an MLP whose leaky ReLUs have slope 0.01. Our short runs use a Gaussian navigator.
 # - Their first release took five encoder steps for each generator step, with batches of 64.
 #   Our version of that turns `loss_floor` off, and trains for twice as many steps.
+#
+# **None of them changes the outcome at our scale.** Their generator lowers CT's distance a little, but leaves it well above
+# DCGAN's, and the other two do not help. Five encoder steps are no substitute for `loss_floor` here, though they leave the generator
+# only 1,600 updates. Each is one run at our learning rates, so a longer or a tuned run could differ.
+
+# %% tags=["hide-input"]
+image_figures.show_together(small, SCORES, f"{THEIRS} or method in ['DCGAN', 'CT']")
+theirs = image_figures.KEPT._replace(choose=lambda runs: with_samples(runs.query(THEIRS)))
+for pool in small:
+    draw_pool(pool, theirs)
 
 # %% [markdown]
 # ## At the paper's scale
