@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from ctlib.cli import app
 from ctlib.data import load_images
 from ctlib.display.plots import encoded, render
+from ctlib.objectives import OBJECTIVES
 from ctlib.runs import recorded
 from ctlib.runs.results import ResultsFolder
 from ctlib.study import catalogue
@@ -149,3 +150,16 @@ def test_each_toy_claim_has_a_recorded_verdict_over_three_seeds(name):
 def test_grey_photographs_are_not_drawn_as_negatives():
     (drawn,) = sample_grids({"dark": np.zeros((1, 1, 4, 4), np.uint8)}).axes[0].images
     assert drawn.to_rgba(0)[:3] == (0, 0, 0)
+
+
+def test_no_recorded_gan_on_images_ends_with_a_dead_critic():
+    """One whose output is constant stays at chance, and its generator is no fair baseline."""
+    gaps = {
+        (file.parent.name, run.spec.title, run.spec.seed): np.median(abs(losses[-8:] - chance))
+        for file in recorded.results_root().glob("*/*/*/results.json")
+        if (folder := ResultsFolder.open(file.parent)).results.runs
+        for run in folder.load_runs()
+        if run.spec.on_images and (losses := run.history.get("critic_loss")) is not None
+        if (chance := getattr(OBJECTIVES.get(run.spec.objective), "chance", None))
+    }
+    assert gaps and [name for name, gap in gaps.items() if gap < 2e-4] == []
