@@ -238,7 +238,8 @@ experiment.finish(means(experiment.runs), CLAIMS)
 #
 # `CT` uses DCGAN's networks, and `CT-SNGAN` uses SNGAN's ResNets. **In both pairs the model's own loss wins on every seed.**
 # The ResNets have batches of 32, and SNGAN takes two critic steps for each generator step, so it uses more time than CT-SNGAN.
-# With DCGAN's learning rates and one critic step, all the ReLUs in its critic's last layer die, and the generator stops learning.
+# SNGAN also has lower learning rates than DCGAN. With DCGAN's rates and one critic step, its critic came to give every image
+# the same output, so its generator stopped learning.
 #
 # On the first seed, each cost alone does slightly worse than any mixture of the two.
 
@@ -286,8 +287,8 @@ show_commands(*large)
 #   Our version of that turns `loss_floor` off, and trains for twice as many steps.
 #
 # **None of them changes the outcome at our scale.** Their generator lowers CT's distance a little, but leaves it well above
-# DCGAN's, and the other two do not help. Five encoder steps are no substitute for `loss_floor` here, though they leave the generator
-# only 1,600 updates. Each is one run at our learning rates, so a longer or a tuned run could differ.
+# DCGAN's, and the other two do not help. With five encoder steps the generator gets only 1,600 updates, against
+# 4,000 steps in the other runs. Each is one run at our learning rates, so a longer or a tuned run could differ.
 
 # %% tags=["hide-input"]
 image_figures.show_together(small, SCORES, f"{THEIRS} or method in ['DCGAN', 'CT']")
