@@ -101,8 +101,10 @@ class Logger:
         how = {"scored_with": self._scored_with} if scored and self._scored_with else {}
         self.folder.append_log(entry | how)
         self.on_entry(entry)
-        if trainer.spec.on_images and (scored or last or trainer.stopping):
-            draw(self.folder.path)
+        if trainer.spec.on_images and ((ending := last or trainer.stopping) or scored):
+            plot(self.folder.path)
+            if ending:  # it takes seconds, in which a GPU could train to the next score
+                animate(self.folder.path)
 
 
 def save_grid(trainer: RunTrainer, folder: RunFolder) -> None:
@@ -110,8 +112,7 @@ def save_grid(trainer: RunTrainer, folder: RunFolder) -> None:
     folder.save_grid(trainer.step, trainer.restored_sample(columns**2), columns)
 
 
-def draw(folder: Path) -> None:
-    """A plot of the loss and the score, and an animation of the grids."""
+def plot(folder: Path) -> None:
     curves: dict[str, dict[int, float]] = {}
     for entry in status.read_log(folder):
         for name, value in status.watched(entry).items():
@@ -123,6 +124,9 @@ def draw(folder: Path) -> None:
             ax.set(xlabel="step", ylabel=name.replace("_", " "))
         with atomic_write(folder / "training.png", durable=False) as file:
             file.write(plots.render(figure))
+
+
+def animate(folder: Path) -> None:
     if grids := sorted(folder.glob("grids/step-*.png")):
         chosen = np.unique(np.linspace(0, len(grids) - 1, FRAMES).round().astype(int))
         first, *others = (_frame(grids[index]) for index in chosen)

@@ -137,7 +137,8 @@ class Trainer:
 
     def _is_finite(self, log: Log) -> bool:
         means = (torch.stack(values).mean() for values in log.values())
-        return all(t.isfinite().all() for t in (*means, *self.objective.state_dict().values()))
+        checks = [t.isfinite().all() for t in (*means, *self.objective.state_dict().values())]
+        return bool(torch.stack([check.to(self.device) for check in checks]).all())  # one wait
 
     def _step(self, log: Log) -> None:
         loop, batches = self.settings, self.batches
