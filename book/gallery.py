@@ -84,6 +84,17 @@ def samples(notebook: str) -> None:
         page.show(figure, f"{alt} {runs_origin(pool.scale, runs)}", alt)
 
 
+def spaces(query: str, alt: str) -> None:
+    """From the pool that has the most methods."""
+    found = [(pool, first_seed(runs)) for pool, runs in chosen("feature_spaces", query)]
+    for pool, runs in sorted(found, key=lambda pair: -len(pair[1]))[:1]:
+        rows = {}
+        for name, own in runs.groupby("dataset", sort=False):
+            rows[name] = [*zip(own.data, own.samples, strict=True), (own.data.iloc[0], None)]
+        figure = densities.density_grid(rows, [*own.method, "data"])
+        page.show(figure, f"{alt} {runs_origin(pool.scale, runs)}", alt)
+
+
 def frozen(dataset: str) -> None:
     for pool, runs in chosen("stability", f"dataset == {dataset!r}")[:1]:
         runs = first_seed(runs)
@@ -145,7 +156,7 @@ picture("rare_mode", "fig_3", "Each method's samples at each weight of the rare 
 # CT is minimised in [four feature spaces](../toy_experiments/feature_spaces.py).
 
 # %% tags=["remove-input"]
-picture("feature_spaces", "fig_4", "Each method's density, followed by CT's in its features.")
+spaces("dataset == '8gaussians'", "Each method's density, followed by CT's in its features.")
 
 # %% [markdown]
 # ```bash
@@ -257,7 +268,7 @@ for name in ("8gaussians", "swiss_roll", "half_moons", "25gaussians"):
 # command.
 
 # %% tags=["remove-input"]
-picture("feature_spaces", "fig_11", "Each method's density on three data sets.")
+spaces("dataset != '8gaussians'", "Each method's density on three data sets.")
 
 # %% [markdown]
 # ## Fig. 12

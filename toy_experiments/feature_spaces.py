@@ -51,17 +51,35 @@ jobs: int = 1  # training runs at one time, each in a process of its own
 
 # %% tags=["hide-input"]
 from matplotlib.figure import Figure
+from pandas import DataFrame
 
 from ctlib.display import densities, page
 from ctlib.study.experiment import Experiment
-from ctlib.study.showing import show_lead, show_methods, show_pool
+from ctlib.study.showing import Drawing, draw_lead, show_methods, show_pool
 from ctlib.study.tables import first_seed, means, spans
 
-CAPTIONS = {
-    "fig_4": "Fig. 4: each method's density on eight Gaussians, followed by CT's in its space.",
-    "fig_11": "Fig. 11: the same on other data.",
-}
-show_lead("feature_spaces", "fig_4", CAPTIONS["fig_4"])
+
+def draw(runs: DataFrame) -> Figure:
+    rows = {}
+    for name, own in runs.groupby("dataset", sort=False):
+        rows[name] = [
+            *zip(own.data, own.samples, strict=True),
+            (own.data.iloc[0], None),
+        ]
+    return densities.density_grid(rows, [*own.method, "data"])
+
+
+FIG_4 = Drawing(
+    draw,
+    lambda runs: first_seed(runs[runs.dataset == "8gaussians"]),
+    "Fig. 4: each method's density on eight Gaussians, followed by CT's in its space.",
+)
+FIG_11 = Drawing(
+    draw,
+    lambda runs: first_seed(runs[runs.dataset != "8gaussians"]),
+    "Fig. 11: the same on other data.",
+)
+draw_lead("feature_spaces", FIG_4)
 
 # %% [markdown]
 # In our short runs on eight Gaussians, CT beats SWD and loses to MMD. In the other two spaces the
@@ -144,26 +162,11 @@ show_methods(study)
 # %% tags=["own-run"]
 experiment.train()
 
-# %% tags=["hide-input"]
-def draw(runs: DataFrame) -> Figure:
-    rows = {}
-    for name, own in runs.groupby("dataset", sort=False):
-        rows[name] = [
-            *zip(own.data, own.samples, strict=True),
-            (own.data.iloc[0], None),
-        ]
-    return densities.density_grid(rows, [*own.method, "data"])
-
 # %% tags=["own-run"]
-first = first_seed(experiment.runs)
-for on_ring, shown in first.groupby(first.dataset == "8gaussians", sort=False):
-    name = "fig_4" if on_ring else "fig_11"
-    experiment.show(
-        name,
-        draw(shown),
-        CAPTIONS[name],
-        alt="Density plots, one for each method, and the data last.",
-    )
+for name, drawing in (("fig_4", FIG_4), ("fig_11", FIG_11)):
+    if len(shown := drawing.choose(experiment.runs)):
+        alt = "Density plots, one for each method, and the data last."
+        experiment.show(name, draw(shown), drawing.caption, alt)
 
 # %% [markdown]
 # ## Choose a space
@@ -256,7 +259,9 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # that train a critic converge the most slowly, so longer runs could change these verdicts.
 
 # %% tags=["hide-input"]
-for pool in experiment.recorded():
+pools = experiment.recorded()
+lead = max(pools, key=lambda pool: len(FIG_4.choose(pool.runs)), default=None)
+for pool in pools:
     ranges = pool.runs.pivot_table(
         "density_error",
         "method",
@@ -267,8 +272,7 @@ for pool in experiment.recorded():
     show_pool(
         pool,
         CLAIMS,
-        CAPTIONS,
-        ranges.reset_index(),
-        "Density error. A range spans the seeds.",
-        lead="fig_4",
+        summary=ranges.reset_index(),
+        note="Density error. A range spans the seeds.",
+        drawings=[FIG_11] if pool is lead else [FIG_4, FIG_11],
     )
