@@ -519,7 +519,7 @@ experiment.finish(means(experiment.runs), CLAIMS)
 # the two cover the data about equally. No method's samples are copies.
 #
 # Flow matching draws few recognisable objects in so short a time, and longer training could change the order. We tuned it
-# only on CIFAR-10, and ran it with two seeds on faces and one on bedrooms.
+# only on CIFAR-10.
 #
 # Recall is near 0 for every method, because in DINOv2's features few real images lie among the samples. So judge variety by coverage.
 

@@ -99,8 +99,7 @@ def test_its_distances_are_the_records():
         assert title == name and data.fingerprint.nunique() == 1
         for method, cell in zip(methods, cells, strict=True):
             best = data[data.method.str.startswith(method)].groupby("seed").frechet_distance.min()
-            fewer = {"celeba": 2, "lsun": 1} if method == "flow matching" else {}
-            assert list(best.index) == list(range(fewer.get(start, 3)))
+            assert list(best.index) == [0, 1, 2]
             assert cell == ", ".join(f"{distance:.0f}" for distance in best)
 
 
