@@ -216,7 +216,7 @@ page.say(
 #
 # - Anything on a GPU: CUDA, NCCL, Apple's MPS, and a conda environment with CUDA.
 # - More than two ranks, or Slurm with several nodes, GPUs or accounting. The tests use a real Slurm on one node.
-# - The `gpu` and `paper` presets of the image notebooks, and the `paper` preset of `feature_spaces`, beyond their first steps.
+# - The `gpu` and `paper` presets of the image notebooks, and [part of `feature_spaces`](../toy_experiments/feature_spaces.py#recorded-runs) at `paper`, beyond their first steps.
 # - Inception's published weights, and so any true FID.
 # - Downloads of MNIST, Fashion-MNIST and CIFAR-10, and the publishers' files of CIFAR-10, CelebA, CelebA-HQ, LSUN, FFHQ and ImageNet.
 #   The tests use a local server, and small files of the same formats.

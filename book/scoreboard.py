@@ -75,7 +75,7 @@ MAIN = {
     "feature_spaces": [
         Main(
             "CT improves other methods in their own feature spaces (Figs 4 and 11)",
-            "It beats sliced Wasserstein on eight Gaussians. Elsewhere it loses, or the seeds disagree.",
+            "On eight Gaussians it beats sliced Wasserstein, but loses to the GAN and to MMD. On other data it loses, or the seeds disagree.",
             "ct-in-(discriminator|slices|critic)-.*",
         )
     ],

@@ -82,8 +82,9 @@ FIG_11 = Drawing(
 draw_lead("feature_spaces", FIG_4)
 
 # %% [markdown]
-# In our short runs on eight Gaussians, CT beats SWD and loses to MMD. In the other two spaces the
-# seeds disagree. We have not run the published settings.
+# In short runs on eight Gaussians, as above, CT beats SWD and loses to MMD. In the other two spaces the seeds disagree.
+# **At the [published settings](#recorded-runs), CT loses to the GAN on every seed.** It finds all eight modes, but gives
+# some of them far too much mass.
 
 # %% tags=["study"]
 from functools import partial
@@ -255,8 +256,12 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# Each method has [its own learning rates](../book/methods.py) and the same number of steps. Methods
-# that train a critic converge the most slowly, so longer runs could change these verdicts.
+# At the published settings, each method takes 100,000 steps. We have run these on eight Gaussians only, and not for MMD's pair.
+# AdvCT weights the modes unevenly too, and passes its test on one seed of three. Its loss keeps growing, because
+# these settings let the encoder scale up its features.
+#
+# In the short runs, each method has [its own learning rates](../book/methods.py) and the same number of steps. Methods
+# that train a critic converge the most slowly, so longer runs could change those verdicts.
 
 # %% tags=["hide-input"]
 pools = experiment.recorded()
