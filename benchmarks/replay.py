@@ -1,7 +1,7 @@
 """How much a training step gains if its gradients are replayed from a CUDA graph. Needs a card.
 
 ``ctlib`` does not replay, because a graph silently repeats whatever Python decided while it was
-captured. So each method here is first checked against the ordinary steps, weight by weight.
+captured. So each time comes with ``gap``, the most that a weight differs from an ordinary run's.
 """
 
 import json

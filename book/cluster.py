@@ -145,6 +145,9 @@
 # This takes about ten minutes, and needs pytest and hypothesis but no network. It runs the CUDA tests, compares scores with the CPU's, and times
 # each kind of run. It writes `benchmarks/gpu.json`, from which the next build of the book takes measured figures.
 #
+# A small network keeps a GPU waiting while Python starts each operator. A *CUDA graph* starts them all at once, and
+# `python benchmarks/replay.py` measures what that would gain. Training does not use such graphs.
+#
 # ## What it costs
 #
 # `benchmarks/cluster.py` counts the arithmetic, the operators and the memory in one step of each kind of run.
@@ -214,7 +217,7 @@ page.say(
 #
 # Everything in this book ran on Linux, with Python 3.11, on a CPU. These paths have never been run:
 #
-# - Anything on a GPU: CUDA, NCCL, Apple's MPS, and a conda environment with CUDA.
+# - Anything on a GPU: CUDA, NCCL, Apple's MPS, `benchmarks/replay.py`, and a conda environment with CUDA.
 # - More than two ranks, or Slurm with several nodes, GPUs or accounting. The tests use a real Slurm on one node.
 # - The `gpu` and `paper` presets of the image notebooks, and [part of `feature_spaces`](../toy_experiments/feature_spaces.py#recorded-runs) at `paper`, beyond their first steps.
 # - Inception's published weights, and so any true FID.

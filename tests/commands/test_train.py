@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -20,6 +21,7 @@ from typer.testing import CliRunner
 
 from ctlib.cli import app
 from ctlib.data import load_images, prepared
+from ctlib.runs import logger
 from ctlib.runs.checkpoint import load_checkpoint
 from ctlib.runs.folder import RunFolder
 from ctlib.training import loop
@@ -86,7 +88,8 @@ def test_sampling_can_be_given_again_and_its_folder_is_no_data():
     assert "not empty" in ctlib(line, 1)  # the generator has changed
 
 
-def test_a_run_says_how_it_is_going():
+def test_a_run_says_how_it_is_going(monkeypatch):
+    monkeypatch.setattr(logger, "animate", animate := Mock(wraps=logger.animate))
     small = "--width 0.03 --batch-size 4 -p samples 40 -p grid_every 50 -p evaluate_every 50"
     output = ctlib(f"train few --out a --steps 60 {small}")
     last = {name: log("a")[-1][name] for name in ("fixed_loss", "resnet18/frechet_distance")}
@@ -100,6 +103,7 @@ def test_a_run_says_how_it_is_going():
     (entry,) = json.loads(ctlib("status . --json"))
     assert (entry["state"], entry["step"], entry["score"]) == ("finished", 60, last)
     assert Image.open("a/training.gif").n_frames == 2 and Image.open("a/training.png").width > 500
+    animate.assert_called_once()  # at the end, and not at each score
 
 
 @pytest.mark.parametrize(("rate", "guesses"), [(1e-12, True), (3e-3, False)])
