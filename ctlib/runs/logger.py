@@ -101,10 +101,10 @@ class Logger:
         how = {"scored_with": self._scored_with} if scored and self._scored_with else {}
         self.folder.append_log(entry | how)
         self.on_entry(entry)
-        if trainer.spec.on_images and ((ending := last or trainer.stopping) or scored):
+        if trainer.spec.on_images and (scored or last or trainer.stopping):
             plot(self.folder.path)
-            if ending:  # it takes seconds, in which a GPU could train to the next score
-                animate(self.folder.path)
+        if trainer.spec.on_images and (last or trainer.stopping):
+            animate(self.folder.path)  # too slow to repeat at every score
 
 
 def save_grid(trainer: RunTrainer, folder: RunFolder) -> None:
