@@ -256,8 +256,8 @@ experiment.finish(means(experiment.runs, by=["dataset"]), CLAIMS)
 # %% [markdown]
 # ## Recorded runs
 #
-# At the published settings, each method takes 100,000 steps. We have run these on eight Gaussians only, and not for MMD's pair or for CT on the points.
-# CT on slices draws sharper modes than SWD, but weights them less evenly. It has the lower error on both of its two seeds, on one of them barely.
+# At the published settings, each method takes 100,000 steps. We have run these on eight Gaussians only, and not for MMD, CT in MMD or plain CT.
+# CT on slices draws sharper modes than SWD, but weights them less evenly. We ran it on two seeds: its error is clearly below SWD's on one, and barely below on the other.
 # AdvCT also weights the modes unevenly, and passes its test on one seed of three. Its loss keeps growing, because
 # these settings let the encoder scale up its features.
 #
